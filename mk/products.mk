@@ -1,0 +1,32 @@
+# The library and the server. Each layer is an archive, and links only the layers below it.
+
+POOL_STATIC := $(OUT)/lib/librdmapool.a
+POOL_SHARED := $(OUT)/lib/librdmapool.so
+POOL_OBJECTS := $(call objects,src/rdma $(addprefix src/rdma/,verbs pool cache c))
+POOL_LIBS := -libverbs
+
+$(OBJ)/src/rdma/%.o: FILE_FLAGS += -fPIC
+
+$(POOL_STATIC): $(POOL_OBJECTS)
+	$(call say,AR,$@) rm -f $@; $(AR) rcs $@ $^
+
+$(POOL_SHARED): $(POOL_OBJECTS)
+	$(call say,LINK,$@) $(LINK) -shared $^ $(POOL_LIBS) -o $@
+
+SERVER := $(OUT)/bin/nfs-rdma-proxy
+SERVER_LIBS := -lrdmacm -luring -lev -lfmt -lsodium $(POOL_LIBS)
+
+define layer
+$(OBJ)/lib$1.a: $(call objects,$(filter-out src/server/main,$(call folders_under,src/$1)))
+	$$(call say,AR,$$@) rm -f $$@; $$(AR) rcsT $$@ $$^
+endef
+$(foreach name,io rpc nfs server,$(eval $(call layer,$(name))))
+
+LAYERS_rdma := $(POOL_STATIC)
+LAYERS_io := $(OBJ)/libio.a $(LAYERS_rdma)
+LAYERS_rpc := $(OBJ)/librpc.a $(LAYERS_io)
+LAYERS_nfs := $(OBJ)/libnfs.a $(LAYERS_rpc)
+LAYERS_server := $(OBJ)/libserver.a $(LAYERS_nfs)
+
+$(SERVER): $(call objects,src/server/main) $(LAYERS_server)
+	$(call say,LINK,$@) $(LINK) $^ $(SERVER_LIBS) -o $@
