@@ -1,0 +1,107 @@
+#include "io/log.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <cstdlib>
+#include <mutex>
+#include <unordered_map>
+#include <utility>
+
+#include "io/time.h"
+
+namespace io {
+namespace {
+
+constexpr unsigned kLinesPerWindow = 20;
+constexpr auto kLogWindow = std::chrono::seconds(10);
+
+struct LevelNames {
+  const char* terminal;
+  const char* journal;  // A syslog priority, which journald takes off the line.
+};
+constexpr std::array<LevelNames, 4> kLevelNames{
+    {{"error: ", "<3>"}, {"warning: ", "<4>"}, {"", "<6>"}, {"debug: ", "<7>"}}};
+
+struct LogAllowance {
+  Clock::time_point window_end;
+  unsigned lines = 0;
+  uint64_t dropped = 0;
+};
+
+std::atomic<LogLevel> log_level = LogLevel::kInfo;
+
+bool stderr_is_journal() {
+  const char* stream = std::getenv("JOURNAL_STREAM");
+  struct stat status{};
+  return stream != nullptr && fstat(STDERR_FILENO, &status) == 0 &&
+         fmt::format("{}:{}", status.st_dev, status.st_ino) == stream;
+}
+
+// The length of the printable UTF-8 character that `text` starts with, or 0.
+size_t printable_prefix(std::string_view text) {
+  const auto lead = static_cast<unsigned char>(text[0]);
+  if (lead < 0x80) return lead >= ' ' && lead != 0x7f && lead != '\\' ? 1 : 0;
+  const size_t length = lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : 2;
+  if (lead < 0xc2 || lead > 0xf4 || text.size() < length) return 0;
+  uint32_t code = lead & (0x7fU >> length);
+  for (const char byte : text.substr(1, length - 1)) {
+    if ((byte & 0xc0) != 0x80) return 0;
+    code = code << 6 | (byte & 0x3f);
+  }
+  // Below these are overlong forms and, for two bytes, the C1 controls.
+  constexpr std::array<uint32_t, 5> kSmallest{0, 0, 0xa0, 0x800, 0x10000};
+  const bool surrogate = code >= 0xd800 && code <= 0xdfff;
+  return code >= kSmallest[length] && code <= 0x10ffff && !surrogate ? length : 0;
+}
+
+}  // namespace
+
+void set_log_level(LogLevel level) { log_level.store(level, std::memory_order_relaxed); }
+
+bool logs(LogLevel level) { return level <= log_level.load(std::memory_order_relaxed); }
+
+std::string printable(std::string_view text) {
+  std::string result;
+  while (!text.empty()) {
+    const size_t length = printable_prefix(text);
+    if (length == 0) {
+      result += fmt::format("\\x{:02x}", static_cast<unsigned char>(text[0]));
+    } else {
+      result += text.substr(0, length);
+    }
+    text.remove_prefix(std::max<size_t>(length, 1));
+  }
+  return result;
+}
+
+void write_log(LogLevel level, fmt::string_view format, fmt::format_args arguments) {
+  static const bool journal = stderr_is_journal();
+  static std::mutex mutex;
+  static std::unordered_map<const char*, LogAllowance> allowances;
+
+  const std::lock_guard lock(mutex);
+  LogAllowance& allowance = allowances[format.data()];
+  if (const auto now = Clock::now(); now >= allowance.window_end) {
+    allowance.window_end = now + kLogWindow;
+    allowance.lines = 0;
+  }
+  if (allowance.lines == kLinesPerWindow) {
+    ++allowance.dropped;
+    return;
+  }
+  ++allowance.lines;
+
+  const LevelNames& names = kLevelNames.at(static_cast<size_t>(level));
+  std::string line = journal ? names.journal : names.terminal;
+  line += printable(fmt::vformat(format, arguments));
+  if (allowance.dropped > 0) {
+    line += fmt::format(" ({} like this were left out)", std::exchange(allowance.dropped, 0));
+  }
+  line += '\n';
+  [[maybe_unused]] const ssize_t written = ::write(STDERR_FILENO, line.data(), line.size());
+}
+
+}  // namespace io

@@ -1,0 +1,29 @@
+// The server's log, on standard error. Thread-safe.
+//
+// A message is always one line: control characters and bytes that are not UTF-8 are escaped, so
+// names from clients can be passed as they are. Each format string is rate-limited by itself.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <string>
+#include <string_view>
+
+namespace io {
+
+enum class LogLevel { kError, kWarning, kInfo, kDebug };
+
+void set_log_level(LogLevel level);
+bool logs(LogLevel level);
+
+// `text` with backslashes, control characters and bytes that are not UTF-8 as \xNN.
+std::string printable(std::string_view text);
+
+void write_log(LogLevel level, fmt::string_view format, fmt::format_args arguments);
+
+template <class... Arguments>
+void log(LogLevel level, fmt::format_string<Arguments...> format, Arguments&&... arguments) {
+  if (logs(level)) write_log(level, format, fmt::make_format_args(arguments...));
+}
+
+}  // namespace io

@@ -1,0 +1,82 @@
+// File I/O through a loop's io_uring.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "io/fd.h"
+#include "io/loop.h"
+#include "io/watchers.h"
+
+struct io_uring;
+
+namespace io {
+
+// Credentials that a ring has stored. kOwn means the loop thread's, when the batch is submitted.
+enum class Personality : uint16_t { kOwn = 0 };
+
+// Operations are submitted in one batch before the loop sleeps.
+//
+// Threads: only the loop's.
+// Ownership: the descriptor, the memory and the personality must last until the await returns.
+class Ring {
+ public:
+  class [[nodiscard]] Operation : public ListNode {
+   public:
+    bool await_ready() const { return false; }
+    void await_suspend(std::coroutine_handle<> task);
+    // The bytes moved, which may be fewer than were asked for.
+    SysResult<size_t> await_resume() const;
+
+   private:
+    friend class Ring;
+
+    struct Request {
+      uint8_t opcode;
+      int fd;
+      const void* memory;
+      size_t bytes;
+      uint64_t offset;
+      uint32_t flags;
+      Personality personality;
+    };
+
+    Operation(Ring& ring, const Request& request) : ring_(ring), request_(request) {}
+
+    Ring& ring_;
+    Request request_;
+    std::coroutine_handle<> task_;
+    int result_ = 0;
+  };
+
+  enum class Sync : bool { kData, kDataAndMetadata };
+
+  static Result<std::unique_ptr<Ring>> create(Loop& loop);
+  ~Ring();
+
+  Operation read(int fd, std::span<std::byte> into, uint64_t offset,
+                 Personality personality = Personality::kOwn);
+  // `flags` are those of pwritev2, such as RWF_DSYNC.
+  Operation write(int fd, std::span<const std::byte> from, uint64_t offset, int flags = 0,
+                  Personality personality = Personality::kOwn);
+  Operation sync(int fd, Sync what);
+
+  // Stores the calling thread's present credentials.
+  SysResult<Personality> add_personality();
+  void remove_personality(Personality personality);
+
+ private:
+  Ring(Loop& loop, std::unique_ptr<io_uring> ring);
+  void submit();
+  void reap();
+
+  Loop& loop_;
+  std::unique_ptr<io_uring> ring_;
+  List<Operation> queued_;
+  unsigned in_flight_ = 0;
+  Callback submit_job_;
+  FdWatcher completions_;
+};
+
+}  // namespace io

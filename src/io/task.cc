@@ -1,0 +1,67 @@
+#include "io/task.h"
+
+#include <array>
+#include <new>
+
+namespace io::detail {
+namespace {
+
+constexpr size_t kFrameGrainBytes = 128;
+constexpr size_t kFramesKeptPerClass = 1024;
+#ifdef __SANITIZE_ADDRESS__
+constexpr bool kRecycleFrames = false;  // Recycling would hide a use after free.
+#else
+constexpr bool kRecycleFrames = true;
+#endif
+
+class FrameShelf {
+ public:
+  ~FrameShelf() {
+    while (void* frame = take()) ::operator delete(frame);
+  }
+
+  void* take() {
+    if (first_ == nullptr) return nullptr;
+    --count_;
+    return std::exchange(first_, first_->next);
+  }
+
+  bool keep(void* frame) {
+    if (count_ == kFramesKeptPerClass) return false;
+    ++count_;
+    first_ = new (frame) Link{first_};
+    return true;
+  }
+
+ private:
+  struct Link {
+    Link* next;
+  };
+
+  Link* first_ = nullptr;
+  size_t count_ = 0;
+};
+
+size_t grains_in(size_t bytes) { return (bytes + kFrameGrainBytes - 1) / kFrameGrainBytes; }
+
+FrameShelf* shelf_for(size_t bytes) {
+  thread_local std::array<FrameShelf, 64> shelves;
+  const size_t grains = grains_in(bytes);
+  return kRecycleFrames && grains < shelves.size() ? &shelves[grains] : nullptr;
+}
+
+}  // namespace
+
+void* RecycledFrame::operator new(size_t bytes) {
+  FrameShelf* shelf = shelf_for(bytes);
+  if (shelf == nullptr) return ::operator new(bytes);
+  void* frame = shelf->take();
+  return frame != nullptr ? frame : ::operator new(grains_in(bytes) * kFrameGrainBytes);
+}
+
+void RecycledFrame::operator delete(void* frame, size_t bytes) {
+  FrameShelf* shelf = shelf_for(bytes);
+  if (shelf == nullptr || !shelf->keep(frame)) ::operator delete(frame);
+}
+
+}  // namespace io::detail
