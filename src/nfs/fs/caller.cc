@@ -1,0 +1,20 @@
+#include "nfs/fs/caller.h"
+
+#include "rpc/call.h"
+
+namespace nfs::fs {
+
+Caller caller_of(const rpc::Call& call) {
+  const rpc::Connection& connection = call.connection();
+  Caller caller{.peer = connection.peer(),
+                .local = connection.local(),
+                .privileged_port = connection.transport() == rpc::Transport::kRdma ||
+                                   connection.peer().port() < IPPORT_RESERVED};
+  if (call.header.flavor == rpc::AuthFlavor::kSys) {
+    const rpc::AuthSys& sys = call.header.sys;
+    caller.credentials = Credentials{sys.uid, sys.gid, sys.groups()};
+  }
+  return caller;
+}
+
+}  // namespace nfs::fs

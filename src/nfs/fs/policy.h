@@ -1,0 +1,58 @@
+// Who may use an export or an upstream, and as whom.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "io/address.h"
+
+namespace nfs::fs {
+
+struct Network {
+  io::Host base{};
+  unsigned prefix_bits = 128;  // Of the IPv6 form: 96 more than an IPv4 prefix.
+
+  bool contains(const io::Host& host) const;
+};
+
+// By default, this machine only.
+struct ClientList {
+  bool this_machine = true;
+  std::vector<Network> networks;      // `*` is the network with no prefix bits.
+  std::vector<std::string> spelling;  // As the conf file has it, for showing.
+
+  bool allows(const io::Address& peer, const io::Address& local) const;
+};
+
+enum class Squash : uint8_t { kRoot, kAll, kNone };
+
+inline constexpr uint32_t kNobody = 65534;
+
+struct IdentityMap {
+  Squash squash = Squash::kRoot;
+  uint32_t anon_uid = kNobody;
+  uint32_t anon_gid = kNobody;
+
+  uint32_t uid(uint32_t stated) const { return map(stated, anon_uid); }
+  // For supplementary groups too, except that kAll leaves a caller none of those.
+  uint32_t gid(uint32_t stated) const { return map(stated, anon_gid); }
+
+ private:
+  // To the kernel, the id -1 means "stay as you are", and the server is root.
+  uint32_t map(uint32_t stated, uint32_t anonymous) const {
+    const bool squashed = squash == Squash::kAll || (squash == Squash::kRoot && stated == 0);
+    return squashed || stated == UINT32_MAX ? anonymous : stated;
+  }
+};
+
+struct Export {
+  std::string name;  // What clients mount: absolute, with no slash at the end unless it is "/".
+  std::string path;
+  ClientList clients;
+  IdentityMap identities;
+  bool read_only = false;
+  bool secure = false;  // Callers need Caller::privileged_port.
+  bool manage_gids = false;
+};
+
+}  // namespace nfs::fs

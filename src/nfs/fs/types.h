@@ -1,0 +1,232 @@
+// The values that a file system takes and gives, in no NFS version's encoding.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "io/result.h"
+
+namespace nfs::fs {
+
+// The most that one read or write moves.
+inline constexpr uint32_t kMaxIoBytes = 1 << 20;
+inline constexpr uint32_t kMaxNameBytes = 255;
+inline constexpr uint32_t kMaxPathBytes = 4095;
+
+enum class Failure : uint8_t {
+  kNotPermitted,
+  kNotFound,
+  kIo,
+  kNoDevice,
+  kAccessDenied,
+  kExists,
+  kCrossDevice,
+  kNotDirectory,
+  kIsDirectory,
+  kInvalid,
+  kTooLarge,
+  kNoSpace,
+  kReadOnly,
+  kTooManyLinks,
+  kNameTooLong,
+  kNotEmpty,
+  kQuota,
+  kStale,      // The handle was good once.
+  kBadHandle,  // It never was.
+  kGuardMismatch,
+  kBadCookie,
+  kNotSupported,
+  kBadType,
+  kTryLater,  // Short of descriptors or memory, or a lease is being broken.
+};
+
+template <class T>
+using Result = io::Result<T, Failure>;
+
+// Names a file for as long as it exists. Opaque to everything but the file system.
+class Handle {
+ public:
+  static constexpr size_t kMaxBytes = 64;
+
+  Handle() = default;
+  // Overlong input gives the empty handle, which names nothing.
+  explicit Handle(std::span<const std::byte> bytes)
+      : size_(bytes.size() <= kMaxBytes ? static_cast<uint8_t>(bytes.size()) : 0) {
+    std::copy_n(bytes.begin(), size_, bytes_.begin());
+  }
+
+  std::span<const std::byte> bytes() const { return {bytes_.data(), size_}; }
+  auto operator<=>(const Handle&) const = default;
+
+ private:
+  std::array<std::byte, kMaxBytes> bytes_{};
+  uint8_t size_ = 0;
+};
+
+enum class FileType : uint8_t {
+  kRegular,
+  kDirectory,
+  kBlockDevice,
+  kCharacterDevice,
+  kSymlink,
+  kSocket,
+  kFifo,
+};
+
+struct Time {
+  int64_t seconds = 0;
+  uint32_t nanoseconds = 0;
+  bool operator==(const Time&) const = default;
+};
+
+struct DeviceNumber {
+  uint32_t major_number = 0;
+  uint32_t minor_number = 0;
+};
+
+struct Attributes {
+  FileType type = FileType::kRegular;
+  uint32_t mode = 0;  // The low twelve bits.
+  uint32_t links = 0;
+  uint32_t uid = 0;
+  uint32_t gid = 0;
+  uint64_t size_bytes = 0;
+  uint64_t used_bytes = 0;
+  DeviceNumber device;
+  uint64_t file_system_id = 0;
+  uint64_t file_id = 0;
+  Time accessed;
+  Time modified;
+  Time changed;
+};
+
+// Attributes around an operation, as far as they are known, even if it failed. `before` is given
+// only if no other call changed the file between the two, since clients keep their caches on it.
+struct Change {
+  std::optional<Attributes> before;
+  std::optional<Attributes> after;
+};
+
+struct NewTime {
+  enum class How : uint8_t { kKeep, kNow, kGiven };
+  How how = How::kKeep;
+  Time time;
+};
+
+struct NewAttributes {
+  std::optional<uint32_t> mode;
+  std::optional<uint32_t> uid;
+  std::optional<uint32_t> gid;
+  std::optional<uint64_t> size_bytes;
+  NewTime accessed;
+  NewTime modified;
+};
+
+enum class CreateMode : uint8_t { kUnchecked, kGuarded, kExclusive };
+
+struct NewFile {
+  FileType type = FileType::kRegular;
+  NewAttributes attributes;
+  CreateMode mode = CreateMode::kGuarded;  // Regular files only.
+  uint64_t verifier = 0;                   // kExclusive: marks a repeat of the same create.
+  std::string_view link_target;
+  DeviceNumber device;
+};
+
+struct Entry {
+  Handle handle;
+  Attributes attributes;
+};
+
+// Bits of a Rights mask, numbered as in every NFS version.
+using Rights = uint32_t;
+inline constexpr Rights kMayRead = 0x01;
+inline constexpr Rights kMayLookUp = 0x02;
+inline constexpr Rights kMayModify = 0x04;
+inline constexpr Rights kMayExtend = 0x08;
+inline constexpr Rights kMayDelete = 0x10;
+inline constexpr Rights kMayExecute = 0x20;
+
+struct Granted {
+  Rights rights = 0;
+  Attributes attributes;
+};
+
+struct DataRead {
+  uint32_t bytes = 0;
+  bool end_of_file = false;
+  Attributes attributes;
+};
+
+enum class Stability : uint8_t { kUnstable, kDataSync, kFileSync };
+
+// Changes whenever unstable writes may have been lost.
+enum class WriteVerifier : uint64_t {};
+
+struct DataWritten {
+  uint32_t bytes = 0;
+  Stability stability = Stability::kUnstable;
+  WriteVerifier verifier{};
+};
+
+// Where a listing goes on.
+enum class Cookie : uint64_t { kStart = 0 };
+
+struct DirectoryEntry {
+  std::string_view name;
+  uint64_t file_id = 0;
+  Cookie next = Cookie::kStart;
+  const Entry* details = nullptr;  // If they were asked for, and could be had.
+};
+
+struct Listed {
+  bool end_of_directory = false;
+  Attributes attributes;
+};
+
+struct Usage {
+  uint64_t total_bytes = 0;
+  uint64_t free_bytes = 0;
+  uint64_t available_bytes = 0;
+  uint64_t total_files = 0;
+  uint64_t free_files = 0;
+  uint64_t available_files = 0;
+  Attributes attributes;
+};
+
+struct Limits {
+  uint64_t max_file_bytes = 0;
+  uint32_t max_links = 0;
+  uint32_t max_name_bytes = 0;
+  Attributes attributes;
+};
+
+// One entry of a POSIX access control list. Tags are numbered as in Linux's attribute.
+struct AclEntry {
+  enum class Tag : uint16_t {
+    kOwner = 0x01,
+    kUser = 0x02,
+    kOwningGroup = 0x04,
+    kGroup = 0x08,
+    kMask = 0x10,
+    kOther = 0x20,
+  };
+  Tag tag = Tag::kOwner;
+  uint16_t permissions = 0;
+  uint32_t id = 0;  // kUser and kGroup only.
+};
+
+using Acl = std::vector<AclEntry>;
+
+struct Acls {
+  Acl access;    // Made from the mode if the file has none.
+  Acl defaults;  // Empty if there is none.
+  Attributes attributes;
+};
+
+}  // namespace nfs::fs

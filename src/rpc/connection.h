@@ -1,0 +1,65 @@
+// A client's connection, as a program sees it on any transport.
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "io/address.h"
+#include "rpc/memory.h"
+#include "rpc/xdr.h"
+
+namespace rpc {
+
+class Endpoint;
+
+enum class Transport { kTcp, kRdma, kUdp };
+
+// Unique in the process, and never reused.
+enum class ConnectionId : uint64_t {};
+
+// Threads: only its endpoint's loop.
+// Ownership: shared. Its transport holds it until it is torn down, and each of its calls holds it.
+// A program that keeps it lets go in on_closed(), or when its last call ends.
+class Connection : public io::ListNode, public std::enable_shared_from_this<Connection> {
+ public:
+  virtual ~Connection();
+
+  ConnectionId id() const { return id_; }
+  Transport transport() const { return transport_; }
+  const io::Address& peer() const { return peer_; }
+  const io::Address& local() const { return local_; }
+  Endpoint& endpoint() const { return endpoint_; }
+  Account& account() const { return *account_; }
+
+  // Calls that are running go on to their end, and their replies go only to the reply cache.
+  // Programs hear of it before this returns. Closing again does nothing.
+  void close(std::string_view reason);
+  bool is_closed() const { return cancellation_.cancelled; }
+  // For waits that should end when the connection closes.
+  Cancellation& cancellation() { return cancellation_; }
+
+  // Sends a copy of a whole RPC call to the client (RFC 8167). The answer comes to
+  // Program::on_reply(). EMSGSIZE: too large for the transport. ENOBUFS: too many are unsent.
+  virtual io::SysResult<void> send_call(Bytes message) = 0;
+
+ protected:
+  Connection(Endpoint& endpoint, Transport transport, const io::Address& peer,
+             const io::Address& local);
+
+  // Starts the teardown. Must not resume any task before it returns.
+  virtual void on_close() = 0;
+
+ private:
+  friend class Endpoint;
+  void count_call() { account_->calls_.fetch_add(1, std::memory_order_relaxed); }
+
+  Endpoint& endpoint_;
+  const ConnectionId id_;
+  const Transport transport_;
+  const io::Address peer_;
+  const io::Address local_;
+  std::shared_ptr<Account> account_;
+  Cancellation cancellation_;
+};
+
+}  // namespace rpc

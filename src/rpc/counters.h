@@ -1,0 +1,45 @@
+// What one worker has done. It writes these; any thread may read them.
+#pragma once
+
+#include <array>
+
+#include "io/counter.h"
+#include "io/time.h"
+
+namespace rpc {
+
+struct TransportCounters {
+  io::Counter connections;  // Open now.
+  io::Counter accepted;
+  io::Counter refused;
+  io::Counter calls;
+  io::Counter received_bytes;
+  io::Counter sent_bytes;
+  io::Counter protocol_errors;
+  io::Counter stalls;  // Connections closed for making no progress.
+  // Payload that passed through a user-space copy, in place of going straight to its buffer.
+  io::Counter copied_payload_bytes;
+};
+
+struct Counters {
+  TransportCounters tcp;
+  TransportCounters rdma;
+  io::Counter read_chunks;
+  io::Counter write_chunks;
+  io::Counter reply_chunks;
+  io::Counter replayed_replies;  // Answered from the reply cache.
+};
+
+struct ProcedureCounters {
+  static constexpr size_t kBuckets = 24;
+
+  io::Counter calls;
+  io::Counter total_nanoseconds;
+  // Bucket i counts calls that took under 2^i microseconds, and were not in an earlier one. The
+  // last also counts all slower calls.
+  std::array<io::Counter, kBuckets> latency;
+
+  void record(io::Duration elapsed);
+};
+
+}  // namespace rpc
