@@ -5,6 +5,7 @@
 TEST_FOLDERS := $(call folders_of,$(shell find tests -name '*_test.cc'))
 test_program = $(OUT)/tests/$(subst /,-,$(1:tests/%=%))
 test_layers = $(LAYERS_$(word 2,$(subst /, ,$1)))
+LAYERS_lab := $(LAYERS_rdma)
 
 # Optimising test bodies costs more time than it saves.
 $(OBJ)/tests/%.o: FILE_FLAGS += $(if $(findstring /bench/,$@),,-O0)

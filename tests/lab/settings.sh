@@ -1,0 +1,11 @@
+# shellcheck shell=bash disable=SC2034
+# What a scenario may declare, with the defaults. docs/testing.md describes them.
+needs=()
+packages=()
+disks=()
+guests=1
+cpus=1
+memory_mib=1024
+count_instructions=no
+check_seconds=180
+in_make_test=yes
