@@ -1,0 +1,66 @@
+// Tells clients on which ports this server's programs listen.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "rpc/portmap/look_up.h"
+
+namespace rpc::portmap {
+
+struct Offer {
+  enum class Reach { kTcp, kLoopbackUdp };
+
+  uint32_t program = 0;
+  uint32_t version = 0;
+  uint16_t port = 0;
+  Reach reach = Reach::kTcp;
+};
+
+struct PublisherSettings {
+  std::vector<io::Address> listen;  // The server's addresses. Their ports are ignored.
+  std::vector<Offer> offers;        // Their ports must be bound already.
+  uint16_t port = kPort;
+  std::string rpcbind_socket = "/run/rpcbind.sock";
+};
+
+class Responder;
+
+// Registers with a running rpcbind, or else answers on its port. Entries that a dead server left
+// are replaced; a program that a live server has registered is left to it.
+//
+// Threads: only the loop that started it.
+// Ownership: await stop() before destroying it.
+class Publisher {
+ public:
+  enum class Mode { kRegistered, kAnswering, kUnavailable };
+
+  // Never fails, since clients that are told the ports can mount anyway: see notices().
+  static io::Task<std::unique_ptr<Publisher>> start(PublisherSettings settings);
+  ~Publisher();
+
+  // Registers again whatever rpcbind has lost, and renews notices().
+  io::Task<> refresh();
+  // Takes out the entries that are still this server's.
+  io::Task<> stop();
+
+  Mode mode() const { return mode_; }
+  bool publishes(uint32_t program) const;
+  // What could not be done, each with its remedy: warnings to log.
+  const std::vector<std::string>& notices() const { return notices_; }
+
+ private:
+  explicit Publisher(PublisherSettings settings);
+  io::Task<bool> register_with(ServerAddress rpcbind);
+  void answer();
+
+  const PublisherSettings settings_;
+  Mode mode_ = Mode::kUnavailable;
+  ServerAddress rpcbind_;
+  std::unique_ptr<Responder> responder_;
+  std::vector<uint32_t> published_;
+  std::vector<std::string> notices_;
+};
+
+}  // namespace rpc::portmap
