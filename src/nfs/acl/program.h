@@ -1,0 +1,14 @@
+// NFSACL version 3: the side protocol that carries POSIX access control lists for NFSv3.
+#pragma once
+
+#include <memory>
+
+#include "nfs/fs/file_system.h"
+#include "rpc/program.h"
+
+namespace nfs::acl {
+
+// For the loop that `files` serves. `files` must outlive it.
+std::unique_ptr<rpc::Program> make_program(fs::FileSystem& files);
+
+}  // namespace nfs::acl

@@ -1,0 +1,20 @@
+// MOUNT version 3 (RFC 1813, appendix I).
+#pragma once
+
+#include <memory>
+
+#include "nfs/fs/file_system.h"
+#include "nfs/mount/table.h"
+#include "rpc/program.h"
+
+namespace nfs::mount {
+
+inline constexpr uint32_t kProgram = 100005;
+inline constexpr uint32_t kVersion = 3;
+
+enum class Procedure : uint32_t { kNull, kMount, kDump, kUnmount, kUnmountAll, kExport };
+
+// For the loop that `files` serves. Both arguments must outlive it.
+std::unique_ptr<rpc::Program> make_program(fs::FileSystem& files, MountTable& table);
+
+}  // namespace nfs::mount

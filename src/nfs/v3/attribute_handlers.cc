@@ -1,0 +1,94 @@
+#include "nfs/v3/handlers.h"
+#include "nfs/v3/results.h"
+
+namespace nfs::v3 {
+namespace {
+
+constexpr uint32_t kIoMultipleBytes = 4096;
+
+// FSINFO's properties.
+constexpr uint32_t kHasHardLinks = 0x01;
+constexpr uint32_t kHasSymlinks = 0x02;
+constexpr uint32_t kIsHomogeneous = 0x08;
+constexpr uint32_t kCanSetTime = 0x10;
+
+void encode_transfer_sizes(rpc::XdrWriter& out) {
+  out.u32(fs::kMaxIoBytes);  // Largest.
+  out.u32(fs::kMaxIoBytes);  // Preferred.
+  out.u32(kIoMultipleBytes);
+}
+
+}  // namespace
+
+Handled handle_getattr(const Request& request, const fs::Handle& file) {
+  const auto attributes = co_await request.files.get_attributes(request.caller, file);
+  encode_status(request.out, attributes);
+  if (attributes) encode_attributes(request.out, *attributes);
+  co_return rpc::Status::kSuccess;
+}
+
+Handled handle_setattr(const Request& request, const SetattrArguments& arguments) {
+  fs::Change change;
+  const auto set = co_await request.files.set_attributes(
+      request.caller, arguments.file, arguments.attributes, arguments.guard, change);
+  encode_status(request.out, set);
+  encode_change(request.out, change);
+  co_return rpc::Status::kSuccess;
+}
+
+Handled handle_access(const Request& request, const AccessArguments& arguments) {
+  const auto granted =
+      co_await request.files.access(request.caller, arguments.file, arguments.wanted);
+  encode_status_and_attributes(request.out, granted);
+  if (granted) request.out.u32(granted->rights);
+  co_return rpc::Status::kSuccess;
+}
+
+Handled handle_fsstat(const Request& request, const fs::Handle& file) {
+  const auto usage = co_await request.files.usage(request.caller, file);
+  rpc::XdrWriter& out = request.out;
+  encode_status_and_attributes(out, usage);
+  if (usage) {
+    out.u64(usage->total_bytes);
+    out.u64(usage->free_bytes);
+    out.u64(usage->available_bytes);
+    out.u64(usage->total_files);
+    out.u64(usage->free_files);
+    out.u64(usage->available_files);
+    out.u32(0);  // Seconds for which these will not change.
+  }
+  co_return rpc::Status::kSuccess;
+}
+
+Handled handle_fsinfo(const Request& request, const fs::Handle& file) {
+  const auto limits = co_await request.files.limits(request.caller, file);
+  rpc::XdrWriter& out = request.out;
+  encode_status_and_attributes(out, limits);
+  if (limits) {
+    encode_transfer_sizes(out);  // READ.
+    encode_transfer_sizes(out);  // WRITE.
+    out.u32(kMaxListingBytes);
+    out.u64(limits->max_file_bytes);
+    out.u32(0);  // Times are kept to 0 s and 1 ns.
+    out.u32(1);
+    out.u32(kHasHardLinks | kHasSymlinks | kIsHomogeneous | kCanSetTime);
+  }
+  co_return rpc::Status::kSuccess;
+}
+
+Handled handle_pathconf(const Request& request, const fs::Handle& file) {
+  const auto limits = co_await request.files.limits(request.caller, file);
+  rpc::XdrWriter& out = request.out;
+  encode_status_and_attributes(out, limits);
+  if (limits) {
+    out.u32(limits->max_links);
+    out.u32(limits->max_name_bytes);
+    out.boolean(true);   // Long names are refused, not cut short.
+    out.boolean(true);   // Only root gives files away.
+    out.boolean(false);  // Case is not ignored,
+    out.boolean(true);   // and is preserved.
+  }
+  co_return rpc::Status::kSuccess;
+}
+
+}  // namespace nfs::v3

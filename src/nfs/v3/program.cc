@@ -1,0 +1,97 @@
+#include "nfs/v3/program.h"
+
+#include "nfs/v3/handlers.h"
+#include "nfs/v3/protocol.h"
+
+namespace nfs::v3 {
+namespace {
+
+class NfsProgram final : public rpc::Program {
+ public:
+  explicit NfsProgram(fs::FileSystem& files) : files_(files) {}
+
+  rpc::ProgramInfo info() const override {
+    return {kProgram, {kVersion, kVersion}, "nfs3", kProcedureNames};
+  }
+
+  Handled handle(rpc::Call& call) override {
+    switch (Procedure{call.header.procedure.number}) {
+      case Procedure::kNull:
+        return answer(rpc::Status::kSuccess);
+      case Procedure::kGetattr:
+        return serve<decode_handle, handle_getattr>(files_, call);
+      case Procedure::kSetattr:
+        return serve<decode_setattr, handle_setattr>(files_, call);
+      case Procedure::kLookup:
+        return serve<decode_name_in_directory, handle_lookup>(files_, call);
+      case Procedure::kAccess:
+        return serve<decode_access, handle_access>(files_, call);
+      case Procedure::kReadlink:
+        return serve<decode_handle, handle_readlink>(files_, call);
+      case Procedure::kRead:
+        return serve<decode_range, handle_read>(files_, call);
+      case Procedure::kWrite:
+        return serve<decode_write, handle_write>(files_, call);
+      case Procedure::kCreate:
+        return serve<decode_create, handle_create>(files_, call);
+      case Procedure::kMkdir:
+        return serve<decode_mkdir, handle_create>(files_, call);
+      case Procedure::kSymlink:
+        return serve<decode_symlink, handle_create>(files_, call);
+      case Procedure::kMknod:
+        return serve<decode_mknod, handle_mknod>(files_, call);
+      case Procedure::kRemove:
+        return serve<decode_name_in_directory, handle_remove>(files_, call);
+      case Procedure::kRmdir:
+        return serve<decode_name_in_directory, handle_rmdir>(files_, call);
+      case Procedure::kRename:
+        return serve<decode_rename, handle_rename>(files_, call);
+      case Procedure::kLink:
+        return serve<decode_link, handle_link>(files_, call);
+      case Procedure::kReaddir:
+        return serve<decode_readdir, handle_list>(files_, call);
+      case Procedure::kReaddirplus:
+        return serve<decode_readdirplus, handle_list>(files_, call);
+      case Procedure::kFsstat:
+        return serve<decode_handle, handle_fsstat>(files_, call);
+      case Procedure::kFsinfo:
+        return serve<decode_handle, handle_fsinfo>(files_, call);
+      case Procedure::kPathconf:
+        return serve<decode_handle, handle_pathconf>(files_, call);
+      case Procedure::kCommit:
+        return serve<decode_range, handle_commit>(files_, call);
+    }
+    return answer(rpc::Status::kProcedureUnavailable);
+  }
+
+  bool needs_reply_cache(const rpc::Call& call) const override {
+    switch (Procedure{call.header.procedure.number}) {
+      // A WRITE that is still running when it is sent again could otherwise land after a later
+      // one, or after a truncation.
+      case Procedure::kWrite:
+      case Procedure::kSetattr:
+      case Procedure::kCreate:
+      case Procedure::kMkdir:
+      case Procedure::kSymlink:
+      case Procedure::kMknod:
+      case Procedure::kRemove:
+      case Procedure::kRmdir:
+      case Procedure::kRename:
+      case Procedure::kLink:
+        return true;
+      default:
+        return false;
+    }
+  }
+
+ private:
+  fs::FileSystem& files_;
+};
+
+}  // namespace
+
+std::unique_ptr<rpc::Program> make_program(fs::FileSystem& files) {
+  return std::make_unique<NfsProgram>(files);
+}
+
+}  // namespace nfs::v3
