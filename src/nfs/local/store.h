@@ -1,0 +1,47 @@
+// Serves local directories. docs/exports.md describes the behaviour and the stored formats.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "nfs/fs/file_system.h"
+
+namespace nfs::local {
+
+// How much use is made of the kernel's file handles. Less than kFull is what an ordinary user or
+// a container gets anyway, and is asked for only to test that.
+enum class KernelHandles : uint8_t { kFull, kCompareOnly, kUnused };
+
+struct StoreSettings {
+  std::vector<fs::Export> exports;
+  std::string state_dir;      // Holds the key that signs handles. Created if missing.
+  size_t max_open_files = 0;  // 0: a share of the descriptor limit, as it is at open().
+  KernelHandles kernel_handles = KernelHandles::kFull;
+};
+
+struct Shared;
+
+// Threads: any. open() and reload() may block.
+// Ownership: it must outlive the file systems that it gives.
+class Store {
+ public:
+  static io::Result<std::unique_ptr<Store>> open(const StoreSettings& settings);
+  ~Store();
+
+  // Call it on the loop that will use the result, and destroy that there, before the loop.
+  std::unique_ptr<fs::FileSystem> file_system();
+
+  // Calls that start afterwards see the new exports. After an error nothing has changed.
+  io::Result<void> reload(std::vector<fs::Export> exports);
+
+  // Limits of this process and of the exports' file systems, a line each, for the log.
+  std::vector<std::string> notices() const;
+
+ private:
+  explicit Store(std::unique_ptr<Shared> shared);
+
+  std::unique_ptr<Shared> shared_;
+};
+
+}  // namespace nfs::local
