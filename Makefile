@@ -4,6 +4,7 @@
 .SUFFIXES:
 
 include mk/config.mk
+include mk/library.mk
 include mk/products.mk
 include mk/tests.mk
 include mk/lint.mk

@@ -1,17 +1,4 @@
-# The library and the server. Each layer is an archive, and links only the layers below it.
-
-POOL_STATIC := $(OUT)/lib/librdmapool.a
-POOL_SHARED := $(OUT)/lib/librdmapool.so
-POOL_OBJECTS := $(call objects,src/rdma $(addprefix src/rdma/,verbs pool cache c))
-POOL_LIBS := -libverbs
-
-$(OBJ)/src/rdma/%.o: FILE_FLAGS += -fPIC
-
-$(POOL_STATIC): $(POOL_OBJECTS)
-	$(call say,AR,$@) rm -f $@; $(AR) rcs $@ $^
-
-$(POOL_SHARED): $(POOL_OBJECTS)
-	$(call say,LINK,$@) $(LINK) -shared $^ $(POOL_LIBS) -o $@
+# The server. Each layer is an archive, and links only the layers below it.
 
 SERVER := $(OUT)/bin/nfs-rdma-proxy
 SERVER_LIBS := -lrdmacm -luring -lev -lfmt -lsodium $(POOL_LIBS)

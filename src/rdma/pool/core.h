@@ -1,0 +1,117 @@
+// The pool's policy, and its one lock: when to grow, whom to serve, and what to give back.
+// core.cc allocates, frees and queues; core_limits.cc trims and is configured.
+#pragma once
+
+#include <pthread.h>
+#include <rdmapool/pool.h>
+
+#include <array>
+#include <atomic>
+#include <memory>
+
+#include "rdma/pool/region_set.h"
+#include "rdma/pool/thread_cache.h"
+#include "rdma/pool/wait_queue.h"
+
+namespace rdmapool::detail {
+
+// Readies a fragment for the program. Needs no lock.
+void hand_over(Fragment* fragment, size_t bytes, const AllocateOptions& options,
+               Holder holder) noexcept;
+
+class PoolCore {
+ public:
+  // The core owns itself until it has been closed and its last fragment has come back.
+  static PoolCore* create(const PoolSettings& settings);
+  explicit PoolCore(const PoolSettings& settings);
+  PoolCore(const PoolCore&) = delete;
+  PoolCore& operator=(const PoolCore&) = delete;
+  ~PoolCore();
+
+  void close() noexcept;
+  bool in_use() noexcept;
+
+  Result<Fragment*> allocate(size_t bytes, const AllocateOptions& options, Holder holder) noexcept;
+  void release(Fragment* fragment) noexcept;
+  void wait(Waiter& waiter, size_t bytes, const AllocateOptions& options) noexcept;
+  bool cancel(Waiter& waiter) noexcept;
+  // The cache's thread is exiting.
+  void retire(ThreadCache& cache) noexcept;
+
+  Result<Partition> add_partition(Access access);
+  PartitionState* partition(Partition id) const noexcept;
+  Result<DeviceId> attach(const std::shared_ptr<Registrar>& registrar);
+  void detach(DeviceId device) noexcept;
+  Result<void> reconfigure(const PoolSettings& settings);
+  Result<void> preallocate();
+  bool tick(std::chrono::steady_clock::time_point now) noexcept;
+  size_t trim() noexcept;
+
+  PoolSettings settings() noexcept;
+  PoolStats stats() noexcept;
+  std::vector<RegionInfo> regions();
+
+ private:
+  // Holds the lock. On leaving, it serves waiters and trims, unlocks, and only then calls back.
+  class Locked {
+   public:
+    explicit Locked(PoolCore& core) noexcept;
+    Locked(const Locked&) = delete;
+    Locked& operator=(const Locked&) = delete;
+    ~Locked();
+
+   private:
+    PoolCore& core_;
+  };
+
+  struct Request {
+    PartitionState* partition;
+    Shape tightest;
+    uint8_t size_class;
+  };
+
+  Result<Request> check(size_t bytes, const AllocateOptions& options) const noexcept;
+  Fragment* take_from_own_cache(const Request& request) noexcept;
+
+  // The rest need the lock. Where they give a fragment, null without an error means "at max_size".
+  Result<Fragment*> obtain_in_turn(const Request& request) noexcept;
+  Result<Fragment*> obtain(const Request& request) noexcept;
+  Fragment* reclaim_from_caches(PartitionState& partition, Shape shape,
+                                uint8_t size_class) noexcept;
+  Result<Fragment*> grow_for(PartitionState& partition, Shape shape, uint8_t size_class,
+                             size_t spare_bytes) noexcept;
+  void serve_waiters() noexcept;
+  void answer(Waiter& waiter, const Result<Fragment*>& outcome) noexcept;
+  ThreadCache* own_cache(PartitionState& partition) noexcept;
+
+  size_t room_bytes() const noexcept;
+  bool make_room(size_t bytes) noexcept;
+  size_t cache_bytes_each() const noexcept;
+  CacheAllowance cache_allowance() const noexcept;
+  bool trims_on_free() const noexcept;
+  bool may_release(const Region& region) const noexcept;
+  void enforce_limits() noexcept;
+  void resolve_cap(unsigned lock_charges) noexcept;
+  Result<void> grow_to_preallocate();
+
+  std::array<std::atomic<PartitionState*>, kMaxPartitions> partitions_{};
+  FragmentStore store_;
+  std::vector<std::unique_ptr<PartitionState>> owned_partitions_;
+  RegionSet regions_{store_};
+  CacheSet caches_;
+
+  // Adaptive, because most holders keep it for less time than a sleep would take.
+  pthread_mutex_t mutex_ = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
+  WaitQueue waiters_;
+  WaitQueue answered_;
+  PoolSettings settings_;
+  MemoryLimits limits_;
+  size_t cap_bytes_ = 0;  // max_size, resolved.
+  uint64_t waits_ = 0;
+  uint64_t failed_allocations_ = 0;
+  bool closed_ = false;
+  std::shared_ptr<PoolCore> self_;
+  std::weak_ptr<PoolCore> weak_self_;
+};
+
+}  // namespace rdmapool::detail

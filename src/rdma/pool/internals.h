@@ -1,0 +1,35 @@
+// Buffers known by their addresses: what Pool and the C interface share.
+#pragma once
+
+#include <rdmapool/pool.h>
+
+#include "rdma/pool/address_map.h"
+#include "rdma/pool/partition.h"
+
+namespace rdmapool {
+
+struct PoolInternals {
+  static detail::PoolCore* core(const Pool& pool) noexcept { return pool.core_; }
+  static detail::PartitionState* first_partition(const Pool& pool) noexcept { return pool.first_; }
+};
+
+namespace detail {
+
+// False, with nothing changed, unless the program holds a buffer of `core` by this address.
+inline bool free_by_address(const PoolCore* core, const void* address) noexcept {
+  Fragment* fragment = AddressMap::fragment_starting_at(address);
+  if (fragment == nullptr || fragment->holder.load(std::memory_order_relaxed) != Holder::kAddress ||
+      fragment->region->partition->core != core) [[unlikely]] {
+    return false;
+  }
+  release(fragment);
+  return true;
+}
+
+inline Keys keys_of(const RegionFront& region, size_t device) noexcept {
+  return {region.lkeys[device].load(std::memory_order_relaxed),
+          region.rkeys[device].load(std::memory_order_relaxed)};
+}
+
+}  // namespace detail
+}  // namespace rdmapool
