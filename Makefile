@@ -1,4 +1,5 @@
-# Entry points. The rules are in mk/.
+# Entry points. The rules are in mk/. Each entry point installs missing packages, and then starts a
+# second make, so that nothing is compiled or looked for before they are there.
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
 .SUFFIXES:
@@ -6,11 +7,48 @@
 include mk/config.mk
 include mk/library.mk
 include mk/products.mk
+include mk/setup.mk
 include mk/tests.mk
 include mk/lint.mk
 
-.PHONY: all clean
-all: $(SERVER) $(POOL_STATIC) $(POOL_SHARED)
+.PHONY: all products demo run test bench lint install uninstall clean
+
+all: setup-build
+	@$(MAKE) products
+
+products: $(SERVER) $(POOL_STATIC) $(POOL_SHARED)
+	@:
+
+demo: setup-lab
+	@$(MAKE) $(SERVER)
+	@BUILD=$(BUILD) tests/lab/run --no-build demo
+
+run: setup-build
+	@$(MAKE) $(SERVER)
+	@mk/serve-scratch $(SERVER) build/scratch
+
+test: setup
+	@rm -rf $(RESULTS); $(MAKE) -k all-results; tests/results total $(RESULTS) $$?
+
+# One at a time, so that no benchmark shares the machine with another, or with a compiler.
+bench: setup
+	@set -e; $(foreach name,$(BENCHMARKS),$(MAKE) bench-$(name);)
+
+lint: setup
+	@$(MAKE) -k lint-checks
+
+INSTALLED_SERVER := $(DESTDIR)$(PREFIX)/bin/nfs-rdma-proxy
+INSTALLED_EXAMPLES := $(DESTDIR)$(PREFIX)/share/doc/nfs-rdma-proxy/examples
+
+install: all
+	@$(MAKE) install-library
+	install -D -m 755 $(SERVER) "$(INSTALLED_SERVER)"
+	install -D -m 644 -t "$(INSTALLED_EXAMPLES)" $(wildcard conf/*.*)
+
+uninstall: uninstall-library
+	rm -f "$(INSTALLED_SERVER)" $(patsubst conf/%,"$(INSTALLED_EXAMPLES)/%",$(wildcard conf/*.*))
+	[ ! -d "$(INSTALLED_EXAMPLES)" ] || \
+	  rmdir --ignore-fail-on-non-empty "$(INSTALLED_EXAMPLES)" "$(dir $(INSTALLED_EXAMPLES))"
 
 clean:
 	rm -rf build

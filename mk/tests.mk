@@ -1,6 +1,7 @@
 # Test programs: one for each folder under tests/ that has a *_test.cc.
 # tests/rpc/tcp/ becomes $(OUT)/tests/rpc-tcp, and links the rpc layer and those below it.
-# A folder's build.mk may add prerequisites to its program, or TEST_LIBS.
+# A folder's build.mk may add prerequisites to its program, or TEST_LIBS, and may add
+# the folder to TSAN_FOLDERS.
 
 TEST_FOLDERS := $(call folders_of,$(shell find tests -name '*_test.cc'))
 test_program = $(OUT)/tests/$(subst /,-,$(1:tests/%=%))
@@ -18,4 +19,43 @@ $(call test_program,$1): $(call objects,$1) $(call test_layers,$1)
 endef
 $(foreach folder,$(TEST_FOLDERS),$(eval $(call test_rule,$(folder))))
 
-include $(shell find tests -name build.mk)
+TSAN_FOLDERS := $(filter tests/rdma tests/rdma/%,$(TEST_FOLDERS))
+BENCHMARKS := $(sort $(patsubst tests/bench/%/build.mk,%,$(wildcard tests/bench/*/build.mk)))
+
+include $(sort $(shell find tests -name build.mk))
+
+# Running them. Each program, script and lab scenario is a make job that leaves its counts in
+# $(RESULTS), so tests overlap with the builds and together keep every core busy.
+
+RESULTS := build/results
+HOST_FOLDERS := $(filter-out tests/lab/%,$(TEST_FOLDERS))
+SCRIPT_TESTS := $(sort $(shell find tests -name '*_test.sh'))
+program_results = $(foreach folder,$1,result/program/$(notdir $(call test_program,$(folder))))
+
+.PHONY: all-results results-release results-asan results-tsan in-release in-asan in-tsan
+all-results: in-release in-asan in-tsan
+in-release in-asan in-tsan: in-%:
+	@$(MAKE) BUILD=$* results-$*
+
+results-asan: $(call program_results,$(HOST_FOLDERS))
+results-tsan: $(call program_results,$(sort $(TSAN_FOLDERS)))
+results-release results-asan results-tsan:
+	@:
+
+# Reading the scenarios takes a moment, so only this goal does.
+ifneq ($(filter results-release,$(MAKECMDGOALS)),)
+SCENARIOS := $(shell tests/lab/run --list)
+$(if $(filter 0,$(.SHELLSTATUS)),,$(error cannot read the lab's scenarios))
+$(foreach name,$(SCENARIOS),$(eval result/lab/$(name): $(shell BUILD=$(BUILD) tests/lab/run --needs $(name))))
+results-release: $(addprefix result/lab/,$(SCENARIOS)) $(call program_results,$(HOST_FOLDERS)) \
+  $(SCRIPT_TESTS:tests/%=result/script/%)
+endif
+
+$(addprefix result/lab/,$(SCENARIOS)): result/lab/%:
+	@BUILD=$(BUILD) tests/results lab $(RESULTS) lab/$* tests/lab/run --no-build $*
+
+$(call program_results,$(HOST_FOLDERS)): result/program/%: $(OUT)/tests/%
+	@tests/results gtest $(RESULTS) $(BUILD)/$* $<
+
+$(SCRIPT_TESTS:tests/%=result/script/%): result/script/%: products
+	@OUT=$(OUT) tests/results script $(RESULTS) $* bash tests/$*

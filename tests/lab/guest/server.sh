@@ -76,6 +76,12 @@ server_stop() {
   expect_equal "$(<"/run/lab/$SERVER_NAME.status")" 0
 }
 
+# with_server [SECTION.KEY=VALUE...]: a server for the rest of this check.
+with_server() {
+  server_start "$@"
+  defer server_stop
+}
+
 server_kill() {
   kill -KILL "$(server_pid)"
   wait_until 60 server_has_ended

@@ -33,12 +33,29 @@ cached() (
   echo "$entry"
 )
 
+# Fetches package lists of our own into the current folder. The system's may be absent or name
+# versions that the archive no longer has, and only root can refresh them.
+start_apt() {
+  command -v apt-get >/dev/null || die "guests are made of Debian packages, so the lab needs apt-get"
+  mkdir -p apt/lists/partial
+  cat >apt/conf <<END
+#clear APT::Update::Pre-Invoke;
+#clear APT::Update::Post-Invoke;
+#clear APT::Update::Post-Invoke-Success;
+Dir::State::Lists "$PWD/apt/lists";
+Dir::Cache "$PWD/apt";
+APT::Sandbox::User "$(id -un 2>/dev/null || echo root)";
+Acquire::Languages "none";
+Acquire::Retries "3";
+END
+  apt-get -c apt/conf -qq update || echo "lab: going on with the package lists that did arrive"
+}
+
 # Unpacks packages into the current folder, with everything under usr/ as on Debian 12 itself.
 unpack_packages() {
-  local deb top log
-  command -v apt-get >/dev/null || die "the lab's guests are made of Debian packages; it needs apt-get"
-  log=$(apt-get download "$@" 2>&1) ||
-    die "cannot download $*; 'sudo apt-get update' may help"$'\n'"$log"
+  local deb top
+  apt-get -c apt/conf -qq download "$@" || die "cannot download $*"
+  rm -r apt
   for top in bin sbin lib; do
     mkdir -p "usr/$top"
     ln -s "usr/$top" "$top"
@@ -53,8 +70,9 @@ unpack_packages() {
 
 make_tools() {
   local plan dependencies
-  plan=$(apt-get --simulate --no-install-recommends install "$@") ||
-    die "apt cannot resolve the guests' packages; 'sudo apt-get update' may help"
+  start_apt
+  plan=$(apt-get -c apt/conf --simulate --no-install-recommends install "$@") ||
+    die "apt cannot resolve the guests' packages"$'\n'"$plan"
   mapfile -t dependencies < <(awk '$1 == "Inst" { print $2 }' <<<"$plan")
   unpack_packages "$@" "${dependencies[@]}"
 }
@@ -81,8 +99,9 @@ extract_vmlinux() {
 
 make_kernel() {
   local package release
-  package=$(apt-cache depends "$1" | awk '/Depends: linux-image/ { print $2 }') || true
-  [[ $package ]] || die "apt does not know $1; 'sudo apt-get update' may help"
+  start_apt
+  package=$(apt-cache -c apt/conf depends "$1" | awk '/Depends: linux-image/ { print $2 }') || true
+  [[ $package ]] || die "apt does not know $1; the lab takes its kernels from Debian 12"
   unpack_packages "$package"
   release=$(ls usr/lib/modules)
   extract_vmlinux "boot/vmlinuz-$release"
