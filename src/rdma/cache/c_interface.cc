@@ -1,0 +1,92 @@
+// A rdmapool_cache is a Core, and a rdmapool_lease is an Entry, so that a hit allocates nothing.
+#include <rdmapool/rdmapool_cache.h>
+#include <rdmapool/verbs.h>
+
+#include <cerrno>
+#include <cstring>
+#include <new>
+
+#include "rdma/cache/core.h"
+
+namespace {
+
+using rdmapool::cache::Core;
+using rdmapool::cache::Entry;
+
+Core* core_of(rdmapool_cache* cache) { return reinterpret_cast<Core*>(cache); }
+
+rdmapool::Keys keys_of(const rdmapool_lease* lease) {
+  return lease != nullptr ? reinterpret_cast<const Entry*>(lease)->keys : rdmapool::Keys{};
+}
+
+}  // namespace
+
+int rdmapool_cache_create(ibv_pd* pd, const char* settings, rdmapool_cache** cache) try {
+  if (pd == nullptr || cache == nullptr) return EINVAL;
+  const auto parsed = rdmapool::parse_cache_settings(settings != nullptr ? settings : "");
+  if (!parsed) return parsed.error().code();
+  auto core = Core::create(rdmapool::ProtectionDomain::borrow(pd), *parsed);
+  if (!core) return core.error().code();
+  *cache = reinterpret_cast<rdmapool_cache*>(core->release());
+  return 0;
+} catch (const std::bad_alloc&) {
+  return ENOMEM;
+}
+
+int rdmapool_cache_acquire(rdmapool_cache* cache, void* addr, size_t length, int access,
+                           rdmapool_lease** lease) try {
+  if (cache == nullptr || lease == nullptr) return EINVAL;
+  const auto entry = core_of(cache)->acquire(addr, length, static_cast<rdmapool::Access>(access));
+  if (!entry) return entry.error().code();
+  *lease = reinterpret_cast<rdmapool_lease*>(*entry);
+  return 0;
+} catch (const std::bad_alloc&) {
+  return ENOMEM;
+}
+
+uint32_t rdmapool_lease_lkey(const rdmapool_lease* lease) { return raw(keys_of(lease).lkey); }
+
+uint32_t rdmapool_lease_rkey(const rdmapool_lease* lease) { return raw(keys_of(lease).rkey); }
+
+void rdmapool_lease_release(rdmapool_lease* lease) {
+  if (lease != nullptr) Core::release(*reinterpret_cast<Entry*>(lease));
+}
+
+int rdmapool_cache_invalidate(rdmapool_cache* cache, const void* addr, size_t length) {
+  if (cache == nullptr) return EINVAL;
+  const auto invalidated = core_of(cache)->invalidate(addr, length);
+  return invalidated ? 0 : invalidated.error().code();
+}
+
+int rdmapool_cache_flush(rdmapool_cache* cache) {
+  if (cache == nullptr) return EINVAL;
+  core_of(cache)->flush();
+  return 0;
+}
+
+int rdmapool_cache_get_stats(rdmapool_cache* cache, rdmapool_cache_stats* stats, size_t size) {
+  if (cache == nullptr || stats == nullptr) return EINVAL;
+  const rdmapool::CacheStats now = core_of(cache)->stats();
+  const rdmapool_cache_stats known{.hits = now.hits,
+                                   .misses = now.misses,
+                                   .evictions = now.evictions,
+                                   .invalidations = now.invalidations,
+                                   .uncached = now.uncached,
+                                   .uncached_no_notifier = now.uncached_no_notifier,
+                                   .uncached_unwatchable = now.uncached_unwatchable,
+                                   .uncached_busy = now.uncached_busy,
+                                   .uncached_full = now.uncached_full,
+                                   .entries = now.entries,
+                                   .cached_bytes = now.cached_bytes,
+                                   .leases = now.leases};
+  std::memset(stats, 0, size);
+  std::memcpy(stats, &known, std::min(size, sizeof known));
+  return 0;
+}
+
+int rdmapool_cache_destroy(rdmapool_cache* cache) {
+  if (cache == nullptr) return 0;
+  if (core_of(cache)->stats().leases != 0) return EBUSY;
+  Core::destroy(std::unique_ptr<Core>(core_of(cache)));
+  return 0;
+}

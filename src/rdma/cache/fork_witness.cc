@@ -1,0 +1,10 @@
+#include "rdma/cache/fork_witness.h"
+
+#include <pthread.h>
+
+namespace rdmapool::cache {
+
+uint32_t ForkWitness::depth_ = 0;
+const int ForkWitness::handler_installed_ = pthread_atfork(nullptr, nullptr, [] { ++depth_; });
+
+}  // namespace rdmapool::cache

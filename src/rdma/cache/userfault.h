@@ -1,0 +1,81 @@
+// The kernel's userfaultfd, used only to hear of unmapping.
+#pragma once
+
+#include <rdmapool/result.h>
+
+#include <optional>
+#include <span>
+
+#include "rdma/cache/address_range.h"
+#include "rdma/cache/descriptor.h"
+
+namespace rdmapool::cache {
+
+inline constexpr const char* kNotWatchable = "only mapped, private anonymous memory can be watched";
+
+struct KernelEvent {
+  enum class Kind { kUnmapped, kMoved, kDiscarding };
+
+  Kind kind = Kind::kUnmapped;
+  AddressRange pages;
+  AddressRange moved_to;  // Only for kMoved. The kernel keeps these pages enrolled.
+};
+
+// Pages are enrolled in write-protect mode and never protected, so no page fault comes here.
+// A thread that unmaps enrolled pages sleeps until its event is read.
+//
+// Threads: any, once open. Nothing here allocates. Ranges are whole pages.
+class Userfault {
+ public:
+  enum class Backing {
+    kPrivateAnonymous,
+    kOther,
+    kNoSingleMapping,  // Not enrolled, or in more than one mapping.
+    kUnknownYet,       // The kernel does not answer while an event is under way.
+  };
+
+  enum class PageSize { kOrdinary, kSomeHugetlb };
+
+  static constexpr size_t kEventsPerRead = 16;
+
+  Userfault() = default;
+  Userfault(const Userfault&) = delete;
+  Userfault& operator=(const Userfault&) = delete;
+  ~Userfault();
+
+  Result<void> open();
+  // Lets go of every enrolled page, unless another process still has the descriptor.
+  void close() noexcept;
+  // For a forked child, where any request through the descriptor would act on the parent.
+  void disown() noexcept { fd_.close(); }
+  int fd() const noexcept { return fd_.get(); }
+
+  Result<PageSize> enrol(AddressRange pages) const noexcept;
+  void withdraw(AddressRange pages) const noexcept;
+
+  size_t read(std::span<KernelEvent, kEventsPerRead> events) const noexcept;
+
+  // False from before an unmapping takes effect until after its event is read. One system call.
+  bool quiet() const noexcept;
+
+  // Of enrolled, ordinary pages in any number of mappings. kNoSingleMapping means a hole.
+  Backing backing_of_all(AddressRange pages) const noexcept;
+
+  // The enrolled, private anonymous mapping around `page`. Empty if there is no such mapping,
+  // and nothing if the kernel does not answer yet.
+  std::optional<AddressRange> mapping_around(uintptr_t page) const noexcept;
+
+ private:
+  enum class Direction { kDown, kUp };
+
+  Backing backing_of(AddressRange pages) const noexcept;
+  std::optional<AddressRange> extend(AddressRange pages, Direction direction) const noexcept;
+  Result<void> enrol_sentinel();
+  Result<void> check_backing_is_told_apart();
+
+  Descriptor fd_;
+  AddressRange scratch_;
+  AddressRange sentinel_;  // An enrolled page that is never unmapped, for quiet() to ask about.
+};
+
+}  // namespace rdmapool::cache
