@@ -1,0 +1,45 @@
+#include "tests/rdma/cache/stub_device.h"
+
+#include <cerrno>
+
+namespace rdmapool::testing {
+namespace {
+StubDevice* current_stub = nullptr;
+}
+
+StubDevice::StubDevice() { current_stub = this; }
+StubDevice::~StubDevice() { current_stub = nullptr; }
+
+}  // namespace rdmapool::testing
+
+using rdmapool::testing::current_stub;
+
+ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* addr, size_t length, uint64_t /*iova*/,
+                         unsigned /*access*/) {
+  auto& device = *current_stub;
+  if (device.fail_with != 0 || device.live >= device.capacity) {
+    errno = device.fail_with != 0 ? device.fail_with.load() : ENOMEM;
+    return nullptr;
+  }
+  ++device.live;
+  const uint32_t key = ++device.registrations;
+  auto* region = new ibv_mr{.pd = pd,
+                            .addr = addr,
+                            .length = length,
+                            .lkey = key,
+                            .rkey = key + rdmapool::testing::StubDevice::kRemoteKeyOffset};
+  if (device.on_register) device.on_register(*region);
+  return region;
+}
+
+#undef ibv_reg_mr
+ibv_mr* ibv_reg_mr(ibv_pd* pd, void* addr, size_t length, int access) {
+  return ibv_reg_mr_iova2(pd, addr, length, reinterpret_cast<uintptr_t>(addr), access);
+}
+
+int ibv_dereg_mr(ibv_mr* mr) {
+  if (current_stub->on_deregister) current_stub->on_deregister(*mr);
+  --current_stub->live;
+  delete mr;
+  return 0;
+}
