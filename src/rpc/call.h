@@ -43,6 +43,9 @@ class Call {
   // The rest is for transports.
 
   void begin(std::shared_ptr<Connection> connection) { connection_ = std::move(connection); }
+  // Pool memory for the call's own bytes. Null data if the connection closed first.
+  io::Task<std::span<std::byte>> allocate_arguments(size_t bytes, Use use);
+  void release_arguments();
   // Makes it ready for another begin(), keeping its storage.
   void reset();
   // The pool buffer that holds `data`, if this call has it.
@@ -50,6 +53,7 @@ class Call {
 
  private:
   std::shared_ptr<Connection> connection_;
+  Lease argument_lease_;
   std::vector<Lease> reply_leases_;
 };
 

@@ -34,6 +34,9 @@ class Connection : public io::ListNode, public std::enable_shared_from_this<Conn
   // Calls that are running go on to their end, and their replies go only to the reply cache.
   // Programs hear of it before this returns. Closing again does nothing.
   void close(std::string_view reason);
+  // The same, and they log and count the cause.
+  void close_as_stalled(std::string_view reason);
+  void close_for_violation(std::string_view reason);
   bool is_closed() const { return cancellation_.cancelled; }
   // For waits that should end when the connection closes.
   Cancellation& cancellation() { return cancellation_; }

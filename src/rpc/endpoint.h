@@ -82,7 +82,7 @@ class Endpoint {
 
   void on_created(Connection& connection);
   void on_closed(Connection& connection);
-  void on_destroyed();
+  void on_destroyed(Connection& connection);
 
   io::Task<Status> run(Call& call, Served& served);
   Served* find(const Procedure& procedure, VersionRange& supported);

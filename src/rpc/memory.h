@@ -70,6 +70,7 @@ class Account : public std::enable_shared_from_this<Account> {
   io::Task<Lease> acquire(size_t bytes, Use use, Cancellation& cancellation);
 
   bool is_waiting() const { return waiting_.load(std::memory_order_relaxed) > 0; }
+  size_t connections() const { return connections_.load(std::memory_order_relaxed); }
 
  private:
   friend class Connection;
@@ -148,12 +149,17 @@ class Memory {
 
   // Waits its turn if calls fill the pool. Fails if the queues' budget is spent.
   io::Task<io::Result<QueueMemory>> acquire_queue(size_t bytes, Cancellation& cancellation);
+  // Whether the queues' budget would still be half free: what is only nice to have asks first.
+  bool can_spare_for_queue(size_t bytes) const {
+    return queue_bytes_ + bytes <= queue_limit_bytes_ / 2;
+  }
 
   rdmapool::Pool& pool() { return pool_; }
   MemoryStats stats();
 
  private:
   friend class Account;
+  friend class Lease;
   friend class QueueMemory;
 
   Memory(rdmapool::Pool& pool, rdmapool::Partition queues, rdmapool::Partition remote_writable);

@@ -8,8 +8,9 @@
 namespace rpc {
 
 // A call is known by the client's address (not its port, which changes when it reconnects), XID,
-// procedure, identity, length and first argument bytes. The oldest replies go first when the
-// cache is full, and it does not allocate once it has been.
+// procedure, identity, length and first argument bytes. Each procedure has room of its own, so a
+// flood of writes cannot push out a rename. When that is full the oldest reply goes first, and
+// nothing more is allocated.
 //
 // Threads: any, since a client may reconnect to another worker.
 class ReplyCache {
@@ -17,7 +18,7 @@ class ReplyCache {
   class Shard;
 
  public:
-  static constexpr size_t kDefaultEntries = 32768;
+  static constexpr size_t kDefaultEntriesPerProcedure = 8192;
   // Larger replies are not kept. No NFSv3 reply that needs keeping comes near this.
   static constexpr size_t kMaxReplyBytes = 1024;
 
@@ -39,7 +40,7 @@ class ReplyCache {
     Entry* entry_ = nullptr;
   };
 
-  explicit ReplyCache(size_t entries = kDefaultEntries,
+  explicit ReplyCache(size_t entries_per_procedure = kDefaultEntriesPerProcedure,
                       io::Duration lifetime = std::chrono::minutes(5));
   ~ReplyCache();
 

@@ -51,7 +51,7 @@ class RecordReader {
   size_t fragments_ = 0;
   size_t fragment_left_ = 0;
   bool last_fragment_ = true;
-  bool drained_ = false;
+  unsigned reads_before_poll_ = 0;
   size_t ahead_start_ = 0;
   size_t ahead_end_ = 0;
   std::array<std::byte, kReadAheadBytes> ahead_;

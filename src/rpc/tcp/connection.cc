@@ -1,0 +1,158 @@
+#include "rpc/tcp/connection.h"
+
+#include "io/log.h"
+#include "rpc/recycled.h"
+#include "rpc/tcp/records.h"
+
+namespace rpc::tcp {
+namespace {
+
+// Larger records go into the pool.
+constexpr size_t kSmallRecordBytes = 2048;
+constexpr size_t kMaxUnsentCallbacks = 32;
+// A host that is in no client list may stay only long enough to ask for a mount and be refused.
+constexpr auto kStrangerLifetime = std::chrono::seconds(10);
+constexpr size_t kMaxStrangerConnections = 16;
+
+struct TcpCall : Call {
+  std::array<std::byte, kSmallRecordBytes> small_record;
+};
+
+class TcpConnection final : public Connection {
+ public:
+  TcpConnection(Endpoint& endpoint, io::Fd fd, const io::Address& peer, const io::Address& local,
+                bool admitted)
+      : Connection(endpoint, Transport::kTcp, peer, local),
+        counters_(endpoint.counters().tcp),
+        socket_(std::move(fd)),
+        reader_(socket_, admitted ? kMaxMessageBytes : kSmallRecordBytes,
+                endpoint.settings().stall_timeout),
+        writer_(socket_, endpoint.settings().stall_timeout),
+        lifetime_([this] { close("its host is in no client list"); }) {
+    if (!admitted) lifetime_.start(kStrangerLifetime);
+  }
+
+  io::Detached read_calls() {
+    const auto self = shared_from_this();
+    while (!is_closed()) {
+      if (calls_ >= endpoint().settings().max_calls_in_flight || endpoint().is_draining()) {
+        co_await call_ended_.wait();
+        continue;
+      }
+      auto received = co_await reader_.next_record();
+      if (received) {
+        Recycled<TcpCall> call;
+        call->begin(self);
+        received = co_await receive(*call);
+        if (received && !is_closed() && !endpoint().is_draining()) answer(std::move(call));
+      }
+      if (!received) fail(received.error(), "it sent only part of a record");
+    }
+  }
+
+  io::SysResult<void> send_call(Bytes message) override {
+    if (is_closed()) return io::Errno{ENOTCONN};
+    if (message.size() > kMaxMessageBytes) return io::Errno{EMSGSIZE};
+    if (unsent_callbacks_ == kMaxUnsentCallbacks) return io::Errno{ENOBUFS};
+    send_callback({message.begin(), message.end()});
+    return {};
+  }
+
+ private:
+  void on_close() override {
+    lifetime_.stop();
+    socket_.shut_down();
+    call_ended_.notify_all();
+  }
+
+  void fail(io::Errno error, std::string_view if_stalled) {
+    if (error.code == ETIMEDOUT) {
+      close_as_stalled(if_stalled);
+    } else if (error.code == EMSGSIZE) {
+      close_for_violation("it sent a record that is too large, or in too many fragments");
+    } else {
+      close(io::describe_errno(error.code));
+    }
+  }
+
+  io::Task<io::SysResult<void>> receive(TcpCall& call) {
+    std::span<std::byte> record = call.small_record;
+    size_t filled = 0;
+    if (!reader_.in_last_fragment() || reader_.fragment_left() <= record.size()) {
+      const auto got = co_await reader_.read(record);
+      if (!got) co_return got.error();
+      filled = *got;
+    }
+    if (!reader_.at_record_end()) {
+      // The size of a record in fragments is unknown. One byte to spare lets the reader go on to
+      // an empty last fragment.
+      const size_t bytes =
+          reader_.in_last_fragment() ? filled + reader_.fragment_left() : kMaxMessageBytes + 1;
+      record = co_await call.allocate_arguments(bytes, Use::kData);
+      if (record.data() == nullptr) co_return io::Errno{ENOMEM};
+      std::copy_n(call.small_record.begin(), filled, record.begin());
+      counters_.copied_payload_bytes.add(std::min(bytes, filled + reader_.buffered()));
+      const auto got = co_await reader_.read(record.subspan(filled));
+      if (!got) co_return got.error();
+      filled += *got;
+    }
+    call.message = {record.first(filled)};
+    counters_.received_bytes.add(filled);
+    co_return io::SysResult<void>();
+  }
+
+  io::Detached answer(Recycled<TcpCall> call) {
+    const Endpoint::CallInFlight in_flight(endpoint());
+    ++calls_;
+    const bool has_reply = co_await endpoint().serve(*call);
+    call->release_arguments();
+    if (has_reply) co_await send(call->reply.message());
+    --calls_;
+    call_ended_.notify_all();
+  }
+
+  io::Detached send_callback(std::vector<std::byte> bytes) {
+    const auto self = shared_from_this();
+    const Message message{bytes};
+    ++unsent_callbacks_;
+    co_await send(message);
+    --unsent_callbacks_;
+  }
+
+  io::Task<> send(Message message) {
+    const auto sent = co_await writer_.send(message);
+    if (sent) {
+      counters_.sent_bytes.add(message.whole_size());
+    } else {
+      fail(sent.error(), "it does not read its replies");
+    }
+  }
+
+  TransportCounters& counters_;
+  io::Socket socket_;
+  RecordReader reader_;
+  RecordWriter writer_;
+  io::Timer lifetime_;
+  io::Condition call_ended_;
+  size_t calls_ = 0;
+  size_t unsent_callbacks_ = 0;
+};
+
+}  // namespace
+
+void serve_connection(Endpoint& endpoint, io::Fd fd, const io::Address& peer) {
+  const io::Address local = io::local_address(fd.get());
+  const bool admitted = endpoint.admits(peer, local);
+  const bool crowding =
+      !admitted && endpoint.memory().account_of(peer)->connections() >= kMaxStrangerConnections;
+  if (!endpoint.has_room() || crowding) {
+    endpoint.counters().tcp.refused.add();
+    io::log(io::LogLevel::kWarning, "refused a TCP connection from {}: too many are open",
+            peer.text());
+    return;
+  }
+  endpoint.counters().tcp.accepted.add();
+  std::make_shared<TcpConnection>(endpoint, std::move(fd), peer, local, admitted)->read_calls();
+}
+
+}  // namespace rpc::tcp
