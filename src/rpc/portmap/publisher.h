@@ -52,7 +52,8 @@ class Publisher {
 
  private:
   explicit Publisher(PublisherSettings settings);
-  io::Task<bool> register_with(ServerAddress rpcbind);
+  io::Task<bool> register_with(const ServerAddress& address);
+  io::Task<> unregister();
   void answer();
 
   const PublisherSettings settings_;
