@@ -13,7 +13,7 @@ quote_commas() { echo "${1//,/,,}"; }
 
 add_processor() {
   local options='console=ttyS0 quiet panic=-1 mitigations=off nokaslr nowatchdog audit=0 apparmor=0'
-  options+=' cryptomgr.notests no_timer_check tsc=reliable net.ifnames=0 dummy.numdummies=0'
+  options+=' cryptomgr.notests no_timer_check tsc=reliable net.ifnames=0 dummy.numdummies=0 pci=noacpi rodata=off'
   if [[ $count_instructions == yes ]]; then
     # With fast string operations, a copy would count one instruction for each byte.
     qemu+=(-accel tcg -icount 'shift=0,sleep=off' -cpu 'max,-erms,-fsrm')
