@@ -1,0 +1,69 @@
+#include "server/cli/arguments.h"
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+
+namespace server::cli {
+namespace {
+
+CLI::App& add_command(CLI::App& app, Arguments& arguments, Command command, const char* name,
+                      const char* description) {
+  CLI::App& sub = *app.add_subcommand(name, description);
+  sub.callback([&arguments, command] { arguments.command = command; });
+  sub.add_option("DIR", arguments.directory,
+                 "A directory to export under its own path, with no need for a conf file")
+      ->type_name("");
+  sub.add_option("-c,--config", arguments.config_file,
+                 "The conf file (without DIR: /etc/nfs-rdma-proxy.conf)")
+      ->type_name("FILE");
+  sub.add_option("-s,--set", arguments.overrides,
+                 "Override a key, as in pool.max_unused=64M; may be repeated")
+      ->type_name("SECTION.KEY=VALUE")
+      ->allow_extra_args(false);
+  return sub;
+}
+
+void add_stats_options(CLI::App& stats, Arguments& arguments) {
+  constexpr double kShortestInterval = 0.05;
+  constexpr double kLongestInterval = 86400;
+  stats.add_flag("--json", arguments.json, "Print JSON");
+  CLI::Option* watch = stats.add_flag("-w,--watch", arguments.watch, "Report again and again");
+  stats.add_option("--interval", arguments.interval_seconds, "The time between reports (1)")
+      ->option_text("SECONDS")
+      ->check(CLI::Range(kShortestInterval, kLongestInterval))
+      ->needs(watch);
+  stats.add_option("--count", arguments.count, "Stop after this many reports")
+      ->option_text("N")
+      ->needs(watch);
+}
+
+}  // namespace
+
+std::variant<Arguments, int> parse_arguments(int count, const char* const* words) {
+  Arguments arguments;
+  CLI::App app("An NFS server over RDMA and TCP, for local directories or another NFS server.",
+               "nfs-rdma-proxy");
+  app.set_version_flag("-V,--version", "nfs-rdma-proxy " PROJECT_VERSION);
+  app.require_subcommand(0, 1);
+  app.footer("See nfs-rdma-proxy(8), and nfs-rdma-proxy.conf(5) for the keys.");
+  add_command(app, arguments, Command::kServe, "serve", "Serve, in the foreground");
+  add_command(app, arguments, Command::kCheck, "check",
+              "Print the effective settings and the memory budget")
+      .add_flag("--json", arguments.json, "Print JSON");
+  add_stats_options(
+      add_command(app, arguments, Command::kStats, "stats", "Print the running server's figures"),
+      arguments);
+  add_command(app, arguments, Command::kDoctor, "doctor",
+              "Find what would keep this machine from serving, and say how to mount");
+  try {
+    app.parse(count, words);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kExitBadInput;
+  }
+  if (!app.get_subcommands().empty()) return arguments;
+  std::cerr << app.help();
+  return kExitBadInput;
+}
+
+}  // namespace server::cli

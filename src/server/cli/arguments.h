@@ -1,0 +1,30 @@
+// The command line.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace server::cli {
+
+inline constexpr int kExitFailure = 1;
+inline constexpr int kExitBadInput = 2;  // A bad command line or conf file.
+
+enum class Command : unsigned char { kServe, kCheck, kStats, kDoctor };
+
+struct Arguments {
+  Command command = Command::kServe;
+  std::string config_file;
+  std::string directory;
+  std::vector<std::string> overrides;
+  bool json = false;
+  bool watch = false;
+  double interval_seconds = 1;
+  unsigned count = 0;  // Of reports with `watch`; 0 for no end.
+};
+
+// An exit status, if it has printed help, the version or an error.
+std::variant<Arguments, int> parse_arguments(int count, const char* const* words);
+
+}  // namespace server::cli

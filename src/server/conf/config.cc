@@ -1,0 +1,56 @@
+#include "server/conf/config.h"
+
+#include <pwd.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace server::conf {
+namespace {
+
+const char* absolute_path_in(const char* variable) {
+  const char* value = std::getenv(variable);
+  return value != nullptr && value[0] == '/' ? value : nullptr;
+}
+
+std::string state_home() {
+  if (geteuid() == 0) return "/var/lib";
+  if (const char* stated = absolute_path_in("XDG_STATE_HOME")) return stated;
+  const char* home = absolute_path_in("HOME");
+  if (home == nullptr) {
+    const passwd* user = getpwuid(geteuid());
+    home = user != nullptr ? user->pw_dir : "";
+  }
+  return std::string(home) + "/.local/state";
+}
+
+}  // namespace
+
+bool Listen::is_loopback_only() const {
+  return !everywhere && std::all_of(addresses.begin(), addresses.end(),
+                                    [](const io::Address& one) { return one.is_loopback(); });
+}
+
+std::string text_of(const nfs::upstream::Target& target) {
+  if (target.host.find(':') == std::string::npos)
+    return fmt::format("{}:{}", target.host, target.port);
+  return fmt::format("[{}]:{}", target.host, target.port);
+}
+
+Config merge_reloadable(Config running, const Config& wanted) {
+  running.server.log_level = wanted.server.log_level;
+  running.server.drain_timeout = wanted.server.drain_timeout;
+  running.pool.max_size = wanted.pool.max_size;
+  running.pool.max_unused = wanted.pool.max_unused;
+  running.pool.preallocate = wanted.pool.preallocate;
+  running.pool.trim_delay = wanted.pool.trim_delay;
+  running.pool.thread_cache = wanted.pool.thread_cache;
+  running.exports = wanted.exports;
+  if (running.upstream) running.upstream->policy = wanted.upstream->policy;
+  return running;
+}
+
+std::string default_state_dir() { return state_home() + "/nfs-rdma-proxy"; }
+
+}  // namespace server::conf

@@ -1,0 +1,72 @@
+// Everything that the conf file sets. docs/configuration.md describes each key.
+#pragma once
+
+#include <rdmapool/settings.h>
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "io/address.h"
+#include "io/log.h"
+#include "nfs/fs/policy.h"
+#include "nfs/upstream/settings.h"
+#include "rpc/rdma/settings.h"
+
+namespace server::conf {
+
+inline constexpr uint32_t kAutomatic = 0;
+
+enum class RdmaMode : uint8_t { kAuto, kRequired, kOff };
+enum class AutoOrOff : uint8_t { kAuto, kOff };
+
+struct Listen {
+  bool everywhere = false;  // `*`, which leaves `addresses` empty.
+  std::vector<io::Address> addresses{*io::Address::parse("127.0.0.1")};
+  std::vector<std::string> spelling{"127.0.0.1"};  // With host names as they were written.
+
+  bool is_loopback_only() const;
+};
+
+struct ServerSettings {
+  Listen listen;
+  RdmaMode rdma = RdmaMode::kAuto;
+  uint16_t rdma_port = 20049;
+  uint16_t tcp_port = nfs::upstream::kNfsPort;  // For these three, 0 lets the system choose.
+  uint16_t mount_port = 20048;
+  uint16_t nlm_port = 20047;
+  AutoOrOff portmap = AutoOrOff::kAuto;
+  uint32_t workers = kAutomatic;
+  std::string state_dir;
+  std::chrono::milliseconds grace = std::chrono::seconds(45);
+  io::LogLevel log_level = io::LogLevel::kInfo;
+  std::optional<io::Address> metrics;
+  AutoOrOff io_uring = AutoOrOff::kAuto;
+  uint32_t max_connections = 16384;
+  std::chrono::milliseconds stall_timeout = std::chrono::seconds(20);
+  std::chrono::milliseconds drain_timeout = std::chrono::seconds(10);
+};
+
+struct Config {
+  ServerSettings server;
+  rdmapool::PoolSettings pool{.trim_delay = std::chrono::seconds(1)};
+  rpc::rdma::Settings rdma;
+  std::vector<nfs::fs::Export> exports;
+  std::optional<nfs::upstream::Settings> upstream;
+
+  // False if the conf alone rules RDMA out.
+  bool wants_rdma() const {
+    return server.rdma != RdmaMode::kOff && !server.listen.is_loopback_only();
+  }
+};
+
+std::string text_of(const nfs::upstream::Target& target);
+
+// `running`, with what a reload may change taken from `wanted`. Both serve exports, or neither.
+Config merge_reloadable(Config running, const Config& wanted);
+
+// Root's is under /var/lib, and another user's under XDG_STATE_HOME.
+std::string default_state_dir();
+
+}  // namespace server::conf

@@ -1,0 +1,134 @@
+#include <sys/stat.h>
+
+#include <algorithm>
+
+#include "server/conf/draft.h"
+#include "server/conf/sizing.h"
+
+namespace server::conf {
+namespace {
+
+// The library's message names the keys, and the first that the file sets gives the line.
+const Place& place_named_in(const Draft& draft, std::string_view message) {
+  std::string first = "pool";
+  size_t first_at = std::string_view::npos;
+  for (const std::string_view name : rdmapool::option_names()) {
+    const std::string key = fmt::format("pool.{}", name);
+    if (draft.is_set(key) && message.find(name) < first_at) {
+      first = key;
+      first_at = message.find(name);
+    }
+  }
+  return draft.place_of(first);
+}
+
+void check_pool(Draft& draft) {
+  const Config& config = draft.loaded.config;
+  rdmapool::PoolSettings uncapped = config.pool;
+  uncapped.max_size = rdmapool::kAutoMaxSize;
+  if (config.pool.max_size != rdmapool::kAutoMaxSize && validate(uncapped) &&
+      config.pool.max_size < smallest_max_size(config)) {
+    return draft.fail(
+        draft.place_of("pool.max_size"),
+        fmt::format("max_size: {} has no room for a connection and a full-size call; the smallest "
+                    "value that works is {}",
+                    rdmapool::format_size(config.pool.max_size),
+                    rdmapool::format_size(smallest_max_size(config))));
+  }
+  if (const auto valid = validate(config.pool); !valid) {
+    draft.fail(place_named_in(draft, valid.error().message()), valid.error().message());
+  }
+}
+
+void check_server(Draft& draft) {
+  const ServerSettings& server = draft.loaded.config.server;
+  if (server.rdma == RdmaMode::kRequired && server.listen.is_loopback_only()) {
+    draft.loaded.warnings.push_back(
+        Draft::at(draft.place_of("server.rdma"),
+                  "rdma: it is required, but cannot listen on a loopback address; set listen"));
+  }
+  const uint16_t port = server.metrics ? server.metrics->port() : 0;
+  if (port != 0 &&
+      (port == server.tcp_port || port == server.mount_port || port == server.nlm_port)) {
+    draft.fail(draft.place_of("server.metrics"),
+               fmt::format("metrics: port {} also serves NFS; choose another", port));
+  }
+}
+
+bool is_remote(const nfs::fs::Network& network) {
+  sockaddr_in6 base{.sin6_family = AF_INET6};
+  std::copy(network.base.begin(), network.base.end(), base.sin6_addr.s6_addr);
+  const io::Address address(reinterpret_cast<const sockaddr*>(&base));
+  return !address.is_wildcard() && !address.is_loopback();
+}
+
+void check_reach(Draft& draft, const nfs::fs::ClientList& clients, const std::string& section) {
+  if (draft.loaded.config.server.listen.is_loopback_only() &&
+      std::any_of(clients.networks.begin(), clients.networks.end(), is_remote)) {
+    draft.loaded.warnings.push_back(
+        Draft::at(draft.place_of(section + ".clients"),
+                  "clients: other machines cannot connect while listen is a loopback address; set "
+                  "listen in [server]"));
+  }
+}
+
+void check_export(Draft& draft, const nfs::fs::Export& one) {
+  const std::string section = "export " + one.name;
+  if (!draft.is_set(section + ".path")) {
+    return draft.fail(draft.place_of(section),
+                      fmt::format("[{}] has no path; add path = DIRECTORY", section));
+  }
+  check_reach(draft, one.clients, section);
+  struct stat status{};
+  const int error = stat(one.path.c_str(), &status) != 0 ? errno
+                    : S_ISDIR(status.st_mode)            ? 0
+                                                         : ENOTDIR;
+  if (error == 0) return;
+  draft.loaded.obstacles.push_back(
+      Draft::at(draft.place_of(section + ".path"),
+                fmt::format("path: cannot export {}: {}; create the directory, or correct the path",
+                            one.path, io::describe_errno(error))));
+}
+
+void check_upstream(Draft& draft) {
+  const Config& config = draft.loaded.config;
+  const Place& place = draft.place_of("upstream");
+  if (!config.exports.empty()) {
+    draft.fail(place, fmt::format("[upstream] cannot be served together with [export {}]; remove "
+                                  "one, or run two servers",
+                                  config.exports.front().name));
+  }
+  if (!draft.is_set("upstream.address") ||
+      (config.upstream->addresses.empty() && draft.errors.empty())) {
+    draft.fail(place, "[upstream] has no address; add address = HOST");
+  }
+  check_reach(draft, config.upstream->policy.clients, "upstream");
+  const auto& own = config.server.listen.addresses;
+  for (const nfs::upstream::Target& upstream : config.upstream->addresses) {
+    const auto address = io::Address::parse(upstream.host);
+    if (!address || upstream.port != config.server.tcp_port) continue;
+    if (std::count(own.begin(), own.end(), *address) > 0 ||
+        (config.server.listen.everywhere && address->is_loopback())) {
+      draft.fail(draft.place_of("upstream.address"),
+                 fmt::format("address: {} is this server itself; correct it, or change tcp_port",
+                             text_of(upstream)));
+    }
+  }
+}
+
+}  // namespace
+
+void cross_check(Draft& draft) {
+  const Config& config = draft.loaded.config;
+  check_server(draft);
+  check_pool(draft);
+  for (const nfs::fs::Export& one : config.exports) check_export(draft, one);
+  if (config.upstream) {
+    check_upstream(draft);
+  } else if (config.exports.empty()) {
+    draft.loaded.obstacles.push_back(Draft::at(
+        draft.whole, "there is nothing to serve; add an [export /name] or an [upstream] section"));
+  }
+}
+
+}  // namespace server::conf

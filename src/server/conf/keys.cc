@@ -1,0 +1,358 @@
+#include "server/conf/keys.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "server/conf/text.h"
+
+namespace server::conf {
+namespace {
+
+using Milliseconds = std::chrono::milliseconds;
+using namespace std::chrono_literals;
+
+constexpr uint32_t kMaxWorkers = 256;
+constexpr uint32_t kMaxConnections = 1 << 20;
+constexpr uint16_t kDefaultMetricsPort = 20050;
+
+Value word_value(std::string_view word) { return {std::string(word), std::string(word)}; }
+Value number_value(uint64_t number) { return {number, std::to_string(number)}; }
+Value size_value(size_t bytes) { return {uint64_t{bytes}, rdmapool::format_size(bytes)}; }
+Value list_value(const std::vector<std::string>& items) { return {items, join(items)}; }
+
+Value time_value(Milliseconds time) {
+  if (time % 1s != 0s) {
+    return {std::chrono::duration<double>(time).count(), fmt::format("{}ms", time.count())};
+  }
+  return {static_cast<uint64_t>(time / 1s), fmt::format("{}s", time / 1s)};
+}
+
+Value path_value(const std::string& path) {
+  if (path.find_first_of(" \t") == std::string::npos) return word_value(path);
+  return {path, fmt::format("{0}{1}{0}", path.find('"') == std::string::npos ? '"' : '\'', path)};
+}
+
+// No scalar contains # or ;, so there one starts a comment even with no blank before it.
+std::string_view scalar_of(const Input& input) {
+  const size_t mark = input.text.find_first_of("#;");
+  const bool is_inside_number =
+      mark != std::string_view::npos && input.text.find_first_of("0123456789", mark) == mark + 1;
+  return trim(is_inside_number ? input.text : input.text.substr(0, mark));
+}
+
+template <class Field, class Parsed>
+io::Result<void> store(Field& field, io::Result<Parsed> parsed) {
+  if (!parsed) return parsed.error();
+  field = static_cast<Field>(std::move(*parsed));
+  return {};
+}
+
+Key reloadable(Key key) {
+  key.reloadable = true;
+  return key;
+}
+
+Key flag_key(std::string_view name, bool& field) {
+  return {name,
+          [&field](const Input& input) { return store(field, parse_boolean(scalar_of(input))); },
+          [&field] { return Value{field, field ? "yes" : "no"}; }};
+}
+
+template <class Number>
+Key number_key(std::string_view name, Number& field, uint64_t least,
+               uint64_t most = std::numeric_limits<Number>::max()) {
+  return {name,
+          [&field, least, most](const Input& input) {
+            return store(field, parse_number(scalar_of(input), least, most));
+          },
+          [&field] { return number_value(field); }};
+}
+
+template <class Number>
+Key number_or_auto_key(std::string_view name, Number& field, uint64_t most) {
+  return {name,
+          [&field, most](const Input& input) -> io::Result<void> {
+            const std::string_view text = scalar_of(input);
+            if (canonical_name(text) == "auto")
+              return store(field, io::Result<uint32_t>(kAutomatic));
+            const auto stored = store(field, parse_number(text, 1, most));
+            if (!stored) return invalid(fmt::format("{}, or auto", stored.error().message()));
+            return {};
+          },
+          [&field] { return field == kAutomatic ? word_value("auto") : number_value(field); }};
+}
+
+Key time_key(std::string_view name, Milliseconds& field, Milliseconds least) {
+  return {name,
+          [&field, least](const Input& input) -> io::Result<void> {
+            auto time = rdmapool::parse_duration(scalar_of(input));
+            if (time && (*time < least || *time > 1h)) {
+              return invalid(fmt::format("{} is out of range; write a time from {} to 1h",
+                                         input.text, time_value(least).text));
+            }
+            return store(field, std::move(time));
+          },
+          [&field] { return time_value(field); }};
+}
+
+Key path_key(std::string_view name, std::string& field) {
+  return {
+      name,
+      [&field](const Input& input) { return store(field, parse_path(input.text, input.base_dir)); },
+      [&field] { return path_value(field); }};
+}
+
+using Words = std::vector<std::string_view>;
+
+// Any spelling of "no" stands for the word "off", and of "yes" for a lone "auto" beside it.
+io::Result<size_t> parse_choice(std::string_view text, const Words& words) {
+  std::string word = canonical_name(text);
+  if (const auto yes = parse_boolean(text); yes && (!*yes || words.size() == 2)) {
+    word = *yes ? "auto" : "off";
+  }
+  const auto found = std::find(words.begin(), words.end(), word);
+  if (found != words.end()) return static_cast<size_t>(found - words.begin());
+  const std::vector<std::string> choices(words.begin(), words.end() - 1);
+  return invalid(
+      fmt::format("'{}' is not a choice; write {} or {}", text, join(choices), words.back()));
+}
+
+// `words` are in the order of the enumerators.
+template <class Enum>
+Key choice_key(std::string_view name, Enum& field, const Words& words) {
+  return {name,
+          [&field, words](const Input& input) {
+            return store(field, parse_choice(scalar_of(input), words));
+          },
+          [&field, words] { return word_value(words.at(static_cast<size_t>(field))); }};
+}
+
+Key listen_key(Listen& field) {
+  return {"listen",
+          [&field](const Input& input) {
+            return store(field, parse_listen(input.text, input.resolve));
+          },
+          [&field] {
+            std::vector<std::string> hosts;
+            if (field.everywhere) hosts.emplace_back("*");
+            for (const io::Address& address : field.addresses) hosts.push_back(address.host_text());
+            return list_value(hosts);
+          }};
+}
+
+io::Result<std::optional<io::Address>> parse_metrics(std::string_view text) {
+  using Parsed = std::optional<io::Address>;
+  const bool is_number = text.find_first_not_of("0123456789") == std::string_view::npos;
+  std::string spelled(text);
+  if (const auto yes = parse_boolean(text)) {
+    if (!*yes) return Parsed();
+    spelled = "127.0.0.1";
+  } else if (is_number) {
+    spelled.insert(0, "127.0.0.1:");
+  } else if (text.starts_with('*')) {
+    spelled.replace(0, 1, "0.0.0.0");
+  }
+  const auto where = parse_host_and_port(spelled, kDefaultMetricsPort);
+  if (!where) return where.error();
+  const bool is_localhost = canonical_name(where->host) == "localhost";
+  const Parsed address = io::Address::parse(is_localhost ? "127.0.0.1" : where->host, where->port);
+  if (address) return address;
+  return invalid(fmt::format("'{}' is not an address; write off, or one like 127.0.0.1:{}", text,
+                             kDefaultMetricsPort));
+}
+
+Key metrics_key(std::optional<io::Address>& field) {
+  return {"metrics",
+          [&field](const Input& input) { return store(field, parse_metrics(scalar_of(input))); },
+          [&field] { return word_value(field ? field->text() : "off"); }};
+}
+
+Key clients_key(nfs::fs::ClientList& field) {
+  return {"clients",
+          [&field](const Input& input) {
+            return store(field, parse_clients(input.text, input.resolve));
+          },
+          [&field] {
+            std::vector<std::string> items = field.spelling;
+            if (field.this_machine) items.insert(items.begin(), "this-machine");
+            return list_value(items);
+          },
+          true};
+}
+
+io::Result<uint32_t> parse_inline_size(std::string_view text) {
+  using rpc::rdma::Settings;
+  const auto bytes = rdmapool::parse_size(text);
+  if (!bytes) return bytes.error();
+  if (*bytes == 0 || *bytes > Settings::kMaxInlineBytes ||
+      *bytes % Settings::kInlineUnitBytes != 0) {
+    return invalid(fmt::format("'{}' cannot be offered to clients; write a multiple of {} up to {}",
+                               text, rdmapool::format_size(Settings::kInlineUnitBytes),
+                               rdmapool::format_size(Settings::kMaxInlineBytes)));
+  }
+  return static_cast<uint32_t>(*bytes);
+}
+
+io::Result<std::vector<nfs::upstream::Target>> parse_upstreams(std::string_view text) {
+  std::vector<nfs::upstream::Target> upstreams;
+  for (const std::string_view item : split_list(text)) {
+    auto upstream = parse_host_and_port(item, nfs::upstream::kNfsPort);
+    if (!upstream) return upstream.error();
+    if (upstream->port == 0) return invalid("the port is 0; leave it out, or write 2049");
+    upstreams.push_back(std::move(*upstream));
+  }
+  return upstreams;
+}
+
+Key upstreams_key(std::vector<nfs::upstream::Target>& field) {
+  return {"address",
+          [&field](const Input& input) { return store(field, parse_upstreams(input.text)); },
+          [&field] {
+            std::vector<std::string> items;
+            items.reserve(field.size());
+            for (const nfs::upstream::Target& upstream : field) items.push_back(text_of(upstream));
+            return list_value(items);
+          }};
+}
+
+Key squash_key(nfs::fs::IdentityMap& map) {
+  return reloadable(choice_key("squash", map.squash, {"root", "all", "none"}));
+}
+
+// The id with all bits set means "no change" to the kernel.
+Key id_key(std::string_view name, uint32_t& field) {
+  return reloadable(number_key(name, field, 0, UINT32_MAX - 1));
+}
+
+template <class Settings>
+Section section_of(std::string_view kind, Settings& settings, std::string name = {}) {
+  Section section{kind, std::move(name)};
+  for (const Key& key : keys_of(settings)) {
+    section.settings.push_back({key.name, key.get(), key.reloadable});
+  }
+  return section;
+}
+
+}  // namespace
+
+std::vector<Key> keys_of(ServerSettings& settings) {
+  return {
+      listen_key(settings.listen),
+      choice_key("rdma", settings.rdma, {"auto", "required", "off"}),
+      number_key("rdma_port", settings.rdma_port, 1),
+      number_key("tcp_port", settings.tcp_port, 0),
+      number_key("mount_port", settings.mount_port, 0),
+      number_key("nlm_port", settings.nlm_port, 0),
+      choice_key("portmap", settings.portmap, {"auto", "off"}),
+      number_or_auto_key("workers", settings.workers, kMaxWorkers),
+      path_key("state_dir", settings.state_dir),
+      time_key("grace", settings.grace, 0s),
+      reloadable(
+          choice_key("log_level", settings.log_level, {"error", "warning", "info", "debug"})),
+      metrics_key(settings.metrics),
+      choice_key("io_uring", settings.io_uring, {"auto", "off"}),
+      number_key("max_connections", settings.max_connections, 1, kMaxConnections),
+      time_key("stall_timeout", settings.stall_timeout, 100ms),
+      reloadable(time_key("drain_timeout", settings.drain_timeout, 0s)),
+  };
+}
+
+std::vector<Key> keys_of(rdmapool::PoolSettings& settings) {
+  const auto key = [&settings](std::string_view name, std::function<Value()> get) {
+    const auto set = [&settings, name](const Input& input) {
+      return rdmapool::set_option(settings, name, scalar_of(input));
+    };
+    return Key{name, set, std::move(get)};
+  };
+  const auto size_key = [&key](std::string_view name, const size_t& field) {
+    return key(name, [&field] { return size_value(field); });
+  };
+  const auto max_size = [&settings] {
+    const bool is_auto = settings.max_size == rdmapool::kAutoMaxSize;
+    return is_auto ? word_value("auto") : size_value(settings.max_size);
+  };
+  const auto numa_node = [&settings] {
+    return settings.numa_node ? number_value(*settings.numa_node) : word_value("any");
+  };
+  return {
+      key("strategy", [&settings] { return word_value(to_string(settings.strategy)); }),
+      size_key("region_size", settings.region_size),
+      reloadable(size_key("max_unused", settings.max_unused)),
+      reloadable(key("max_size", max_size)),
+      reloadable(size_key("preallocate", settings.preallocate)),
+      reloadable(key("trim_delay", [&settings] { return time_value(settings.trim_delay); })),
+      key("huge_pages", [&settings] { return word_value(to_string(settings.huge_pages)); }),
+      key("numa_node", numa_node),
+      reloadable(size_key("thread_cache", settings.thread_cache)),
+  };
+}
+
+std::vector<Key> keys_of(rpc::rdma::Settings& settings) {
+  const auto set_inline_size = [&settings](const Input& input) {
+    return store(settings.inline_bytes, parse_inline_size(scalar_of(input)));
+  };
+  return {
+      number_key("credits", settings.credits, 1, rpc::rdma::Settings::kMaxCredits),
+      {"inline_size", set_inline_size, [&settings] { return size_value(settings.inline_bytes); }},
+      flag_key("shared_receive_queue", settings.shared_receive_queue),
+      flag_key("remote_invalidation", settings.remote_invalidation),
+  };
+}
+
+std::vector<Key> keys_of(nfs::fs::Export& settings) {
+  return {
+      reloadable(path_key("path", settings.path)),
+      clients_key(settings.clients),
+      reloadable(flag_key("read_only", settings.read_only)),
+      squash_key(settings.identities),
+      id_key("anon_uid", settings.identities.anon_uid),
+      id_key("anon_gid", settings.identities.anon_gid),
+      reloadable(flag_key("secure", settings.secure)),
+      reloadable(flag_key("manage_gids", settings.manage_gids)),
+  };
+}
+
+std::vector<Key> keys_of(nfs::upstream::Settings& settings) {
+  return {
+      upstreams_key(settings.addresses),
+      number_or_auto_key("mount_port", settings.mount_port, UINT16_MAX),
+      clients_key(settings.policy.clients),
+      squash_key(settings.policy.identities),
+      id_key("anon_uid", settings.policy.identities.anon_uid),
+      id_key("anon_gid", settings.policy.identities.anon_gid),
+      reloadable(flag_key("secure", settings.policy.secure)),
+      flag_key("reserved_port", settings.reserved_port),
+  };
+}
+
+std::vector<Section> describe(Config config) {
+  std::vector<Section> sections{section_of("server", config.server),
+                                section_of("pool", config.pool), section_of("rdma", config.rdma)};
+  if (config.upstream) sections.push_back(section_of("upstream", *config.upstream));
+  for (nfs::fs::Export& one : config.exports)
+    sections.push_back(section_of("export", one, one.name));
+  return sections;
+}
+
+std::vector<Section> describe_defaults() {
+  return describe({.exports = {{.name = "/"}}, .upstream = nfs::upstream::Settings()});
+}
+
+std::vector<std::string> keys_needing_restart(const Config& running, const Config& wanted) {
+  std::vector<std::string> keys;
+  const std::vector<Section> before = describe(running);
+  for (const Section& section : describe(wanted)) {
+    const auto same = std::find_if(before.begin(), before.end(), [&](const Section& other) {
+      return other.kind == section.kind && other.name == section.name;
+    });
+    for (size_t i = 0; same != before.end() && i < section.settings.size(); ++i) {
+      const Setting& setting = section.settings[i];
+      if (!setting.reloadable && setting.value.text != same->settings[i].value.text) {
+        keys.push_back(fmt::format("{}.{}", section.kind, setting.key));
+      }
+    }
+  }
+  return keys;
+}
+
+}  // namespace server::conf

@@ -1,0 +1,57 @@
+// The table of keys: one row reads a key, shows it, and says whether a reload applies it.
+#pragma once
+
+#include <functional>
+#include <variant>
+
+#include "server/conf/values.h"
+
+namespace server::conf {
+
+// A setting's value, for programs (sizes in bytes, times in seconds) and as the file would say it.
+struct Value {
+  std::variant<bool, uint64_t, double, std::string, std::vector<std::string>> data;
+  std::string text;
+};
+
+struct Input {
+  std::string_view text;
+  std::string_view base_dir;  // For relative paths.
+  const Resolver& resolve;
+};
+
+// Refers to a field of the settings that it was made from, which must outlive it.
+struct Key {
+  std::string_view name;
+  std::function<io::Result<void>(const Input&)> set;
+  std::function<Value()> get;
+  bool reloadable = false;
+};
+
+std::vector<Key> keys_of(ServerSettings& settings);
+std::vector<Key> keys_of(rdmapool::PoolSettings& settings);
+std::vector<Key> keys_of(rpc::rdma::Settings& settings);
+std::vector<Key> keys_of(nfs::fs::Export& settings);
+std::vector<Key> keys_of(nfs::upstream::Settings& settings);
+
+struct Setting {
+  std::string_view key;
+  Value value;
+  bool reloadable = false;
+};
+
+struct Section {
+  std::string_view kind;
+  std::string name;  // Only an export has one.
+  std::vector<Setting> settings;
+};
+
+std::vector<Section> describe(Config config);
+
+// Every kind of section, with its defaults.
+std::vector<Section> describe_defaults();
+
+// The keys, like "server.tcp_port", that differ and that only a restart applies.
+std::vector<std::string> keys_needing_restart(const Config& running, const Config& wanted);
+
+}  // namespace server::conf

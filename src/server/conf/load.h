@@ -1,0 +1,34 @@
+// Reads a conf file and the command line's additions to it.
+#pragma once
+
+#include "server/conf/values.h"
+
+namespace server::conf {
+
+inline constexpr const char* kDefaultFile = "/etc/nfs-rdma-proxy.conf";
+
+struct Source {
+  std::string file;                    // Empty for none.
+  std::string directory;               // To export under its own path. Empty for none.
+  std::vector<std::string> overrides;  // Each like pool.max_unused=64M.
+};
+
+// Each message reads "file:line: cause; fix".
+struct Loaded {
+  Config config;  // Only for use if there are no errors.
+  std::vector<std::string> errors;
+  // What keeps a correct file from being served here and now, such as a missing directory.
+  std::vector<std::string> obstacles;
+  std::vector<std::string> warnings;
+};
+
+io::Result<std::vector<io::Address>> resolve_with_system(std::string_view name);
+
+// Blocks. Finds every error in one pass.
+Loaded load(const Source& source, const Resolver& resolve = resolve_with_system);
+
+// As load(), with `text` for the content of the file.
+Loaded parse(std::string_view text, const Source& source,
+             const Resolver& resolve = resolve_with_system);
+
+}  // namespace server::conf

@@ -1,0 +1,115 @@
+#include "server/conf/sizing.h"
+
+#include <rdmapool/verbs.h>
+#include <sched.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "rpc/memory.h"
+
+namespace server::conf {
+namespace {
+
+constexpr size_t kMostAutoWorkers = 16;
+constexpr size_t kFullTransferBytes = 1 << 20;
+
+size_t own_queue_bytes(const rpc::rdma::Settings& rdma) {
+  return rdma.send_ring_bytes() + rdma.receive_set_bytes();
+}
+
+// Each device locks the pool again. One may yet appear where there is none.
+unsigned lock_charges(const Config& config, const Machine& machine) {
+  return config.server.rdma == RdmaMode::kOff ? 0 : std::max(machine.rdma_devices, 1U);
+}
+
+size_t auto_max_size(const Config& config, const Machine& machine) {
+  // Available memory drifts; a power of two keeps check, serve and a reload in agreement.
+  rdmapool::MemoryLimits limits = machine.memory;
+  limits.available_bytes = std::bit_floor(limits.available_bytes);
+  const size_t affordable = resolve_max_size(config.pool, lock_charges(config, machine), limits);
+  return std::max(affordable, smallest_max_size(config));
+}
+
+// Each worker needs receive buffers of its own, so a small pool affords few.
+uint32_t auto_workers(const Config& config, const Machine& machine) {
+  size_t workers = std::min<size_t>(machine.processors, kMostAutoWorkers);
+  if (config.wants_rdma()) {
+    const size_t queue_bytes = rpc::MemoryBudget::of(config.pool).queue_bytes;
+    workers = std::min(workers, queue_bytes / (2 * own_queue_bytes(config.rdma)));
+  }
+  return static_cast<uint32_t>(std::max<size_t>(workers, 1));
+}
+
+}  // namespace
+
+Machine Machine::this_one() {
+  cpu_set_t allowed;
+  const bool known = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
+  return {.processors = known ? static_cast<unsigned>(CPU_COUNT(&allowed)) : CPU_SETSIZE,
+          .rdma_devices = static_cast<unsigned>(rdmapool::Device::names().size()),
+          .memory = rdmapool::memory_limits()};
+}
+
+void raise_resource_limits() {
+  for (const auto resource : {RLIMIT_NOFILE, RLIMIT_MEMLOCK}) {
+    rlimit limit{};
+    if (getrlimit(resource, &limit) != 0) continue;
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(resource, &limit);
+  }
+}
+
+size_t smallest_max_size(const Config& config) {
+  rdmapool::PoolSettings pool = config.pool;
+  pool.max_size = rpc::MemoryBudget::smallest_max_size(pool.region_size);
+  if (config.server.rdma == RdmaMode::kOff) return pool.max_size;
+  while (rpc::MemoryBudget::of(pool).queue_bytes < own_queue_bytes(config.rdma)) {
+    pool.max_size += pool.region_size;
+  }
+  return pool.max_size;
+}
+
+Config resolve_auto(Config config, const Machine& machine) {
+  if (config.pool.max_size == rdmapool::kAutoMaxSize) {
+    config.pool.max_size = auto_max_size(config, machine);
+  }
+  if (config.server.workers == kAutomatic) config.server.workers = auto_workers(config, machine);
+  return config;
+}
+
+Budget Budget::of(const Config& config, const Machine& machine) {
+  const auto shares = rpc::MemoryBudget::of(config.pool);
+  const size_t region = config.pool.region_size;
+  const size_t most_connections = config.server.max_connections;
+  Budget budget{.queue_bytes = shares.queue_bytes,
+                .call_bytes = shares.call_bytes,
+                .per_client_bytes = shares.per_client_bytes,
+                .connection_bytes = own_queue_bytes(config.rdma),
+                .largest_call_bytes = kFullTransferBytes};
+  budget.connections = std::min(shares.queue_bytes / budget.connection_bytes, most_connections);
+  if (config.rdma.shared_receive_queue) {
+    const size_t one_set_each = config.server.workers * config.rdma.receive_set_bytes();
+    budget.shared_connection_bytes = config.rdma.send_ring_bytes();
+    budget.shared_receive_bytes =
+        std::clamp(shares.queue_bytes / 2, one_set_each,
+                   one_set_each * rpc::rdma::Settings::kSharedReceiveSets);
+    const size_t left =
+        shares.queue_bytes - std::min(shares.queue_bytes, budget.shared_receive_bytes);
+    budget.shared_connections = std::min(left / budget.shared_connection_bytes, most_connections);
+  }
+  // A buffer never spans two regions.
+  const size_t span = (kFullTransferBytes + region - 1) / region * region;
+  budget.largest_calls = shares.call_bytes / span * (span / kFullTransferBytes);
+  budget.largest_calls_per_client =
+      std::min(budget.largest_calls, shares.per_client_bytes / kFullTransferBytes);
+  // The device's own queues are locked too, and get an eighth of the limit.
+  const size_t locked =
+      std::min<size_t>(config.pool.max_size, SIZE_MAX >> 16) * lock_charges(config, machine);
+  budget.lock_limit_bytes =
+      (locked + locked / 7 + kFullTransferBytes - 1) / kFullTransferBytes * kFullTransferBytes;
+  return budget;
+}
+
+}  // namespace server::conf

@@ -1,0 +1,44 @@
+// What `auto` comes to on a machine, and what a pool's cap can afford.
+#pragma once
+
+#include "server/conf/config.h"
+
+namespace server::conf {
+
+struct Machine {
+  unsigned processors = 1;
+  unsigned rdma_devices = 0;
+  rdmapool::MemoryLimits memory;
+
+  static Machine this_one();
+};
+
+// Raises the limits on descriptors and locked memory as far as any process may.
+void raise_resource_limits();
+
+// The least max_size that has room for one RDMA connection and one call of the largest size.
+size_t smallest_max_size(const Config& config);
+
+// With max_size and workers as numbers.
+Config resolve_auto(Config config, const Machine& machine);
+
+// In bytes of registered memory, unless a count.
+struct Budget {
+  size_t queue_bytes = 0;
+  size_t call_bytes = 0;
+  size_t per_client_bytes = 0;
+  size_t connection_bytes = 0;         // An RDMA connection with a receive queue of its own.
+  size_t shared_connection_bytes = 0;  // One on a shared receive queue.
+  size_t shared_receive_bytes = 0;     // The most that all workers' shared queues take.
+  size_t connections = 0;
+  size_t shared_connections = 0;
+  size_t largest_call_bytes = 0;
+  size_t largest_calls = 0;  // In flight at once.
+  size_t largest_calls_per_client = 0;
+  size_t lock_limit_bytes = 0;  // The RLIMIT_MEMLOCK that a full pool needs.
+
+  // `config` has been through resolve_auto().
+  static Budget of(const Config& config, const Machine& machine);
+};
+
+}  // namespace server::conf

@@ -1,0 +1,74 @@
+#include "server/conf/values.h"
+
+#include <charconv>
+
+#include "server/conf/text.h"
+
+namespace server::conf {
+namespace {
+
+// `..` stays, since what it means depends on symbolic links.
+std::string tidy_path(std::string_view path) {
+  std::string result;
+  while (!path.empty()) {
+    const std::string_view part = path.substr(0, path.find('/'));
+    if (!part.empty() && part != ".") result.append("/").append(part);
+    path.remove_prefix(std::min(path.size(), part.size() + 1));
+  }
+  return result.empty() ? "/" : result;
+}
+
+}  // namespace
+
+io::Error invalid(std::string problem) { return {EINVAL, std::move(problem)}; }
+
+io::Result<bool> parse_boolean(std::string_view text) {
+  const std::string word = canonical_name(text);
+  for (const std::string_view yes : {"yes", "y", "on", "true", "t", "1"}) {
+    if (word == yes) return true;
+  }
+  for (const std::string_view no : {"no", "n", "off", "false", "f", "0"}) {
+    if (word == no) return false;
+  }
+  return invalid(fmt::format("'{}' is neither yes nor no; write one of those", text));
+}
+
+io::Result<uint64_t> parse_number(std::string_view text, uint64_t least, uint64_t most) {
+  const std::string_view digits = text.starts_with('+') ? text.substr(1) : text;
+  const char* const end = digits.data() + digits.size();
+  uint64_t number = 0;
+  const auto [stop, status] = std::from_chars(digits.data(), end, number);
+  if (status == std::errc::invalid_argument || stop != end) {
+    return invalid(fmt::format(
+        "'{}' is not a whole number; write one from {} to {}, in digits only", text, least, most));
+  }
+  if (status != std::errc() || number < least || number > most) {
+    return invalid(
+        fmt::format("{} is out of range; write a number from {} to {}", text, least, most));
+  }
+  return number;
+}
+
+io::Result<std::string> parse_path(std::string_view text, std::string_view base) {
+  if (text.starts_with('~') || text.starts_with('$')) {
+    return invalid(fmt::format("'{}' is not expanded; write the full path", text));
+  }
+  return tidy_path(text.starts_with('/') ? std::string(text) : fmt::format("{}/{}", base, text));
+}
+
+io::Result<std::string> parse_export_name(std::string_view text) {
+  constexpr size_t kLongestMountPath = 1024;  // MNTPATHLEN in RFC 1813.
+  if (!text.starts_with('/')) {
+    return invalid(fmt::format(
+        "an export's name is the path that clients mount, and starts with /; write [export /{}]",
+        text.empty() ? "data" : text));
+  }
+  std::string name = tidy_path(text);
+  if ((name + "/").find("/../") != std::string::npos || name.size() > kLongestMountPath) {
+    return invalid(fmt::format("clients could not mount '{}'; use at most {} bytes, and no '..'",
+                               text, kLongestMountPath));
+  }
+  return name;
+}
+
+}  // namespace server::conf

@@ -1,0 +1,27 @@
+// What `check` and `stats` print.
+#pragma once
+
+#include <string>
+
+#include "server/conf/sizing.h"
+
+namespace server::stats {
+struct Snapshot;
+}  // namespace server::stats
+
+namespace server::report {
+
+// For people: 512 B, 4.0 KiB, 1.5 GiB.
+std::string readable_size(double bytes);
+
+// `config` has been through resolve_auto(). The text is itself a conf file with those settings.
+std::string settings_json(const conf::Config& config, const conf::Budget& budget);
+std::string settings_text(const conf::Config& config, const conf::Budget& budget);
+
+std::string stats_json(const stats::Snapshot& snapshot);
+
+// Takes what stats_json() gave. Rates and means cover the time since `earlier`, or since the
+// server started if that is empty.
+io::Result<std::string> stats_table(std::string_view json, std::string_view earlier = {});
+
+}  // namespace server::report

@@ -1,0 +1,97 @@
+#include "server/conf/keys.h"
+#include "server/report/json.h"
+#include "server/report/report.h"
+
+namespace server::report {
+namespace {
+
+Json json_of(const conf::Section& section) {
+  Json json = Json::object();
+  if (!section.name.empty()) json["name"] = section.name;
+  for (const conf::Setting& setting : section.settings) {
+    std::visit([&](const auto& data) { json[setting.key] = data; }, setting.value.data);
+  }
+  return json;
+}
+
+std::string size_text(size_t bytes) { return readable_size(static_cast<double>(bytes)); }
+
+std::string budget_text(const conf::Config& config, const conf::Budget& budget) {
+  std::string text =
+      fmt::format("# Memory budget, for a pool of at most {}\n", size_text(config.pool.max_size));
+  const auto line = [&text](std::string_view what, const std::string& figure) {
+    text += fmt::format("#   {:<28}{}\n", what, figure);
+  };
+  line("for calls", size_text(budget.call_bytes));
+  line("  per call in flight",
+       fmt::format("up to {}: {} at once, {} from one client", size_text(budget.largest_call_bytes),
+                   budget.largest_calls, budget.largest_calls_per_client));
+  line("for RDMA connections", size_text(budget.queue_bytes));
+  line("  per connection",
+       fmt::format("{}: {} connections", size_text(budget.connection_bytes), budget.connections));
+  if (config.rdma.shared_receive_queue) {
+    line("  on a shared receive queue",
+         fmt::format("{}, beside {} for all: {} connections",
+                     size_text(budget.shared_connection_bytes),
+                     size_text(budget.shared_receive_bytes), budget.shared_connections));
+  }
+  line("lock limit needed", budget.lock_limit_bytes == 0
+                                ? "none, with rdma = off"
+                                : fmt::format("{} (LimitMEMLOCK={}, or ulimit -l {})",
+                                              size_text(budget.lock_limit_bytes),
+                                              rdmapool::format_size(budget.lock_limit_bytes),
+                                              budget.lock_limit_bytes >> 10));
+  return text;
+}
+
+}  // namespace
+
+std::string readable_size(double bytes) {
+  constexpr double kStep = 1024;
+  if (bytes < kStep) return fmt::format("{:.0f} B", bytes);
+  std::string_view units = "KMGTPE";
+  for (bytes /= kStep; bytes >= kStep && units.size() > 1; bytes /= kStep) units.remove_prefix(1);
+  return fmt::format("{:.1f} {}iB", bytes, units.front());
+}
+
+std::string settings_json(const conf::Config& config, const conf::Budget& budget) {
+  Json json = Json::object();
+  Json exports = Json::array();
+  for (const conf::Section& section : conf::describe(config)) {
+    if (section.name.empty()) {
+      json[section.kind] = json_of(section);
+    } else {
+      exports.push_back(json_of(section));
+    }
+  }
+  json["exports"] = std::move(exports);
+  json["budget"] = {{"call_bytes", budget.call_bytes},
+                    {"per_client_bytes", budget.per_client_bytes},
+                    {"largest_call_bytes", budget.largest_call_bytes},
+                    {"largest_calls", budget.largest_calls},
+                    {"largest_calls_per_client", budget.largest_calls_per_client},
+                    {"queue_bytes", budget.queue_bytes},
+                    {"connection_bytes", budget.connection_bytes},
+                    {"connections", budget.connections},
+                    {"shared_receive_bytes", budget.shared_receive_bytes},
+                    {"shared_connection_bytes", budget.shared_connection_bytes},
+                    {"shared_connections", budget.shared_connections},
+                    {"lock_limit_bytes", budget.lock_limit_bytes}};
+  return to_text(json);
+}
+
+std::string settings_text(const conf::Config& config, const conf::Budget& budget) {
+  std::string text;
+  for (const conf::Section& section : conf::describe(config)) {
+    const bool has_blank = section.name.find_first_of(" \t") != std::string::npos;
+    const std::string name = has_blank ? '"' + section.name + '"' : section.name;
+    text += fmt::format("[{}{}{}]\n", section.kind, name.empty() ? "" : " ", name);
+    for (const conf::Setting& setting : section.settings) {
+      text += fmt::format("{} = {}\n", setting.key, setting.value.text);
+    }
+    text += '\n';
+  }
+  return text + budget_text(config, budget);
+}
+
+}  // namespace server::report

@@ -1,0 +1,68 @@
+#include <unistd.h>
+
+#include "server/report/json.h"
+#include "server/report/report.h"
+#include "server/stats/snapshot.h"
+
+namespace server::report {
+namespace {
+
+Json json_of(const stats::Listener& listener) {
+  return {{"transport", listener.transport},
+          {"service", listener.service},
+          {"address", listener.address.host_text()},
+          {"port", listener.address.port()},
+          {"state", listener.listening ? "listening" : "waiting"},
+          {"problem", listener.problem}};
+}
+
+Json json_of(const rpc::ClientStats& client) {
+  return {{"address", client.address.host_text()},
+          {"connections", client.connections},
+          {"calls", client.calls},
+          {"held_bytes", client.held_bytes},
+          {"waiting_calls", client.waiting_calls}};
+}
+
+Json json_of(const rdmapool::RegionInfo& region) {
+  return {{"size_bytes", region.size_bytes}, {"in_use_bytes", region.in_use_bytes}};
+}
+
+Json json_of(const stats::Procedure& procedure) {
+  return {{"calls", procedure.calls},
+          {"total_nanoseconds", procedure.total_nanoseconds},
+          {"p50_microseconds", procedure.microseconds_at(0.5)},
+          {"p99_microseconds", procedure.microseconds_at(0.99)}};
+}
+
+template <class Item>
+Json array_of(const std::vector<Item>& items) {
+  Json array = Json::array();
+  for (const Item& item : items) array.push_back(json_of(item));
+  return array;
+}
+
+}  // namespace
+
+std::string stats_json(const stats::Snapshot& snapshot) {
+  Json json = Json::object();
+  json["server"] = {{"version", PROJECT_VERSION},
+                    {"pid", getpid()},
+                    {"uptime_seconds", snapshot.uptime_seconds},
+                    {"portmap", snapshot.portmap}};
+  for (const stats::Figure& figure : stats::figures_of(snapshot)) {
+    json[figure.group][figure.name] = figure.value;
+  }
+  json["pool"]["fragmentation"] = snapshot.pool.fragmentation;
+  json["listeners"] = array_of(snapshot.listeners);
+  json["clients"] = array_of(snapshot.memory.clients);
+  json["procedures"] = Json::object();
+  for (const stats::Procedure& procedure : stats::procedures_of(snapshot)) {
+    json["procedures"][procedure.program][procedure.name] = json_of(procedure);
+  }
+  if (snapshot.regions) json["regions"] = array_of(*snapshot.regions);
+  json["advice"] = stats::advice_for(snapshot);
+  return to_text(json);
+}
+
+}  // namespace server::report

@@ -1,0 +1,80 @@
+#include "server/run/answerer.h"
+
+#include <sys/socket.h>
+
+#include <array>
+
+namespace server::run {
+namespace {
+
+constexpr size_t kMaxAnswering = 32;
+constexpr size_t kMaxRequestBytes = 8192;
+constexpr auto kAnswerTimeout = std::chrono::seconds(20);
+constexpr auto kAcceptPause = std::chrono::milliseconds(200);
+
+// Empty if no whole request came.
+io::Task<std::string> read_request(io::Socket& socket) {
+  std::string request;
+  std::array<char, 1024> block{};
+  while (request.find("\n\n") == request.npos && request.find("\n\r\n") == request.npos) {
+    const auto readable = co_await socket.readable();
+    if (!readable || request.size() >= kMaxRequestBytes) co_return std::string();
+    const ssize_t count = recv(socket.fd(), block.data(), block.size(), 0);
+    if (count == 0 || (count < 0 && errno != EAGAIN)) co_return std::string();
+    request.append(block.data(), std::max<ssize_t>(count, 0));
+  }
+  co_return request;
+}
+
+io::Task<> write_answer(io::Socket& socket, std::string_view answer) {
+  while (!answer.empty()) {
+    const auto writable = co_await socket.writable();
+    if (!writable) co_return;
+    const ssize_t count = send(socket.fd(), answer.data(), answer.size(), MSG_NOSIGNAL);
+    if (count < 0 && errno != EAGAIN) co_return;
+    answer.remove_prefix(std::max<ssize_t>(count, 0));
+  }
+}
+
+}  // namespace
+
+Answerer::Answerer(io::Fd listening, Answer answer)
+    : listening_(std::move(listening)),
+      answer_(std::move(answer)),
+      watcher_(listening_.get(), io::Readiness::kReadable, [this] { accept_one(); }),
+      pause_([this] { watcher_.start(); }) {
+  watcher_.start();
+}
+
+void Answerer::accept_one() {
+  io::Fd fd(accept4(listening_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+  if (fd) {
+    if (connections_.size() >= kMaxAnswering) connections_.front().shut_down();
+    serve(std::move(fd));
+  } else if (errno != EAGAIN && errno != ECONNABORTED) {
+    watcher_.stop();  // With no descriptor to spare, it would be called again at once.
+    pause_.start(kAcceptPause);
+  }
+}
+
+io::Detached Answerer::serve(io::Fd fd) {
+  const auto socket = connections_.emplace(connections_.end(), std::move(fd));
+  io::Timer deadline([socket] { socket->shut_down(); });
+  deadline.start(kAnswerTimeout);
+  const std::string request = co_await read_request(*socket);
+  if (!request.empty()) {
+    const std::string answer = answer_(request, socket->fd());
+    co_await write_answer(*socket, answer);
+  }
+  connections_.erase(socket);
+  ended_.notify_all();
+}
+
+io::Task<> Answerer::stop() {
+  watcher_.stop();
+  pause_.stop();
+  for (io::Socket& socket : connections_) socket.shut_down();
+  while (!connections_.empty()) co_await ended_.wait();
+}
+
+}  // namespace server::run

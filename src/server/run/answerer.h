@@ -1,0 +1,38 @@
+// A listening socket that gives each connection one answer to one short request.
+#pragma once
+
+#include <functional>
+#include <list>
+#include <string>
+
+#include "io/socket.h"
+#include "io/wakeup.h"
+
+namespace server::run {
+
+// Requests are bounded in size, time and number; at the limit, the oldest is dropped.
+//
+// Threads: only the loop that made it.
+// Ownership: await stop() before destroying it.
+class Answerer {
+ public:
+  using Answer = std::function<std::string(std::string_view request, int connection_fd)>;
+
+  // A request ends with an empty line.
+  Answerer(io::Fd listening, Answer answer);
+
+  io::Task<> stop();
+
+ private:
+  void accept_one();
+  io::Detached serve(io::Fd fd);
+
+  io::Fd listening_;
+  Answer answer_;
+  std::list<io::Socket> connections_;
+  io::Condition ended_;
+  io::FdWatcher watcher_;
+  io::Timer pause_;
+};
+
+}  // namespace server::run

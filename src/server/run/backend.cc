@@ -1,0 +1,176 @@
+#include "server/run/backend.h"
+
+#include <algorithm>
+#include <mutex>
+
+#include "nfs/acl/program.h"
+#include "nfs/local/store.h"
+#include "nfs/mount/program.h"
+#include "nfs/nlm/service.h"
+#include "nfs/upstream/proxy.h"
+#include "nfs/v3/program.h"
+
+namespace server::run {
+namespace {
+
+using rpc::portmap::Offer;
+
+constexpr uint32_t kNfsProgram = 100003;
+constexpr uint32_t kAclProgram = 100227;
+
+std::vector<Offer> version_3_offers(const Ports& ports) {
+  return {{kNfsProgram, 3, ports.nfs},
+          {kAclProgram, 3, ports.nfs},
+          {nfs::mount::kProgram, nfs::mount::kVersion, ports.mount}};
+}
+
+void log_notices(const std::vector<std::string>& notices) {
+  for (const std::string& notice : notices) io::log(io::LogLevel::kWarning, "{}", notice);
+}
+
+class ExportPrograms final : public ProgramSet {
+ public:
+  ExportPrograms(nfs::local::Store& store, nfs::mount::MountTable& mounts, nfs::nlm::Service& locks)
+      : files_(store.file_system()),
+        nfs_(nfs::v3::make_program(*files_)),
+        acl_(nfs::acl::make_program(*files_)),
+        mount_(nfs::mount::make_program(*files_, mounts)),
+        nlm_(locks.make_program(*files_)) {}
+
+  std::vector<rpc::Program*> all() override {
+    return {nfs_.get(), acl_.get(), mount_.get(), nlm_.get()};
+  }
+
+ private:
+  std::unique_ptr<nfs::fs::FileSystem> files_;
+  std::unique_ptr<rpc::Program> nfs_;
+  std::unique_ptr<rpc::Program> acl_;
+  std::unique_ptr<rpc::Program> mount_;
+  std::unique_ptr<rpc::Program> nlm_;
+};
+
+class ExportBackend final : public Backend {
+ public:
+  static io::Result<std::unique_ptr<Backend>> open(const conf::Config& config,
+                                                   io::BlockingPool& blocking) {
+    const conf::ServerSettings& server = config.server;
+    auto store =
+        nfs::local::Store::open({.exports = config.exports, .state_dir = server.state_dir});
+    if (!store) return store.error();
+    auto locks = nfs::nlm::Service::open(
+        {.state_dir = server.state_dir, .port = server.nlm_port, .grace = server.grace}, blocking);
+    if (!locks) return locks.error();
+    return std::make_unique<ExportBackend>(config, std::move(*store), std::move(*locks));
+  }
+
+  ExportBackend(const conf::Config& config, std::unique_ptr<nfs::local::Store> store,
+                std::unique_ptr<nfs::nlm::Service> locks)
+      : store_(std::move(store)), locks_(std::move(locks)) {
+    adopt(config);
+  }
+
+  std::unique_ptr<ProgramSet> make_programs() override {
+    return std::make_unique<ExportPrograms>(*store_, mounts_, *locks_);
+  }
+
+  bool admits(const io::Address& peer, const io::Address& local) const override {
+    const std::lock_guard lock(mutex_);
+    return std::any_of(exports_.begin(), exports_.end(),
+                       [&](const nfs::fs::Export& one) { return one.clients.allows(peer, local); });
+  }
+
+  std::vector<Offer> offers(const Ports& ports) const override {
+    std::vector<Offer> offers = version_3_offers(ports);
+    for (const Offer& offer : locks_->offers(ports.nlm)) offers.push_back(offer);
+    return offers;
+  }
+
+  io::Task<> begin(bool locks_are_published) override {
+    const std::vector<std::string> warnings = co_await locks_->begin(locks_are_published);
+    log_notices(warnings);
+  }
+
+  io::Result<void> reload(const conf::Config& config) override {
+    auto reloaded = store_->reload(config.exports);
+    if (reloaded) adopt(config);
+    return reloaded;
+  }
+
+  void add_stats(stats::Snapshot& snapshot) const override { snapshot.locks = locks_->stats(); }
+
+ private:
+  void adopt(const conf::Config& config) {
+    log_notices(store_->notices());
+    const std::lock_guard lock(mutex_);
+    exports_ = config.exports;
+  }
+
+  std::unique_ptr<nfs::local::Store> store_;
+  std::unique_ptr<nfs::nlm::Service> locks_;
+  nfs::mount::MountTable mounts_;
+  mutable std::mutex mutex_;
+  std::vector<nfs::fs::Export> exports_;
+};
+
+class ProxyPrograms final : public ProgramSet {
+ public:
+  explicit ProxyPrograms(nfs::upstream::Proxy& proxy) : forwarders_(proxy.make_programs()) {}
+
+  std::vector<rpc::Program*> all() override {
+    std::vector<rpc::Program*> programs = forwarders_->all();
+    programs.push_back(nlm_.get());
+    return programs;
+  }
+
+ private:
+  std::unique_ptr<nfs::upstream::Programs> forwarders_;
+  std::unique_ptr<rpc::Program> nlm_ = nfs::nlm::make_refusing_program();
+};
+
+class ProxyBackend final : public Backend {
+ public:
+  static io::Result<std::unique_ptr<Backend>> open(const nfs::upstream::Settings& settings) {
+    auto proxy = nfs::upstream::Proxy::create(settings);
+    if (!proxy) return proxy.error();
+    return std::make_unique<ProxyBackend>(std::move(*proxy));
+  }
+
+  explicit ProxyBackend(std::unique_ptr<nfs::upstream::Proxy> proxy) : proxy_(std::move(proxy)) {}
+
+  std::unique_ptr<ProgramSet> make_programs() override {
+    return std::make_unique<ProxyPrograms>(*proxy_);
+  }
+
+  bool admits(const io::Address& peer, const io::Address& local) const override {
+    return proxy_->admits(peer, local);
+  }
+
+  std::vector<Offer> offers(const Ports& ports) const override {
+    std::vector<Offer> offers = version_3_offers(ports);
+    offers.push_back({kNfsProgram, 4, ports.nfs});
+    offers.push_back({nfs::nlm::kProgram, nfs::nlm::kVersion, ports.nlm});
+    return offers;
+  }
+
+  io::Task<> begin(bool /*locks_are_published*/) override { co_return; }
+
+  io::Result<void> reload(const conf::Config& config) override {
+    proxy_->set_policy(config.upstream->policy);
+    return {};
+  }
+
+  void add_stats(stats::Snapshot& snapshot) const override { snapshot.upstream = proxy_->stats(); }
+
+ private:
+  std::unique_ptr<nfs::upstream::Proxy> proxy_;
+};
+
+}  // namespace
+
+io::Result<std::unique_ptr<Backend>> Backend::open(const conf::Config& config,
+                                                   io::BlockingPool& blocking) {
+  if (config.upstream) return ProxyBackend::open(*config.upstream);
+  return ExportBackend::open(config, blocking);
+}
+
+}  // namespace server::run

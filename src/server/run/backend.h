@@ -1,0 +1,48 @@
+// What is served: local directories, or an upstream server.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "io/blocking_pool.h"
+#include "rpc/portmap/publisher.h"
+#include "rpc/program.h"
+#include "server/conf/config.h"
+#include "server/stats/snapshot.h"
+
+namespace server::run {
+
+// One worker's programs. Made, used and destroyed on its loop.
+class ProgramSet {
+ public:
+  virtual ~ProgramSet() = default;
+  virtual std::vector<rpc::Program*> all() = 0;
+};
+
+// As they were bound.
+struct Ports {
+  uint16_t nfs = 0;
+  uint16_t mount = 0;
+  uint16_t nlm = 0;
+};
+
+// Threads: any. open() and reload() may block.
+// Ownership: it must outlive its program sets, and `blocking` must outlive it.
+class Backend {
+ public:
+  static io::Result<std::unique_ptr<Backend>> open(const conf::Config& config,
+                                                   io::BlockingPool& blocking);
+  virtual ~Backend() = default;
+
+  virtual std::unique_ptr<ProgramSet> make_programs() = 0;
+  virtual bool admits(const io::Address& peer, const io::Address& local) const = 0;
+  virtual std::vector<rpc::portmap::Offer> offers(const Ports& ports) const = 0;
+
+  // Call it once the offers are published, and again whenever they are renewed.
+  virtual io::Task<> begin(bool locks_are_published) = 0;
+  // After an error nothing has changed.
+  virtual io::Result<void> reload(const conf::Config& config) = 0;
+  virtual void add_stats(stats::Snapshot& snapshot) const = 0;
+};
+
+}  // namespace server::run

@@ -1,0 +1,41 @@
+// The control socket, through which `stats` reaches a running server.
+//
+// For exports it is state_dir/control. A proxy stores nothing on disk, so its socket is in the
+// abstract namespace, under a name made from its conf.
+#pragma once
+
+#include <string>
+
+#include "io/fd.h"
+#include "server/conf/config.h"
+
+namespace server::run {
+
+inline constexpr std::string_view kStatsRequest = "stats\n\n";
+inline constexpr std::string_view kStatsWithRegionsRequest = "stats regions\n\n";
+
+// Keeps other servers out of a state_dir, and removes the control socket at the end.
+class StateDir {
+ public:
+  // Creates it if it is missing. EBUSY if a running server has it.
+  static io::Result<StateDir> claim(const std::string& path);
+
+  StateDir(StateDir&&) = default;
+  ~StateDir();
+
+ private:
+  explicit StateDir(io::Fd directory) : directory_(std::move(directory)) {}
+
+  io::Fd directory_;
+};
+
+// For exports, claim the state_dir first.
+io::Result<io::Fd> listen_for_control(const conf::Config& config);
+
+// Whether the other end of a control connection is root or this process's user.
+bool peer_is_owner(int connection_fd);
+
+// Blocks. ESRCH if no server is running with this conf.
+io::Result<std::string> ask_server(const conf::Config& config, std::string_view request);
+
+}  // namespace server::run

@@ -1,0 +1,47 @@
+// The TCP and RDMA listeners that a configuration asks for.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "rpc/rdma/server.h"
+#include "rpc/tcp/listener.h"
+#include "server/run/backend.h"
+
+namespace server::run {
+
+// With `*` as the wildcard of each address family that this machine has.
+std::vector<io::Address> addresses_of(const conf::Listen& listen);
+
+// Why no RDMA client could connect, with the remedy, if the reason needs no listener to see.
+std::optional<std::string> rdma_obstacle(const conf::Listen& listen, bool has_device);
+
+// Threads: only the loop that made it.
+// Ownership: stop(), then shut the endpoints down, then destroy this while their loops run.
+class Listeners {
+ public:
+  Listeners(rpc::Memory& memory, std::vector<rpc::Endpoint*> endpoints);
+
+  io::Result<void> open(const conf::Config& config);
+  void stop();
+
+  const Ports& ports() const { return ports_; }
+  std::vector<stats::Listener> states() const;
+
+ private:
+  struct Tcp {
+    std::string_view service;
+    std::unique_ptr<rpc::tcp::Listener> listener;
+  };
+
+  io::Result<void> open_tcp(const io::Address& host);
+  io::Result<void> open_rdma(const conf::Config& config);
+
+  rpc::Memory& memory_;
+  const std::vector<rpc::Endpoint*> endpoints_;
+  Ports ports_;
+  std::vector<Tcp> tcp_;
+  std::unique_ptr<rpc::rdma::Server> rdma_;
+};
+
+}  // namespace server::run

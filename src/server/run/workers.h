@@ -1,0 +1,44 @@
+// The threads that serve connections, each with a loop, an endpoint and programs of its own.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "rpc/endpoint.h"
+#include "server/run/backend.h"
+
+namespace server::run {
+
+// Threads: only the loop that made it.
+// Ownership: await shut_down() before destroying it, which ends the threads. What it is given
+// must outlive it.
+class Workers {
+ public:
+  Workers(Backend& backend, rpc::Memory& memory, io::BlockingPool& blocking);
+  ~Workers();
+
+  io::Result<void> start(const conf::ServerSettings& settings);
+
+  const std::vector<rpc::Endpoint*>& endpoints() const { return endpoints_; }
+
+  // Soon, on each worker's loop.
+  void close_unadmitted();
+  io::Task<> shut_down(io::Duration patience);
+
+ private:
+  class Thread;
+
+  io::Detached shut_down_one(rpc::Endpoint& endpoint, io::Duration patience);
+
+  Backend& backend_;
+  rpc::Memory& memory_;
+  io::BlockingPool& blocking_;
+  io::Loop& owner_ = io::Loop::current();
+  rpc::ReplyCache reply_cache_;
+  std::vector<std::unique_ptr<Thread>> threads_;
+  std::vector<rpc::Endpoint*> endpoints_;
+  size_t draining_ = 0;
+  io::Condition drained_;
+};
+
+}  // namespace server::run

@@ -1,0 +1,188 @@
+#include <cmath>
+#include <numeric>
+
+#include "server/stats/snapshot.h"
+
+namespace server::stats {
+namespace {
+
+class Group {
+ public:
+  Group(std::vector<Figure>& figures, std::string_view name) : figures_(figures), name_(name) {}
+
+  void gauge(std::string_view name, uint64_t value, std::string_view help) {
+    figures_.push_back({name_, name, Figure::Kind::kGauge, value, help});
+  }
+  void counter(std::string_view name, uint64_t value, std::string_view help) {
+    figures_.push_back({name_, name, Figure::Kind::kCounter, value, help});
+  }
+
+ private:
+  std::vector<Figure>& figures_;
+  std::string_view name_;
+};
+
+void add_server(Group group, const Snapshot& snapshot) {
+  group.gauge("workers", snapshot.endpoints.size(), "Worker threads");
+  group.counter("reloads", snapshot.reloads, "Reloads that were applied");
+  group.counter("failed_reloads", snapshot.failed_reloads, "Reloads that changed nothing");
+}
+
+void add_pool(Group group, const rdmapool::PoolStats& pool,
+              const rdmapool::PoolSettings& settings) {
+  group.gauge("registered_bytes", pool.registered_bytes, "All regions");
+  group.gauge("peak_registered_bytes", pool.peak_registered_bytes, "The high-water mark");
+  group.gauge("in_use_bytes", pool.in_use_bytes, "Live buffers");
+  group.gauge("cached_bytes", pool.cached_bytes, "Free buffers that threads keep");
+  group.gauge("free_bytes", pool.free_bytes, "Gaps in partly used regions");
+  group.gauge("unused_bytes", pool.unused_bytes, "Whole idle regions");
+  group.gauge("locked_bytes", pool.locked_bytes, "Charged to the lock limit");
+  group.gauge("hugetlb_bytes", pool.hugetlb_bytes, "Regions on hugetlb pages");
+  group.gauge("largest_free_bytes", pool.largest_free_bytes, "The largest gap or idle region");
+  group.gauge("max_size_bytes", settings.max_size, "The max_size setting");
+  group.gauge("max_unused_bytes", settings.max_unused, "The max_unused setting");
+  group.gauge("region_size_bytes", settings.region_size, "The region_size setting");
+  group.gauge("regions", pool.regions, "Regions");
+  group.gauge("live_buffers", pool.live_buffers, "Buffers in use");
+  group.gauge("devices", pool.devices, "Devices that the regions are registered with");
+  group.gauge("waiting", pool.waiting, "Requests in the pool's queue");
+  group.counter("registrations", pool.registrations, "Regions added");
+  group.counter("deregistrations", pool.deregistrations, "Regions released");
+  group.counter("refused_registrations", pool.refused_registrations, "Regions that were refused");
+  group.counter("failed_allocations", pool.failed_allocations, "Tries that found no room");
+  group.counter("waits", pool.waits, "Requests that queued for a full pool");
+  group.counter("cache_drains", pool.cache_drains, "Thread caches emptied");
+}
+
+void add_memory(Group group, const Snapshot& snapshot) {
+  const rpc::MemoryStats& memory = snapshot.memory;
+  const auto budget = rpc::MemoryBudget::of(snapshot.pool_settings);
+  group.counter("waits", memory.waits, "Calls that waited for the pool or their client's share");
+  group.gauge("leased_bytes", memory.leased_bytes, "Held by calls");
+  group.gauge("peak_leased_bytes", memory.peak_leased_bytes, "The most that calls have held");
+  group.gauge("call_budget_bytes", budget.call_bytes, "The most that calls may hold");
+  group.gauge("queue_bytes", memory.queue_bytes, "Held by RDMA connections");
+  group.gauge("queue_budget_bytes", budget.queue_bytes, "The most that connections may hold");
+  group.gauge("clients", memory.clients.size(), "Client addresses");
+}
+
+template <class Select>
+uint64_t total_of(const Snapshot& snapshot, Select select) {
+  uint64_t total = 0;
+  for (rpc::Endpoint* endpoint : snapshot.endpoints) {
+    total += std::invoke(select, endpoint->counters()).get();
+  }
+  return total;
+}
+
+void add_transport(Group group, const Snapshot& snapshot,
+                   rpc::TransportCounters rpc::Counters::* transport) {
+  using Of = rpc::TransportCounters;
+  const auto total = [&](io::Counter Of::* counter) {
+    return total_of(snapshot, [&](rpc::Counters& all) -> auto& { return all.*transport.*counter; });
+  };
+  group.gauge("connections", total(&Of::connections), "Open connections");
+  group.counter("accepted", total(&Of::accepted), "Connections accepted");
+  group.counter("refused", total(&Of::refused), "Connections refused");
+  group.counter("calls", total(&Of::calls), "Calls received");
+  group.counter("received_bytes", total(&Of::received_bytes), "Bytes received");
+  group.counter("sent_bytes", total(&Of::sent_bytes), "Bytes sent");
+  group.counter("protocol_errors", total(&Of::protocol_errors), "Malformed messages");
+  group.counter("stalls", total(&Of::stalls), "Connections closed for making no progress");
+  group.counter("copied_payload_bytes", total(&Of::copied_payload_bytes),
+                "Payload copied in user space");
+}
+
+void add_chunks(Group group, const Snapshot& snapshot) {
+  using Of = rpc::Counters;
+  group.counter("read_chunks", total_of(snapshot, &Of::read_chunks), "Read chunks fetched");
+  group.counter("write_chunks", total_of(snapshot, &Of::write_chunks), "Write chunks filled");
+  group.counter("reply_chunks", total_of(snapshot, &Of::reply_chunks), "Reply chunks filled");
+}
+
+void add_locks(Group group, const nfs::nlm::Stats& locks) {
+  group.gauge("offered", locks.offered ? 1 : 0, "1 if locks can be granted");
+  group.gauge("in_grace", locks.in_grace ? 1 : 0, "1 during the grace period");
+  group.gauge("clients", locks.clients, "Clients on record");
+  group.gauge("files", locks.files, "Files with locks");
+  group.gauge("locks", locks.locks, "Locks held");
+  group.gauge("waiters", locks.waiters, "Blocked requests");
+  group.counter("granted", locks.granted, "Locks granted");
+  group.counter("denied", locks.denied, "Requests that met a conflict");
+  group.counter("refused", locks.refused, "Requests past a limit, or while locks are not offered");
+  group.counter("reclaimed", locks.reclaimed, "Locks reclaimed after a restart");
+  group.counter("client_reboots", locks.client_reboots, "Client reboots noticed");
+  group.counter("failed_callbacks", locks.failed_callbacks, "Callbacks that reached nobody");
+}
+
+void add_upstream(Group group, const nfs::upstream::Stats& upstream) {
+  group.gauge("connections", upstream.connections, "Open connections");
+  group.gauge("calls_in_flight", upstream.calls_in_flight, "Calls not yet answered");
+  group.counter("connects", upstream.connects, "Connections made");
+  group.counter("connect_failures", upstream.connect_failures, "Failed tries to connect");
+  group.counter("connections_lost", upstream.connections_lost, "Connections lost");
+  group.counter("forwarded_calls", upstream.forwarded_calls, "Calls forwarded");
+  group.counter("replies", upstream.replies, "Replies received");
+  group.counter("drained_replies", upstream.drained_replies, "Replies after their client left");
+  group.counter("dropped_replies", upstream.dropped_replies, "Replies that could not be used");
+  group.counter("refused_calls", upstream.refused_calls, "Calls that the proxy refused");
+  group.counter("squashed_calls", upstream.squashed_calls, "Calls whose identity was mapped");
+  group.counter("callbacks", upstream.callbacks, "Calls from the upstream to clients");
+  group.counter("callback_replies", upstream.callback_replies, "Clients' replies to those");
+  group.counter("pooled_reply_bytes", upstream.pooled_reply_bytes, "Read into pool buffers");
+}
+
+void add_calls(Procedure& total, const rpc::ProcedureCounters& counters) {
+  total.calls += counters.calls.get();
+  total.total_nanoseconds += counters.total_nanoseconds.get();
+  for (size_t i = 0; i < total.latency.size(); ++i) total.latency[i] += counters.latency[i].get();
+}
+
+}  // namespace
+
+uint64_t Procedure::microseconds_at(double fraction) const {
+  const uint64_t counted = std::accumulate(latency.begin(), latency.end(), uint64_t{0});
+  const auto wanted = static_cast<uint64_t>(std::ceil(fraction * static_cast<double>(counted)));
+  uint64_t seen = 0;
+  for (size_t bucket = 0; counted > 0 && bucket < latency.size(); ++bucket) {
+    seen += latency[bucket];
+    if (seen >= wanted) return uint64_t{1} << bucket;
+  }
+  return 0;
+}
+
+std::vector<Figure> figures_of(const Snapshot& snapshot) {
+  std::vector<Figure> figures;
+  add_server({figures, "server"}, snapshot);
+  add_pool({figures, "pool"}, snapshot.pool, snapshot.pool_settings);
+  add_memory({figures, "memory"}, snapshot);
+  add_transport({figures, "tcp"}, snapshot, &rpc::Counters::tcp);
+  add_transport({figures, "rdma"}, snapshot, &rpc::Counters::rdma);
+  add_chunks({figures, "rdma"}, snapshot);
+  Group(figures, "rpc")
+      .counter("replayed_replies", total_of(snapshot, &rpc::Counters::replayed_replies),
+               "Resent calls answered from the reply cache");
+  if (snapshot.locks) add_locks({figures, "locks"}, *snapshot.locks);
+  if (snapshot.upstream) add_upstream({figures, "upstream"}, *snapshot.upstream);
+  return figures;
+}
+
+std::vector<Procedure> procedures_of(const Snapshot& snapshot) {
+  std::vector<Procedure> procedures;
+  if (snapshot.endpoints.empty()) return procedures;
+  // Every worker has the same programs, in the same order.
+  const auto& programs = snapshot.endpoints.front()->programs();
+  for (size_t program = 0; program < programs.size(); ++program) {
+    const rpc::ProgramInfo& info = programs[program].info;
+    for (size_t number = 0; number < info.procedure_names.size(); ++number) {
+      if (info.procedure_names[number].empty()) continue;
+      procedures.push_back({info.name, info.procedure_names[number]});
+      for (const rpc::Endpoint* endpoint : snapshot.endpoints) {
+        add_calls(procedures.back(), endpoint->programs()[program].procedures[number]);
+      }
+    }
+  }
+  return procedures;
+}
+
+}  // namespace server::stats

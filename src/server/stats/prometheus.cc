@@ -1,0 +1,86 @@
+#include <fmt/core.h>
+
+#include "io/log.h"
+#include "server/stats/snapshot.h"
+
+namespace server::stats {
+namespace {
+
+constexpr double kSecondsPerMicrosecond = 1e-6;
+constexpr double kSecondsPerNanosecond = 1e-9;
+
+std::string label(std::string_view name, std::string_view value) {
+  std::string text = fmt::format("{}=\"", name);
+  for (const char letter : io::printable(value)) {
+    if (letter == '"' || letter == '\\') text += '\\';
+    text += letter;
+  }
+  return text + '"';
+}
+
+class Exposition {
+ public:
+  void family(std::string_view name, std::string_view type, std::string_view help) {
+    name_ = fmt::format("nfs_rdma_proxy_{}", name);
+    text_ += fmt::format("# HELP {0} {1}.\n# TYPE {0} {2}\n", name_, help, type);
+  }
+
+  template <class Number>
+  void sample(Number value, std::string_view labels = {}, std::string_view suffix = {}) {
+    const std::string braced = labels.empty() ? "" : fmt::format("{{{}}}", labels);
+    text_ += fmt::format("{}{}{} {}\n", name_, suffix, braced, value);
+  }
+
+  std::string take() { return std::move(text_); }
+
+ private:
+  std::string name_;
+  std::string text_;
+};
+
+void add_histogram(Exposition& out, const Procedure& procedure) {
+  const std::string labels =
+      label("program", procedure.program) + "," + label("procedure", procedure.name);
+  uint64_t calls = 0;
+  for (size_t bucket = 0; bucket < procedure.latency.size(); ++bucket) {
+    calls += procedure.latency[bucket];
+    const bool is_last = bucket + 1 == procedure.latency.size();
+    const double bound = static_cast<double>(uint64_t{1} << bucket) * kSecondsPerMicrosecond;
+    const std::string limit = is_last ? "+Inf" : fmt::format("{:.7g}", bound);
+    out.sample(calls, labels + "," + label("le", limit), "_bucket");
+  }
+  out.sample(static_cast<double>(procedure.total_nanoseconds) * kSecondsPerNanosecond, labels,
+             "_sum");
+  out.sample(calls, labels, "_count");
+}
+
+}  // namespace
+
+// Clients get no series of their own, since nothing bounds how many come and go.
+std::string prometheus_text(const Snapshot& snapshot) {
+  Exposition out;
+  out.family("build_info", "gauge", "The server's version");
+  out.sample(1, label("version", PROJECT_VERSION));
+  out.family("uptime_seconds", "gauge", "Time since the server started");
+  out.sample(snapshot.uptime_seconds);
+  for (const Figure& figure : figures_of(snapshot)) {
+    const bool counts = figure.kind == Figure::Kind::kCounter;
+    out.family(fmt::format("{}_{}{}", figure.group, figure.name, counts ? "_total" : ""),
+               counts ? "counter" : "gauge", figure.help);
+    out.sample(figure.value);
+  }
+  out.family("listener_up", "gauge", "1 while clients can connect");
+  for (const Listener& listener : snapshot.listeners) {
+    out.sample(
+        listener.listening ? 1 : 0,
+        fmt::format("{},{},{}", label("transport", listener.transport),
+                    label("service", listener.service), label("address", listener.address.text())));
+  }
+  out.family("call_duration_seconds", "histogram", "Time to serve a call");
+  for (const Procedure& procedure : procedures_of(snapshot)) {
+    if (procedure.calls > 0) add_histogram(out, procedure);
+  }
+  return out.take();
+}
+
+}  // namespace server::stats

@@ -1,0 +1,73 @@
+// A running server's figures at one moment.
+#pragma once
+
+#include <rdmapool/settings.h>
+#include <rdmapool/stats.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "nfs/nlm/service.h"
+#include "nfs/upstream/proxy.h"
+#include "rpc/counters.h"
+#include "rpc/endpoint.h"
+
+namespace server::stats {
+
+struct Listener {
+  std::string_view transport;  // tcp or rdma
+  std::string_view service;    // nfs, mount, nlm or metrics
+  io::Address address;
+  bool listening = true;
+  std::string problem;
+};
+
+// Over all workers.
+struct Procedure {
+  std::string_view program;
+  std::string_view name;
+  uint64_t calls = 0;
+  uint64_t total_nanoseconds = 0;
+  std::array<uint64_t, rpc::ProcedureCounters::kBuckets> latency{};
+
+  // A power of two that this fraction of the calls stayed under. 0 with no calls.
+  uint64_t microseconds_at(double fraction) const;
+};
+
+struct Snapshot {
+  double uptime_seconds = 0;
+  rdmapool::PoolSettings pool_settings;
+  rdmapool::PoolStats pool;
+  std::optional<std::vector<rdmapool::RegionInfo>> regions;
+  rpc::MemoryStats memory;
+  std::vector<rpc::Endpoint*> endpoints;  // Borrowed, for their counters.
+  std::optional<nfs::nlm::Stats> locks;
+  std::optional<nfs::upstream::Stats> upstream;
+  std::vector<Listener> listeners;
+  std::string_view portmap = "off";
+  uint64_t reloads = 0;
+  uint64_t failed_reloads = 0;
+};
+
+// One number, as JSON and Prometheus both publish it.
+struct Figure {
+  enum class Kind : bool { kGauge, kCounter };
+
+  std::string_view group;
+  std::string_view name;
+  Kind kind;
+  uint64_t value;
+  std::string_view help;
+};
+
+std::vector<Figure> figures_of(const Snapshot& snapshot);
+std::vector<Procedure> procedures_of(const Snapshot& snapshot);
+
+// Which setting to change, where the figures show a poor one.
+std::vector<std::string> advice_for(const Snapshot& snapshot);
+
+// Prometheus's text format, version 0.0.4.
+std::string prometheus_text(const Snapshot& snapshot);
+
+}  // namespace server::stats
