@@ -18,6 +18,9 @@ struct Settings {
   bool shared_receive_queue = true;  // Where the device has one.
   bool remote_invalidation = true;   // Where the device and the client have it.
 
+  // What a connection gets when the pool's budget for queues is half spent.
+  static constexpr uint32_t kFrugalReceives = 16;
+
   // Registered memory that each connection sends from.
   size_t send_ring_bytes() const { return 4 * size_t{inline_bytes}; }
   // One connection's receives. Up to kSharedReceiveSets of these serve all of a worker's

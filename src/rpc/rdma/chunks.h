@@ -1,0 +1,48 @@
+// Turns a call's chunks into work requests: reads for its arguments, and writes and a Send for
+// its reply (RFC 8166, sections 3.4 and 3.5).
+#pragma once
+
+#include "rpc/call.h"
+#include "rpc/counters.h"
+#include "rpc/rdma/receive_queue.h"
+#include "rpc/rdma/send_queue.h"
+#include "rpc/rdma/wire.h"
+
+namespace rpc::rdma {
+
+struct RdmaCall : Call {
+  void reset() {
+    received.release();
+    Call::reset();
+  }
+
+  ReceiveQueue::Received received;
+  TransportHeader transport;
+  Transfer transfer;
+  // Storage that the message and the transfer point into.
+  std::vector<Bulk> argument_bulk;
+  std::vector<Bulk> stream_bulk;
+  XdrWriter reply_header;
+};
+
+// What a connection agreed on, and what its device can do.
+struct SendRules {
+  DeviceTraits device;
+  size_t inline_bytes = 0;
+  size_t max_copied_bytes = 0;
+  bool invalidate = false;
+};
+
+// Sets call.message, and a transfer that reads its chunks into `memory`, which is the call's and
+// has room for them all.
+void plan_reads(RdmaCall& call, std::span<std::byte> memory, const SendRules& rules);
+
+void describe_room(RdmaCall& call, const SendRules& rules);
+
+// Sets a transfer for call.reply. False, before anything is written, if it does not fit what the
+// client offered.
+bool plan_reply(RdmaCall& call, const SendRules& rules, uint32_t credits, Counters& counters);
+
+void plan_error(RdmaCall& call, Verdict verdict, uint32_t credits);
+
+}  // namespace rpc::rdma

@@ -1,0 +1,116 @@
+// Sends, RDMA Writes and RDMA Reads on one link.
+#pragma once
+
+#include <coroutine>
+#include <optional>
+#include <vector>
+
+#include "io/watchers.h"
+#include "rpc/connection.h"
+#include "rpc/rdma/link.h"
+#include "rpc/rdma/wire.h"
+
+namespace rpc::rdma {
+
+// Local bytes. Those with no key are copied to registered memory as they are posted.
+struct Piece {
+  Bytes data;
+  std::optional<rdmapool::LocalKey> key;
+};
+
+// Work requests that are posted in order, and awaited as one. It keeps its storage when cleared.
+class Transfer : public io::ListNode {
+ public:
+  void clear();
+  bool empty() const { return requests_.empty(); }
+
+  void add_read(const Piece& into, const Segment& from);
+  void add_write(const Piece& from, uint32_t key, uint64_t address);
+  // Pieces follow through extend_send(). A `reply` gives the client's credit back.
+  void add_send(bool reply, std::optional<uint32_t> invalidate_key);
+  void extend_send(const Piece& piece);
+
+ private:
+  friend class SendQueue;
+
+  struct Request {
+    ibv_wr_opcode opcode;
+    uint32_t remote_key = 0;
+    uint64_t remote_address = 0;
+    size_t first_piece = 0;
+    size_t piece_count = 0;
+    size_t copied_bytes = 0;
+    bool reply = false;
+  };
+
+  std::vector<Request> requests_;
+  std::vector<Piece> pieces_;
+  size_t posted_ = 0;
+  uint64_t end_sequence_ = 0;
+  std::coroutine_handle<> task_;
+  bool succeeded_ = false;
+};
+
+// Posts transfers first come, first served, as far as there are free slots and room in a small
+// ring of registered memory. A transfer of any length therefore goes through a queue of any
+// depth, with nothing from the pool. All that is ready is posted as one chain before the loop
+// sleeps; requests complete in order, so only the last needs a completion.
+//
+// Threads: only the connection's loop.
+// Ownership: a transfer's memory must last until run() returns. After a failure that is when the
+// link has been destroyed, since until then the device may still use it.
+class SendQueue {
+ public:
+  struct Run {
+    bool await_ready();
+    void await_suspend(std::coroutine_handle<> task);
+    bool await_resume() const { return transfer.succeeded_; }
+
+    SendQueue& queue;
+    Transfer& transfer;
+  };
+
+  // A failure or a stall closes `connection`.
+  SendQueue(Connection& connection, Link& link, uint32_t depth, QueueMemory ring);
+
+  // The most that one request may have copied.
+  size_t max_copied_bytes() const { return ring_bytes_ / 4; }
+
+  // Gives whether all of `transfer` completed.
+  Run run(Transfer& transfer) { return {*this, transfer}; }
+
+  uint64_t replies_posted() const { return replies_posted_; }
+
+  void on_completion(const ibv_wc& completion);
+  // Fails every transfer. Call it once the link has been destroyed.
+  void abandon();
+
+ private:
+  struct Chain;
+
+  void post_waiting();
+  bool append(Transfer& transfer, Chain& chain);
+  std::byte* reserve(size_t bytes);
+  void check_progress();
+
+  Connection& connection_;
+  Link& link_;
+  QueueMemory ring_;
+  const size_t ring_bytes_;
+  const rdmapool::LocalKey ring_key_;
+  // These four only grow. Ring offsets and slot numbers are their remainders.
+  uint64_t ring_reserved_ = 0;
+  uint64_t ring_released_ = 0;
+  uint64_t posted_ = 0;
+  uint64_t completed_ = 0;
+  std::vector<uint64_t> ring_end_by_slot_;
+  uint64_t replies_posted_ = 0;
+
+  io::List<Transfer> waiting_;
+  io::List<Transfer> in_flight_;
+  io::Callback post_job_;
+  io::Timer progress_timer_;
+  uint64_t completed_at_last_check_ = 0;
+};
+
+}  // namespace rpc::rdma

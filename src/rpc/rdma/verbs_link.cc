@@ -1,0 +1,259 @@
+#include "rpc/rdma/verbs_link.h"
+
+#include <algorithm>
+#include <array>
+
+#include "io/watchers.h"
+
+namespace rpc::rdma {
+namespace {
+
+constexpr int kCompletionsPerPoll = 32;
+constexpr uint8_t kRetryForever = 7;
+// How long a client waits before it repeats a Send that found no receive: 0.64 ms. The connection
+// manager's default is 655 ms.
+constexpr uint8_t kReceiverNotReadyTimer = 12;
+
+ibv_recv_wr receive_request(uint64_t id, ibv_sge& memory) {
+  return {.wr_id = id, .sg_list = &memory, .num_sge = 1};
+}
+
+class VerbsSharedQueue final : public ReceiveTarget {
+ public:
+  VerbsSharedQueue(std::shared_ptr<Device> device, SharedQueue queue)
+      : device_(std::move(device)), queue_(std::move(queue)) {}
+
+  ibv_srq* get() const { return queue_.get(); }
+
+  bool post_receive(uint64_t id, ibv_sge memory) override {
+    ibv_recv_wr request = receive_request(id, memory);
+    ibv_recv_wr* refused = nullptr;
+    return ibv_post_srq_recv(queue_.get(), &request, &refused) == 0;
+  }
+
+ private:
+  std::shared_ptr<Device> device_;
+  SharedQueue queue_;
+};
+
+class VerbsLink final : public Link, private AsyncListener {
+ public:
+  VerbsLink(std::shared_ptr<Device> device, EventChannel channel, CmEvent request)
+      : device_(std::move(device)),
+        channel_(std::move(channel)),
+        id_(request.id),
+        request_{io::Address(rdma_get_peer_addr(id_.get())),
+                 io::Address(rdma_get_local_addr(id_.get())), std::move(request.private_data),
+                 device_->traits()},
+        reads_in_flight_(request.initiator_depth),
+        async_job_([this] { deliver_async_events(); }),
+        poll_job_([this] { poll_then_arm(); }) {}
+
+  ~VerbsLink() override {
+    if (!accepted_) rdma_reject(id_.get(), nullptr, 0);
+    cm_watcher_.reset();
+    completion_watcher_.reset();
+    // After these three, no other thread can reach this link.
+    if (id_->qp != nullptr) rdma_destroy_qp(id_.get());
+    completions_.reset();
+    device_->remove(*this);
+    if (loop_ != nullptr) loop_->retract(async_job_);
+  }
+
+  const ConnectRequest& request() const override { return request_; }
+
+  std::unique_ptr<ReceiveTarget> make_shared_queue(uint32_t depth) override {
+    const ibv_device_attr& limits = device_->limits();
+    const bool can_retry_sends = !device_->traits().reads_need_remote_write;
+    if (!can_retry_sends || limits.max_srq == 0 || depth > static_cast<uint32_t>(limits.max_srq_wr)) {
+      return nullptr;
+    }
+    ibv_srq_init_attr attributes{.attr = {.max_wr = depth, .max_sge = 1}};
+    SharedQueue queue(ibv_create_srq(device_->domain(), &attributes));
+    if (!queue) return nullptr;
+    return std::make_unique<VerbsSharedQueue>(device_, std::move(queue));
+  }
+
+  io::Result<void> open(LinkEvents& events, const Queues& queues) override {
+    events_ = &events;
+    loop_ = &io::Loop::current();
+    device_->add(*this);
+    if (auto opened = open_completion_queue(queues.send_depth + queues.receive_depth); !opened) {
+      return opened;
+    }
+
+    const auto* shared = static_cast<VerbsSharedQueue*>(queues.shared);
+    ibv_qp_init_attr attributes{.qp_context = static_cast<AsyncListener*>(this),
+                                .send_cq = completions_.get(),
+                                .recv_cq = completions_.get(),
+                                .srq = shared != nullptr ? shared->get() : nullptr,
+                                .cap = {.max_send_wr = queues.send_depth,
+                                        .max_recv_wr = shared != nullptr ? 0 : queues.receive_depth,
+                                        .max_send_sge = device_->traits().max_gather,
+                                        .max_recv_sge = shared != nullptr ? 0U : 1U},
+                                .qp_type = IBV_QPT_RC};
+    if (rdma_create_qp(id_.get(), device_->domain(), &attributes) != 0) {
+      return io::system_error("cannot create a queue pair");
+    }
+    cm_watcher_.emplace(channel_->fd, io::Readiness::kReadable, [this] { read_cm_events(); });
+    cm_watcher_->start();
+    return {};
+  }
+
+  io::Result<void> accept(Bytes private_data) override {
+    const int reads = std::min<int>(reads_in_flight_, device_->limits().max_qp_init_rd_atom);
+    if (reads == 0) return io::Error::fixed(EINVAL, "it does not allow RDMA Reads");
+    // With no responder resources and no remote access, the client cannot reach server memory.
+    rdma_conn_param parameters{.private_data = private_data.data(),
+                               .private_data_len = static_cast<uint8_t>(private_data.size()),
+                               .responder_resources = 0,
+                               .initiator_depth = static_cast<uint8_t>(reads),
+                               .rnr_retry_count = kRetryForever};
+    if (rdma_accept(id_.get(), &parameters) != 0) return io::system_error("cannot accept it");
+    accepted_ = true;
+    ibv_qp_attr attributes{.min_rnr_timer = kReceiverNotReadyTimer};
+    ibv_modify_qp(id_->qp, &attributes, IBV_QP_MIN_RNR_TIMER);  // iWARP has no such timer.
+    return {};
+  }
+
+  bool post_receive(uint64_t id, ibv_sge memory) override {
+    ibv_recv_wr request = receive_request(id, memory);
+    ibv_recv_wr* refused = nullptr;
+    return ibv_post_recv(id_->qp, &request, &refused) == 0;
+  }
+
+  io::SysResult<void> post_sends(ibv_send_wr& chain) override {
+    ibv_send_wr* refused = nullptr;
+    if (const int code = ibv_post_send(id_->qp, &chain, &refused)) return io::Errno{std::abs(code)};
+    return {};
+  }
+
+  void poll() override {
+    while (poll_once()) {
+    }
+  }
+
+  void disconnect() override {
+    if (!accepted_) return;
+    rdma_disconnect(id_.get());
+    ibv_qp_attr attributes{.qp_state = IBV_QPS_ERR};  // In case the manager could not do it.
+    ibv_modify_qp(id_->qp, &attributes, IBV_QP_STATE);
+  }
+
+ private:
+  io::Result<void> open_completion_queue(uint32_t entries) {
+    static std::atomic<unsigned> next_vector = 0;
+    ibv_context* context = device_->context();
+    completion_channel_.reset(ibv_create_comp_channel(context));
+    if (!completion_channel_) return io::system_error("cannot create a completion channel");
+    make_non_blocking(completion_channel_->fd);
+    const auto vector = static_cast<int>(next_vector++ % std::max(context->num_comp_vectors, 1));
+    completions_.reset(ibv_create_cq(context, static_cast<int>(entries),
+                                     static_cast<AsyncListener*>(this), completion_channel_.get(),
+                                     vector));
+    if (!completions_) return io::system_error("cannot create a completion queue");
+    if (const int code = ibv_req_notify_cq(completions_.get(), 0)) {
+      return io::system_error("cannot arm a completion queue", code);
+    }
+    completion_watcher_.emplace(completion_channel_->fd, io::Readiness::kReadable,
+                                [this] { read_completion_event(); });
+    completion_watcher_->start();
+    return {};
+  }
+
+  void read_completion_event() {
+    ibv_cq* queue = nullptr;
+    void* context = nullptr;
+    if (ibv_get_cq_event(completion_channel_.get(), &queue, &context) == 0) {
+      ibv_ack_cq_events(queue, 1);
+      armed_ = false;
+      poll_once();
+      loop_->defer(poll_job_);
+    } else if (errno != EAGAIN && errno != EINTR) {
+      completion_watcher_->stop();
+      events_->on_broken("its completion channel failed");
+    }
+  }
+
+  // While completions keep coming, the queue is polled between the loop's other work and stays
+  // unarmed, which saves an interrupt and two system calls each time.
+  void poll_then_arm() {
+    if (poll_once()) return loop_->defer(poll_job_);
+    if (std::exchange(armed_, true)) return;
+    if (ibv_req_notify_cq(completions_.get(), 0) != 0) {
+      return events_->on_broken("its completion queue cannot be armed");
+    }
+    if (poll_once()) loop_->defer(poll_job_);  // One that came just before arming gives no event.
+  }
+
+  bool poll_once() {
+    std::array<ibv_wc, kCompletionsPerPoll> found;
+    const int count = ibv_poll_cq(completions_.get(), kCompletionsPerPoll, found.data());
+    if (count < 0) events_->on_broken("its completion queue failed");
+    for (int i = 0; i < count; ++i) events_->on_completion(found[i]);
+    return count > 0;
+  }
+
+  void read_cm_events() {
+    while (const std::optional<CmEvent> event = next_event(channel_.get())) {
+      // Any other event for an accepted id means that the connection is over, or never began.
+      if (event->type != RDMA_CM_EVENT_ESTABLISHED) events_->on_broken(rdma_event_str(event->type));
+    }
+  }
+
+  static uint64_t bit_of(ibv_event_type type) { return uint64_t{1} << type; }
+
+  void on_async_event(ibv_event_type type) override {
+    async_events_ |= bit_of(type);
+    loop_->post(async_job_);
+  }
+
+  void deliver_async_events() {
+    const uint64_t happened = async_events_.exchange(0);
+    // The first call overtook the client's last handshake message, which may be lost.
+    if ((happened & bit_of(IBV_EVENT_COMM_EST)) != 0) rdma_notify(id_.get(), IBV_EVENT_COMM_EST);
+    if ((happened & ~bit_of(IBV_EVENT_COMM_EST)) != 0) {
+      events_->on_broken("its queue pair or device failed");
+    }
+    if ((happened & bit_of(IBV_EVENT_QP_LAST_WQE_REACHED)) != 0) events_->on_receives_drained();
+  }
+
+  std::shared_ptr<Device> device_;
+  EventChannel channel_;
+  CmId id_;
+  const ConnectRequest request_;
+  const uint8_t reads_in_flight_;
+  CompletionChannel completion_channel_;
+  CompletionQueue completions_;
+  bool accepted_ = false;
+  bool armed_ = true;
+
+  io::Loop* loop_ = nullptr;
+  LinkEvents* events_ = nullptr;
+  std::optional<io::FdWatcher> cm_watcher_;
+  std::optional<io::FdWatcher> completion_watcher_;
+  std::atomic<uint64_t> async_events_ = 0;
+  io::Callback async_job_;
+  io::Callback poll_job_;
+};
+
+}  // namespace
+
+io::Result<std::unique_ptr<Link>> make_verbs_link(CmEvent request, std::shared_ptr<Device> device) {
+  auto channel = open_event_channel();
+  if (channel && rdma_migrate_id(request.id, channel->get()) != 0) {
+    channel = io::system_error("cannot move a connection to a worker");
+  }
+  if (!channel) {
+    reject(request);
+    return channel.error();
+  }
+  return std::make_unique<VerbsLink>(std::move(device), std::move(*channel), std::move(request));
+}
+
+void reject(const CmEvent& request) {
+  const CmId id(request.id);
+  rdma_reject(id.get(), nullptr, 0);
+}
+
+}  // namespace rpc::rdma
