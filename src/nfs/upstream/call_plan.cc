@@ -37,32 +37,32 @@ uint32_t count_after_handle(rpc::XdrReader& in, size_t skipped_bytes) {
   return in.u32();
 }
 
-CallPlan plan_version3(Procedure3 procedure, rpc::XdrReader& in) {
+CallPlan plan_version3(v3::Procedure procedure, rpc::XdrReader& in) {
   CallPlan plan;
   switch (procedure) {
-    case Procedure3::kRead:
+    case v3::Procedure::kRead:
       plan.shape = ReplyShape::kRead3;
       ask_for(plan.payload_bytes, count_after_handle(in, kOffsetBytes));
       break;
-    case Procedure3::kReadLink:
+    case v3::Procedure::kReadlink:
       plan.shape = ReplyShape::kReadLink3;
       break;
-    case Procedure3::kReadDirectory:
+    case v3::Procedure::kReaddir:
       ask_for(plan.listing_bytes, count_after_handle(in, kCookieAndVerifierBytes));
       break;
-    case Procedure3::kReadDirectoryPlus:
+    case v3::Procedure::kReaddirplus:
       ask_for(plan.listing_bytes, count_after_handle(in, kCookieAndVerifierBytes + kWordBytes));
       break;
-    case Procedure3::kSetAttributes:
-    case Procedure3::kWrite:  // A late first copy could overwrite what was written after the second.
-    case Procedure3::kCreate:
-    case Procedure3::kMakeDirectory:
-    case Procedure3::kSymlink:
-    case Procedure3::kMakeNode:
-    case Procedure3::kRemove:
-    case Procedure3::kRemoveDirectory:
-    case Procedure3::kRename:
-    case Procedure3::kLink:
+    case v3::Procedure::kSetattr:
+    case v3::Procedure::kWrite:  // A late first copy could overwrite what was written after the second.
+    case v3::Procedure::kCreate:
+    case v3::Procedure::kMkdir:
+    case v3::Procedure::kSymlink:
+    case v3::Procedure::kMknod:
+    case v3::Procedure::kRemove:
+    case v3::Procedure::kRmdir:
+    case v3::Procedure::kRename:
+    case v3::Procedure::kLink:
       plan.needs_reply_cache = true;
       break;
     default:
@@ -135,11 +135,11 @@ CallPlan plan_compound(rpc::XdrReader& in) {
 }
 
 CallPlan plan_sealed(const rpc::Procedure& procedure) {
-  const auto number = static_cast<Procedure3>(procedure.number);
+  const auto number = static_cast<v3::Procedure>(procedure.number);
   const bool may_be_large = procedure.version == 4 ? procedure.number == kCompoundProcedure
-                                                   : number == Procedure3::kRead ||
-                                                         number == Procedure3::kReadDirectory ||
-                                                         number == Procedure3::kReadDirectoryPlus;
+                                                   : number == v3::Procedure::kRead ||
+                                                         number == v3::Procedure::kReaddir ||
+                                                         number == v3::Procedure::kReaddirplus;
   return {.listing_bytes = may_be_large ? kMaxTransferBytes : 0, .sealed = true};
 }
 
@@ -148,7 +148,7 @@ CallPlan plan_bare(const rpc::Procedure& procedure, rpc::XdrReader& in) {
     return {.needs_reply_cache = procedure.number == kSetAclProcedure};
   }
   if (procedure.program != kNfsProgram) return {};
-  if (procedure.version == 3) return plan_version3(static_cast<Procedure3>(procedure.number), in);
+  if (procedure.version == 3) return plan_version3(static_cast<v3::Procedure>(procedure.number), in);
   return procedure.number == kCompoundProcedure ? plan_compound(in) : CallPlan();
 }
 

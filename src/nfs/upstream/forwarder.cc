@@ -9,7 +9,7 @@ namespace nfs::upstream {
 namespace {
 
 constexpr rpc::Procedure kFileSystemInfo3{kNfsProgram, 3,
-                                          static_cast<uint32_t>(Procedure3::kFileSystemInfo)};
+                                          static_cast<uint32_t>(v3::Procedure::kFsinfo)};
 
 }  // namespace
 

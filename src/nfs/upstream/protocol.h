@@ -4,9 +4,11 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "nfs/v3/protocol.h"
+
 namespace nfs::upstream {
 
-inline constexpr uint32_t kNfsProgram = 100003;
+inline constexpr uint32_t kNfsProgram = v3::kProgram;
 inline constexpr uint32_t kMountProgram = 100005;
 inline constexpr uint32_t kAclProgram = 100227;
 inline constexpr uint32_t kMountVersion = 3;
@@ -20,24 +22,6 @@ inline constexpr uint32_t kMaxTransferBytes = 1 << 20;
 inline constexpr size_t kWordBytes = 4;
 inline constexpr size_t kAttributes3Bytes = 84;
 inline constexpr size_t kStateIdBytes = 16;
-
-enum class Procedure3 : uint32_t {
-  kSetAttributes = 2,
-  kReadLink = 5,
-  kRead = 6,
-  kWrite = 7,
-  kCreate = 8,
-  kMakeDirectory = 9,
-  kSymlink = 10,
-  kMakeNode = 11,
-  kRemove = 12,
-  kRemoveDirectory = 13,
-  kRename = 14,
-  kLink = 15,
-  kReadDirectory = 16,
-  kReadDirectoryPlus = 17,
-  kFileSystemInfo = 19,
-};
 
 inline constexpr uint32_t kSetAclProcedure = 2;
 

@@ -7,10 +7,6 @@
 namespace nfs::upstream {
 namespace {
 
-constexpr std::string_view kNfs3Names[] = {
-    "NULL",   "GETATTR", "SETATTR",     "LOOKUP", "ACCESS", "READLINK", "READ",   "WRITE",
-    "CREATE", "MKDIR",   "SYMLINK",     "MKNOD",  "REMOVE", "RMDIR",    "RENAME", "LINK",
-    "READDIR", "READDIRPLUS", "FSSTAT", "FSINFO", "PATHCONF", "COMMIT"};
 constexpr std::string_view kNfs4Names[] = {"NULL", "COMPOUND"};
 constexpr std::string_view kAclNames[] = {"NULL", "GETACL", "SETACL"};
 constexpr std::string_view kMountNames[] = {"NULL", "MNT", "DUMP", "UMNT", "UMNTALL", "EXPORT"};
@@ -58,11 +54,11 @@ class WorkerPrograms final : public Programs {
 
  private:
   Forwarder forwarder_;
-  ForwardedProgram nfs3_{forwarder_, Service::kNfs, {kNfsProgram, {3, 3}, "nfs3", kNfs3Names}};
+  ForwardedProgram nfs3_{forwarder_, Service::kNfs, {kNfsProgram, {3, 3}, "nfs3", v3::kProcedureNames}};
   ForwardedProgram nfs4_{forwarder_, Service::kNfs, {kNfsProgram, {4, 4}, "nfs4", kNfs4Names}};
-  ForwardedProgram acl_{forwarder_, Service::kNfs, {kAclProgram, {3, 3}, "nfsacl", kAclNames}};
+  ForwardedProgram acl_{forwarder_, Service::kNfs, {kAclProgram, {3, 3}, "nfsacl3", kAclNames}};
   ForwardedProgram mount_{
-      forwarder_, Service::kMount, {kMountProgram, {kMountVersion, kMountVersion}, "mount", kMountNames}};
+      forwarder_, Service::kMount, {kMountProgram, {kMountVersion, kMountVersion}, "mount3", kMountNames}};
 };
 
 }  // namespace
