@@ -21,7 +21,7 @@ T must(io::Result<T> result) {
 // Declare programs before the server, or call stop() before they are destroyed.
 class TestServer {
  public:
-  explicit TestServer(const rdmapool::PoolSettings& pool_settings = small_pool(),
+  explicit TestServer(const rdmapool::PoolSettings& pool_settings = small_pool(64),
                       rpc::EndpointSettings settings = {})
       : pool(must(rdmapool::Pool::create(pool_settings))),
         memory(must(rpc::Memory::create(*pool))),
