@@ -83,8 +83,9 @@ io::Detached Link::run(std::function<void(Link&)> on_ended) {
     state_changed_.notify_all();
 
     const io::Errno failure = co_await read_records();
-    lose(failure.code == EBADMSG ? "it sent something that is not RPC; check the address and port"
-                                 : io::describe_errno(failure.code));
+    const bool is_garbage = failure.code == EBADMSG || failure.code == EMSGSIZE;
+    lose(is_garbage ? "it sent something that is not RPC; check the address and port"
+                    : io::describe_errno(failure.code));
     counters_.connections.subtract();
     shared_.remove_own(channel_->local, channel_->remote);
   }

@@ -136,6 +136,7 @@ class ProxyTest : public testing::Test {
   explicit ProxyTest(size_t pool_mebibytes = 64)
       : server(testing_rpc::TestServer::small_pool(pool_mebibytes)) {
     settings.addresses = {{"127.0.0.1", upstream.port()}};
+    settings.portmap_port = upstream.port();
     settings.reserved_port = false;
     settings.policy.identities.squash = nfs::fs::Squash::kNone;
     settings.timeouts.longest_retry_pause = std::chrono::milliseconds(5);

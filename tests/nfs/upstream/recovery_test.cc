@@ -106,6 +106,12 @@ TEST_F(Recovery, StoppingDoesNotWaitForADrain) {
 
 TEST_F(Recovery, TriesAddressesInTurnAndKeepsToOneThatWorks) {
   MockUpstream first;
+  // The name may also mean ::1, where the port must not be somebody else's.
+  const auto placeholder = io::tcp_socket(AF_INET6);
+  const io::Address twin = *io::Address::parse("::1", upstream.port());
+  if (placeholder && bind(placeholder->get(), twin.raw(), twin.raw_size()) != 0) {
+    ASSERT_EQ(errno, EADDRNOTAVAIL);
+  }
   settings.addresses = {{"127.0.0.1", first.port()}, {"localhost", upstream.port()}};
   start();
   relay(submit(plain_call(1)), plain_reply(1));
