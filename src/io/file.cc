@@ -1,0 +1,59 @@
+#include "io/file.h"
+
+#include <fcntl.h>
+
+#include <array>
+#include <cstdio>
+
+#include "io/fd.h"
+
+namespace io {
+namespace {
+
+bool write_all(const Fd& fd, std::string_view contents) {
+  while (!contents.empty()) {
+    const ssize_t written = write(fd.get(), contents.data(), contents.size());
+    if (written < 0) return false;
+    contents.remove_prefix(static_cast<size_t>(written));
+  }
+  return true;
+}
+
+Error file_error(std::string_view verb, const std::string& path, int code = errno) {
+  return system_error("cannot " + std::string(verb) + " " + path, code);
+}
+
+}  // namespace
+
+Result<std::string> read_file(const std::string& path, size_t max_bytes) {
+  const Fd fd(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!fd) return file_error("read", path);
+  std::string contents;
+  std::array<char, 4096> block;
+  while (contents.size() <= max_bytes) {
+    const ssize_t got = read(fd.get(), block.data(), block.size());
+    if (got < 0) return file_error("read", path);
+    if (got == 0) return contents;
+    contents.append(block.data(), static_cast<size_t>(got));
+  }
+  return file_error("read", path, EFBIG);
+}
+
+Result<void> replace_file(const std::string& path, std::string_view contents) {
+  const size_t name_start = path.rfind('/') + 1;
+  const std::string folder = path.substr(0, name_start);
+  const std::string draft = folder + "." + path.substr(name_start) + ".new";
+  const Fd fd(open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600));
+  if (!fd) return file_error("write", path);
+  if (!write_all(fd, contents) || fsync(fd.get()) != 0 ||
+      rename(draft.c_str(), path.c_str()) != 0) {
+    const int code = errno;
+    unlink(draft.c_str());
+    return file_error("write", path, code);
+  }
+  const Fd directory(open((folder + ".").c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (!directory || fsync(directory.get()) != 0) return file_error("write", path);
+  return {};
+}
+
+}  // namespace io

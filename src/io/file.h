@@ -1,0 +1,18 @@
+// Small files, whole. These block.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "io/result.h"
+
+namespace io {
+
+// EFBIG if it has more than `max_bytes`.
+Result<std::string> read_file(const std::string& path, size_t max_bytes = 16 << 20);
+
+// Only the owner may read the new file. After a crash `path` has all of its old contents or all of
+// the new, and once this returns, the new. One writer at a time.
+Result<void> replace_file(const std::string& path, std::string_view contents);
+
+}  // namespace io
