@@ -11,8 +11,8 @@ namespace {
 constexpr size_t kMaxOneWayCalls = 64;
 
 constexpr std::array<std::string_view, 16> kProcedureNames = {
-    "NULL",     "TEST",     "LOCK",       "CANCEL",     "UNLOCK",      "GRANTED",
-    "TEST_MSG", "LOCK_MSG", "CANCEL_MSG", "UNLOCK_MSG", "GRANTED_MSG", "TEST_RES",
+    "NULL",     "TEST",       "LOCK",       "CANCEL",     "UNLOCK",      "GRANTED",
+    "TEST_MSG", "LOCK_MSG",   "CANCEL_MSG", "UNLOCK_MSG", "GRANTED_MSG", "TEST_RES",
     "LOCK_RES", "CANCEL_RES", "UNLOCK_RES", "GRANTED_RES"};
 
 }  // namespace

@@ -1,4 +1,5 @@
-// The network lock manager, version 4, where no locks are offered. See service.h for where they are.
+// The network lock manager, version 4, where no locks are offered. See service.h for where they
+// are.
 #pragma once
 
 #include <memory>

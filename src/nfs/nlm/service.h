@@ -44,8 +44,6 @@ struct Stats {
   uint64_t failed_callbacks = 0;
 };
 
-class Manager;
-
 // One for the whole server. It keeps the locks on a thread of its own, so no worker waits for one.
 //
 // Threads: any.

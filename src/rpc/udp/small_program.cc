@@ -22,7 +22,8 @@ void SmallProgram::answer(Bytes message, const io::Address& peer, const io::Addr
   if (status == Status::kSuccess) status = check_served(*this, header.procedure);
   if (status == Status::kSuccess) {
     encode_reply(reply, header.xid, status);
-    SmallCall call{header.procedure, XdrReader(message.subspan(header.size)), peer, local, datagram};
+    SmallCall call{header.procedure, XdrReader(message.subspan(header.size)), peer, local,
+                   datagram};
     status = handle(call, reply);
   }
   const auto amplifies = [&] { return datagram && reply.size() > message.size(); };
