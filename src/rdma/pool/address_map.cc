@@ -7,6 +7,17 @@
 #include "rdma/pool/mapping.h"
 
 namespace rdmapool::detail {
+namespace {
+
+// The pages at either end may hold another region's entries too.
+void discard_whole_pages(std::span<std::byte> entries) noexcept {
+  const size_t page_bytes = system_page_bytes();
+  const size_t head = padding(entries.data(), page_bytes);
+  if (entries.size() < head + page_bytes) return;
+  madvise(entries.data() + head, (entries.size() - head) / page_bytes * page_bytes, MADV_DONTNEED);
+}
+
+}  // namespace
 
 constinit std::atomic<AddressMap::Leaf*> AddressMap::leaves_[kLeaves];
 
@@ -20,7 +31,7 @@ bool AddressMap::make_leaf(size_t index) noexcept {
   return true;
 }
 
-void AddressMap::set_region(std::span<std::byte> memory, RegionFront* region) noexcept {
+void AddressMap::set_region(std::span<std::byte> memory, Region* region) noexcept {
   for (size_t offset = 0; offset < memory.size(); offset += kPageBytes) {
     const std::byte* page = &memory[offset];
     leaf_of(page)->regions[offset_in_leaf(page) / kPageBytes].store(region,
@@ -28,28 +39,26 @@ void AddressMap::set_region(std::span<std::byte> memory, RegionFront* region) no
   }
 }
 
-bool AddressMap::add(std::span<std::byte> memory, RegionFront* region) noexcept {
+bool AddressMap::add(Region& region) noexcept {
+  const std::span<std::byte> memory = region.mapping.memory();
   for (size_t index = leaf_index(memory.data()); index <= leaf_index(&memory.back()); ++index) {
     if (!make_leaf(index)) return false;
   }
-  set_region(memory, region);
+  set_region(memory, &region);
   return true;
 }
 
-void AddressMap::remove(std::span<std::byte> memory) noexcept {
+void AddressMap::remove(const Region& region) noexcept {
+  std::span<std::byte> memory = region.mapping.memory();
   set_region(memory, nullptr);
-  // The entries by granule are null again. Give back the pages that hold no other region's.
-  const size_t page_bytes = system_page_bytes();
   while (!memory.empty()) {
+    Leaf& leaf = *known_leaf(memory.data());
     const size_t offset = offset_in_leaf(memory.data());
     const size_t bytes = std::min(memory.size(), kLeafSpanBytes - offset);
-    auto* entries = &leaf_of(memory.data())->starts[kLeafPages + offset / kGranuleBytes];
-    const size_t entries_bytes = bytes / kGranuleBytes * sizeof(*entries);
-    const size_t head = padding(entries, page_bytes);
-    if (entries_bytes >= head + page_bytes) {
-      madvise(reinterpret_cast<std::byte*>(entries) + head,
-              (entries_bytes - head) / page_bytes * page_bytes, MADV_DONTNEED);
-    }
+    const size_t first = offset / kGranuleBytes;
+    const size_t count = bytes / kGranuleBytes;
+    discard_whole_pages(std::as_writable_bytes(std::span(leaf.marks).subspan(first, count)));
+    discard_whole_pages(std::as_writable_bytes(std::span(leaf.other_starts).subspan(first, count)));
     memory = memory.subspan(bytes);
   }
 }

@@ -1,51 +1,70 @@
-// From an address to its region, and to the fragment that starts there, in two loads.
+// From an address to its region, and to the buffer that starts there, in two loads.
 //
 // One map serves every pool in the process. Its leaves are sparse, and are never unmapped.
-// Threads: lookups take no lock. A region's entries are written under its pool's lock.
+// Threads: lookups take no lock. A mark is its buffer's holder's to change; the rest is changed
+// under the lock of the region's pool.
 #pragma once
-
-#include <rdmapool/detail/fast_path.h>
 
 #include <atomic>
 #include <span>
+
+#include "rdma/pool/region.h"
 
 namespace rdmapool::detail {
 
 class AddressMap {
  public:
   // False if there is no memory for the map.
-  static bool add(std::span<std::byte> memory, RegionFront* region) noexcept;
-  static void remove(std::span<std::byte> memory) noexcept;
+  static bool add(Region& region) noexcept;
+  static void remove(const Region& region) noexcept;
 
-  // A fragment is in the map while it is lent.
-  static void add(Fragment* fragment) noexcept { set_start(fragment->data, fragment); }
-  static void remove(const Fragment* fragment) noexcept { set_start(fragment->data, nullptr); }
-
-  static RegionFront* region_at(const void* address) noexcept {
+  static Region* region_at(const void* address) noexcept {
     const Leaf* leaf = leaf_of(address);
     if (leaf == nullptr) return nullptr;
     return leaf->regions[offset_in_leaf(address) / kPageBytes].load(std::memory_order_acquire);
   }
 
-  static Fragment* fragment_starting_at(const void* address) noexcept {
-    const Leaf* leaf = leaf_of(address);
-    if (leaf == nullptr) return nullptr;
-    Fragment* fragment = leaf->starts[start_index(address)].load(std::memory_order_acquire);
-    return fragment != nullptr && fragment->data == address ? fragment : nullptr;
+  // A lent fragment is found by its block.
+  static void add(Fragment* fragment) noexcept { start_entry(fragment->data) = fragment; }
+  static Fragment* fragment_of(Block block) noexcept { return start_entry(block.data); }
+
+  // A buffer that the program holds by its address is marked, so that a wrong free is noticed.
+  static void hold_by_address(Block block) noexcept {
+    const auto mark = static_cast<Mark>(block.origin.size_class() + 1);
+    mark_entry(*known_leaf(block.data), block.data).store(mark, std::memory_order_relaxed);
+  }
+
+  // Undoes that. False, with nothing changed, unless `address` is marked and `accept(region)`.
+  template <class Predicate>
+  static bool let_go(void* address, Predicate accept, Block& block) noexcept {
+    Leaf* leaf = leaf_of(address);
+    if (leaf == nullptr || padding(address, kGranuleBytes) != 0) return false;
+    std::atomic<Mark>& entry = mark_entry(*leaf, address);
+    const Mark mark = entry.load(std::memory_order_relaxed);
+    const Region* region =
+        leaf->regions[offset_in_leaf(address) / kPageBytes].load(std::memory_order_acquire);
+    if (mark == 0 || !accept(*region)) return false;
+    entry.store(0, std::memory_order_relaxed);
+    block = {static_cast<std::byte*>(address), Origin(region, mark - 1)};
+    return true;
   }
 
  private:
+  using Mark = uint8_t;  // 0, or the size class plus 1.
+
   static constexpr size_t kAddressBits = 48;  // mmap gives no more unless asked.
   static constexpr size_t kLeafBits = 28;
   static constexpr size_t kLeaves = size_t{1} << (kAddressBits - kLeafBits);
   static constexpr size_t kLeafSpanBytes = size_t{1} << kLeafBits;
   static constexpr size_t kLeafPages = kLeafSpanBytes / kPageBytes;
+  static constexpr size_t kLeafGranules = kLeafSpanBytes / kGranuleBytes;
 
   struct Leaf {
-    std::atomic<RegionFront*> regions[kLeafPages];
-    // One entry for each page, then one for each granule. Large buffers start on pages, so they
-    // leave the second and larger part untouched.
-    std::atomic<Fragment*> starts[kLeafPages + kLeafSpanBytes / kGranuleBytes];
+    std::atomic<Region*> regions[kLeafPages];
+    std::atomic<Mark> marks[kLeafGranules];
+    // Large buffers start on pages, so they leave the larger of these two untouched.
+    Fragment* page_starts[kLeafPages];
+    Fragment* other_starts[kLeafGranules];
   };
 
   static size_t leaf_index(const void* address) noexcept {
@@ -54,26 +73,26 @@ class AddressMap {
   static size_t offset_in_leaf(const void* address) noexcept {
     return reinterpret_cast<uintptr_t>(address) % kLeafSpanBytes;
   }
+  static Leaf* known_leaf(const void* address) noexcept {
+    return leaves_[leaf_index(address)].load(std::memory_order_acquire);
+  }
   static Leaf* leaf_of(const void* address) noexcept {
-    const size_t index = leaf_index(address);
-    return index < kLeaves ? leaves_[index].load(std::memory_order_acquire) : nullptr;
+    return leaf_index(address) < kLeaves ? known_leaf(address) : nullptr;
   }
-  // With a mask, because a branch on a mix of sizes cannot be predicted.
-  static size_t start_index(const void* address) noexcept {
+  static std::atomic<Mark>& mark_entry(Leaf& leaf, const void* address) noexcept {
+    return leaf.marks[offset_in_leaf(address) / kGranuleBytes];
+  }
+  static Fragment*& start_entry(const void* address) noexcept {
+    Leaf* leaf = known_leaf(address);
     const size_t offset = offset_in_leaf(address);
-    const size_t by_page = offset / kPageBytes;
-    const size_t by_granule = kLeafPages + offset / kGranuleBytes;
-    const size_t inside_page = -static_cast<size_t>(offset % kPageBytes != 0);
-    return by_page ^ ((by_page ^ by_granule) & inside_page);
-  }
-  static void set_start(const void* address, Fragment* fragment) noexcept {
-    leaf_of(address)->starts[start_index(address)].store(fragment, std::memory_order_release);
+    return offset % kPageBytes == 0 ? leaf->page_starts[offset / kPageBytes]
+                                    : leaf->other_starts[offset / kGranuleBytes];
   }
 
   static bool make_leaf(size_t index) noexcept;
-  static void set_region(std::span<std::byte> memory, RegionFront* region) noexcept;
+  static void set_region(std::span<std::byte> memory, Region* region) noexcept;
 
-  [[gnu::visibility("hidden")]] static std::atomic<Leaf*> leaves_[kLeaves];
+  static std::atomic<Leaf*> leaves_[kLeaves];
 };
 
 }  // namespace rdmapool::detail

@@ -21,7 +21,7 @@ size_t block_bytes(Shape shape) noexcept {
 
 // The other half of `block`, if that is whole and free.
 Fragment* free_buddy(const Fragment& block) noexcept {
-  const auto offset = static_cast<size_t>(block.data - region_of(block).data());
+  const auto offset = static_cast<size_t>(block.data - block.region->data());
   Fragment* buddy = (offset & block.bytes) == 0 ? block.above : block.below;
   return buddy != nullptr && buddy->is_free && buddy->bytes == block.bytes ? buddy : nullptr;
 }
@@ -42,7 +42,7 @@ Fragment* BuddyHeap::carve(Shape shape, Search search) noexcept {
 }
 
 void BuddyHeap::take_back(Fragment* block) noexcept {
-  if (region_of(*block).single_use) return;
+  if (block->region->single_use) return;
   while (Fragment* buddy = free_buddy(*block)) {
     free_.erase(buddy);
     if (buddy == block->below) block = buddy;

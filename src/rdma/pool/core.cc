@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstring>
 
+#include "rdma/pool/address_map.h"
 #include "rdma/pool/errors.h"
 #include "rdma/pool/poison.h"
 
@@ -15,15 +16,13 @@ constexpr size_t kLargestRequestBytes = SIZE_MAX / 8;
 
 }  // namespace
 
-void hand_over(Fragment* fragment, size_t bytes, const AllocateOptions& options,
-               Holder holder) noexcept {
-  unpoison(fragment->data, bytes);
-  if (options.zeroed) std::memset(fragment->data, 0, bytes);
-  fragment->holder.store(holder, std::memory_order_relaxed);
+void hand_over(Block block, size_t bytes, const AllocateOptions& options) noexcept {
+  unpoison(block.data, bytes);
+  if (options.zeroed) std::memset(block.data, 0, bytes);
 }
 
-void release_slowly(Fragment* fragment) noexcept {
-  fragment->region->partition->core->release(fragment);
+void release_slowly(Block block) noexcept {
+  block.origin.region()->partition->core->release(block);
 }
 
 PoolCore::Locked::Locked(PoolCore& core) noexcept : core_(core) {
@@ -92,97 +91,95 @@ Result<PoolCore::Request> PoolCore::check(size_t bytes,
   return Request{state, shape, caches_.classes().find(bytes, options.alignment)};
 }
 
-Fragment* PoolCore::take_from_own_cache(const Request& request) noexcept {
-  ThreadCache* cache = this_thread::find_cache(*request.partition);
-  return cache != nullptr ? caches_.pop(*cache, *request.partition, request.size_class) : nullptr;
-}
-
-Result<Fragment*> PoolCore::allocate(size_t bytes, const AllocateOptions& options,
-                                     Holder holder) noexcept {
+Result<Block> PoolCore::allocate(size_t bytes, const AllocateOptions& options) noexcept {
   const auto request = check(bytes, options);
   if (!request) return request.error();
-  Fragment* fragment = take_from_own_cache(*request);
-  if (fragment == nullptr) {
+  Block block = caches_.pop(*request->partition, request->size_class);
+  if (!block.origin) {
     const Locked locked(*this);
     const auto outcome = obtain_in_turn(*request);
-    if (!outcome || *outcome == nullptr) {
+    if (!outcome || !outcome->origin) {
       ++failed_allocations_;
       return outcome ? pool_is_full() : outcome.error();
     }
-    fragment = *outcome;
+    block = *outcome;
   }
-  hand_over(fragment, bytes, options, holder);
-  return fragment;
+  hand_over(block, bytes, options);
+  return block;
 }
 
 // While anyone waits, every cache is closed, so a newcomer can only come this way.
-Result<Fragment*> PoolCore::obtain_in_turn(const Request& request) noexcept {
+Result<Block> PoolCore::obtain_in_turn(const Request& request) noexcept {
   if (!waiters_.empty()) {
-    if (request.partition->heap->plan(request.tightest, 0).bytes > cap_bytes_) {
-      return larger_than_pool();
-    }
-    return nullptr;
+    if (can_never_fit(request)) return larger_than_pool();
+    return Block{};
   }
   auto outcome = obtain(request);
-  if (outcome && *outcome != nullptr && (*outcome)->size_class != 0) {
+  if (outcome && outcome->origin.size_class() != 0) {
     if (ThreadCache* cache = own_cache(*request.partition)) {
-      caches_.refill(*cache, (*outcome)->size_class, cache_allowance());
+      caches_.refill(*cache, request.size_class, cache_allowance());
     }
   }
   return outcome;
 }
 
-Result<Fragment*> PoolCore::obtain(const Request& request) noexcept {
+bool PoolCore::can_never_fit(const Request& request) const noexcept {
+  return request.partition->heap->plan(request.tightest, 0).bytes > cap_bytes_;
+}
+
+Result<Block> PoolCore::obtain(const Request& request) noexcept {
   PartitionState& partition = *request.partition;
   // There is no point in rounding up what no cache could keep.
-  const bool cacheable = request.size_class != 0 &&
-                         caches_.classes().bytes(request.size_class) <= cache_bytes_each();
+  const bool cacheable =
+      request.size_class != 0 && caches_.classes().bytes(request.size_class) <= cache_bytes_each();
   const uint8_t size_class = cacheable ? request.size_class : 0;
   const Shape shape = cacheable ? caches_.classes().shape(size_class) : request.tightest;
 
-  if (Fragment* fragment = regions_.lend(partition, shape, size_class)) return fragment;
-  if (Fragment* fragment = reclaim_from_caches(partition, shape, size_class)) return fragment;
+  Block block = caches_.take_from_depot(partition, size_class);
+  if (!block.origin) block = regions_.lend(partition, shape, size_class);
+  if (!block.origin) block = reclaim_from_caches(partition, shape, size_class);
+  if (block.origin) return block;
 
   // A reservation beyond max_unused would be released as soon as it fell idle.
   const size_t spare_bytes = std::max(settings_.max_unused, kHugePageBytes);
   auto grown = grow_for(partition, shape, size_class, spare_bytes);
-  if (grown && *grown != nullptr) return grown;
-  if (!grown && grown.error().code() != ENOMEM) return grown;
+  const bool refused = !grown && grown.error().code() == ENOMEM;
+  const bool at_cap = grown && !grown->origin;
+  return refused || at_cap ? obtain_by_any_means(request, refused) : std::move(grown);
+}
 
+Result<Block> PoolCore::obtain_by_any_means(const Request& request, bool was_refused) noexcept {
   caches_.drain();
-  if (Fragment* fragment = regions_.lend(partition, request.tightest, 0, Search::kExhaustive)) {
-    return fragment;
-  }
-  if (partition.heap->plan(request.tightest, 0).bytes > cap_bytes_) return larger_than_pool();
-  if (!grown) regions_.release_all_idle();
-  return grow_for(partition, request.tightest, 0, 0);
+  const Block block = regions_.lend(*request.partition, request.tightest, 0, Search::kExhaustive);
+  if (block.origin) return block;
+  if (can_never_fit(request)) return larger_than_pool();
+  if (was_refused) regions_.release_all_idle();
+  return grow_for(*request.partition, request.tightest, 0, 0);
 }
 
 // Cached memory is used before more is registered, so that caches add little to the pool's peak.
-Fragment* PoolCore::reclaim_from_caches(PartitionState& partition, Shape shape,
-                                        uint8_t size_class) noexcept {
-  if (ThreadCache* own = this_thread::find_cache(partition)) {
-    for (size_t flushed = kSizeClasses - 1; flushed > 0; --flushed) {
-      if (!caches_.flush(*own, flushed)) continue;
-      if (Fragment* fragment = regions_.lend(partition, shape, size_class)) return fragment;
-    }
+Block PoolCore::reclaim_from_caches(PartitionState& partition, Shape shape,
+                                    uint8_t size_class) noexcept {
+  for (size_t flushed = kSizeClasses - 1; flushed > 0; --flushed) {
+    if (!caches_.flush_own(partition, flushed)) continue;
+    if (const Block block = regions_.lend(partition, shape, size_class); block.origin) return block;
   }
   // Other threads are interrupted only for a fair part of the pool.
   constexpr size_t kShareWorthDraining = 4;
   const size_t worth_bytes = regions_.registered_bytes() / kShareWorthDraining;
-  if (caches_.contents(&partition).bytes < std::max(worth_bytes, shape.bytes)) return nullptr;
+  if (caches_.contents(&partition).bytes < std::max(worth_bytes, shape.bytes)) return {};
   caches_.drain();
   return regions_.lend(partition, shape, size_class);
 }
 
-Result<Fragment*> PoolCore::grow_for(PartitionState& partition, Shape shape, uint8_t size_class,
-                                     size_t spare_bytes) noexcept {
-  if (!make_room(partition.heap->plan(shape, 0).bytes)) return nullptr;
+Result<Block> PoolCore::grow_for(PartitionState& partition, Shape shape, uint8_t size_class,
+                                 size_t spare_bytes) noexcept {
+  if (!make_room(partition.heap->plan(shape, 0).bytes)) return Block{};
   const RegionPlan plan = partition.heap->plan(shape, std::min(room_bytes(), spare_bytes));
   if (const auto grown = regions_.grow(partition, plan, settings_); !grown) return grown.error();
-  Fragment* fragment = regions_.lend(partition, shape, size_class, Search::kExhaustive);
-  if (fragment == nullptr) return no_bookkeeping_memory();
-  return fragment;
+  const Block block = regions_.lend(partition, shape, size_class, Search::kExhaustive);
+  if (!block.origin) return no_bookkeeping_memory();
+  return block;
 }
 
 ThreadCache* PoolCore::own_cache(PartitionState& partition) noexcept {
@@ -190,16 +187,16 @@ ThreadCache* PoolCore::own_cache(PartitionState& partition) noexcept {
   return caches_.open_own(partition, weak_self_);
 }
 
-void PoolCore::release(Fragment* fragment) noexcept {
-  poison(fragment->data, fragment->bytes);
-  PartitionState& partition = *fragment->region->partition;
-  ThreadCache* cache = this_thread::find_cache(partition);
-  if (cache != nullptr && caches_.push(*cache, fragment)) return;
+void PoolCore::release(Block block) noexcept {
+  if (poisoning()) poison(block.data, AddressMap::fragment_of(block)->bytes);
+  if (caches_.push(block)) return;
 
   const Locked locked(*this);
-  cache = fragment->size_class != 0 ? own_cache(partition) : nullptr;
-  if (cache == nullptr || !caches_.keep(*cache, fragment, cache_allowance())) {
-    regions_.take_back(fragment);
+  PartitionState& partition = *block.origin.region()->partition;
+  if (ThreadCache* cache = block.origin.size_class() != 0 ? own_cache(partition) : nullptr) {
+    caches_.keep(*cache, block, cache_allowance());
+  } else {
+    regions_.take_back(block);
   }
 }
 
@@ -210,11 +207,11 @@ void PoolCore::retire(ThreadCache& cache) noexcept {
 
 void PoolCore::wait(Waiter& waiter, size_t bytes, const AllocateOptions& options) noexcept {
   const auto request = check(bytes, options);
-  Fragment* cached = request ? take_from_own_cache(*request) : nullptr;
+  const Block cached = request ? caches_.pop(*request->partition, request->size_class) : Block{};
   Waiter::Place& place = waiter.place_in_pool_;
   place.bytes = bytes;
   place.options = options;
-  if (cached != nullptr) {
+  if (cached.origin) {
     place.granted = cached;
     WaitQueue ready;
     ready.push(waiter);
@@ -224,7 +221,7 @@ void PoolCore::wait(Waiter& waiter, size_t bytes, const AllocateOptions& options
   const Locked locked(*this);
   if (!request) return answer(waiter, request.error());
   const auto outcome = obtain_in_turn(*request);
-  if (!outcome || *outcome != nullptr) return answer(waiter, outcome);
+  if (!outcome || outcome->origin) return answer(waiter, outcome);
   place.queued = true;
   waiters_.push(waiter);
   ++waits_;
@@ -241,12 +238,12 @@ void PoolCore::serve_waiters() noexcept {
   while (!waiters_.empty()) {
     const Waiter::Place& place = waiters_.front().place_in_pool_;
     const auto outcome = obtain(*check(place.bytes, place.options));
-    if (outcome && *outcome == nullptr) return;
+    if (outcome && !outcome->origin) return;
     answer(waiters_.pop(), outcome);
   }
 }
 
-void PoolCore::answer(Waiter& waiter, const Result<Fragment*>& outcome) noexcept {
+void PoolCore::answer(Waiter& waiter, const Result<Block>& outcome) noexcept {
   Waiter::Place& place = waiter.place_in_pool_;
   place.queued = false;
   if (outcome) {

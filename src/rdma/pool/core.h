@@ -15,9 +15,8 @@
 
 namespace rdmapool::detail {
 
-// Readies a fragment for the program. Needs no lock.
-void hand_over(Fragment* fragment, size_t bytes, const AllocateOptions& options,
-               Holder holder) noexcept;
+// Readies a block for the program. Needs no lock.
+void hand_over(Block block, size_t bytes, const AllocateOptions& options) noexcept;
 
 class PoolCore {
  public:
@@ -31,8 +30,8 @@ class PoolCore {
   void close() noexcept;
   bool in_use() noexcept;
 
-  Result<Fragment*> allocate(size_t bytes, const AllocateOptions& options, Holder holder) noexcept;
-  void release(Fragment* fragment) noexcept;
+  Result<Block> allocate(size_t bytes, const AllocateOptions& options) noexcept;
+  void release(Block block) noexcept;
   void wait(Waiter& waiter, size_t bytes, const AllocateOptions& options) noexcept;
   bool cancel(Waiter& waiter) noexcept;
   // The cache's thread is exiting.
@@ -71,17 +70,17 @@ class PoolCore {
   };
 
   Result<Request> check(size_t bytes, const AllocateOptions& options) const noexcept;
-  Fragment* take_from_own_cache(const Request& request) noexcept;
 
-  // The rest need the lock. Where they give a fragment, null without an error means "at max_size".
-  Result<Fragment*> obtain_in_turn(const Request& request) noexcept;
-  Result<Fragment*> obtain(const Request& request) noexcept;
-  Fragment* reclaim_from_caches(PartitionState& partition, Shape shape,
-                                uint8_t size_class) noexcept;
-  Result<Fragment*> grow_for(PartitionState& partition, Shape shape, uint8_t size_class,
-                             size_t spare_bytes) noexcept;
+  // The rest need the lock. An empty block without an error means "at max_size".
+  Result<Block> obtain_in_turn(const Request& request) noexcept;
+  Result<Block> obtain(const Request& request) noexcept;
+  Result<Block> obtain_by_any_means(const Request& request, bool was_refused) noexcept;
+  bool can_never_fit(const Request& request) const noexcept;
+  Block reclaim_from_caches(PartitionState& partition, Shape shape, uint8_t size_class) noexcept;
+  Result<Block> grow_for(PartitionState& partition, Shape shape, uint8_t size_class,
+                         size_t spare_bytes) noexcept;
   void serve_waiters() noexcept;
-  void answer(Waiter& waiter, const Result<Fragment*>& outcome) noexcept;
+  void answer(Waiter& waiter, const Result<Block>& outcome) noexcept;
   ThreadCache* own_cache(PartitionState& partition) noexcept;
 
   size_t room_bytes() const noexcept;

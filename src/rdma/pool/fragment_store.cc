@@ -22,10 +22,10 @@ bool FragmentStore::add_chunk() noexcept {
   return true;
 }
 
-Fragment* FragmentStore::make(RegionFront* region, std::byte* data, size_t bytes) noexcept {
+Fragment* FragmentStore::make(Region* region, std::byte* data, size_t bytes) noexcept {
   --spare_;
-  void* record = recycled_ != nullptr ? std::exchange(recycled_, recycled_->next)
-                                      : chunks_ + used_in_chunk_++;
+  void* record =
+      recycled_ != nullptr ? std::exchange(recycled_, recycled_->next) : chunks_ + used_in_chunk_++;
   return new (record) Fragment{.data = data, .region = region, .bytes = bytes};
 }
 

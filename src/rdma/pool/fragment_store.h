@@ -20,7 +20,7 @@ class FragmentStore {
   // Makes sure of the records for one allocation, so that the methods below cannot fail.
   bool reserve() noexcept { return spare_ >= kMostForOneAllocation || add_chunk(); }
 
-  Fragment* make(RegionFront* region, std::byte* data, size_t bytes) noexcept;
+  Fragment* make(Region* region, std::byte* data, size_t bytes) noexcept;
   void recycle(Fragment* fragment) noexcept;
 
   // The one fragment of a new region.

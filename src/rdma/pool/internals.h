@@ -16,13 +16,13 @@ struct PoolInternals {
 namespace detail {
 
 // False, with nothing changed, unless the program holds a buffer of `core` by this address.
-inline bool free_by_address(const PoolCore* core, const void* address) noexcept {
-  Fragment* fragment = AddressMap::fragment_starting_at(address);
-  if (fragment == nullptr || fragment->holder.load(std::memory_order_relaxed) != Holder::kAddress ||
-      fragment->region->partition->core != core) [[unlikely]] {
+inline bool free_by_address(const PoolCore* core, void* address) noexcept {
+  const auto is_ours = [core](const Region& region) { return region.partition->core == core; };
+  Block block;
+  if (!AddressMap::let_go(address, is_ours, block)) [[unlikely]] {
     return false;
   }
-  release(fragment);
+  release(block);
   return true;
 }
 

@@ -45,9 +45,9 @@ void Pool::detach(DeviceId device) noexcept { core_->detach(device); }
 Result<Partition> Pool::add_partition(Access access) { return core_->add_partition(access); }
 
 Result<Buffer> Pool::allocate(size_t bytes, const AllocateOptions& options) noexcept {
-  const auto fragment = core_->allocate(bytes, options, detail::Holder::kHandle);
-  if (!fragment) return fragment.error();
-  return Buffer(*fragment, bytes);
+  const auto block = core_->allocate(bytes, options);
+  if (!block) return block.error();
+  return Buffer(*block, bytes);
 }
 
 void Pool::wait(Waiter& waiter, size_t bytes, const AllocateOptions& options) noexcept {

@@ -11,8 +11,23 @@
 
 namespace rdmapool::detail {
 
+struct Region;
+
+// A run of bytes in a region, free or lent. All but `slices` is under the pool's lock.
+struct alignas(64) Fragment {
+  std::byte* data = nullptr;
+  Region* region = nullptr;
+  size_t bytes = 0;
+  Fragment* below = nullptr;  // The neighbours in the region.
+  Fragment* above = nullptr;
+  Fragment* next = nullptr;  // In a free list.
+  Fragment* previous = nullptr;
+  bool is_free = false;
+  std::atomic<uint32_t> slices{0};
+};
+
 // One mapping, registered with every attached device. All but the front is under the pool's lock.
-struct alignas(64) Region : RegionFront {
+struct Region : RegionFront {
   explicit Region(Mapping memory) noexcept : mapping(std::move(memory)) {}
 
   std::byte* data() const noexcept { return mapping.memory().data(); }
@@ -24,15 +39,11 @@ struct alignas(64) Region : RegionFront {
   std::optional<Registration> registrations[kMaxDevices];
 
   // What has left the heap, for the program or a thread's cache. With none, the region is idle.
-  size_t lent_fragments = 0;
+  alignas(64) size_t lent_fragments = 0;
   size_t lent_bytes = 0;
   Fragment* lowest = nullptr;  // The heap's. It spans an idle region.
   std::optional<std::chrono::steady_clock::time_point> seen_idle_at;
   std::list<Region>::iterator position;
 };
-
-inline Region& region_of(const Fragment& fragment) noexcept {
-  return *static_cast<Region*>(fragment.region);
-}
 
 }  // namespace rdmapool::detail

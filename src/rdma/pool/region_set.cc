@@ -47,7 +47,7 @@ Result<void> RegionSet::add_region(PartitionState& partition, RegionPlan plan,
   for (size_t device = 0; ready && device < kMaxDevices; ++device) {
     if (devices_[device]) ready = register_with(device, region);
   }
-  if (ready && !AddressMap::add(region.mapping.memory(), &region)) ready = no_bookkeeping_memory();
+  if (ready && !AddressMap::add(region)) ready = no_bookkeeping_memory();
   if (!ready) {
     deregister(region);
     return ready;
@@ -69,7 +69,7 @@ void RegionSet::release(Region& idle_region) noexcept {
   const size_t bytes = idle_region.bytes();
   const bool single_use = idle_region.single_use;
   idle_region.partition->heap->remove(idle_region);
-  AddressMap::remove(idle_region.mapping.memory());
+  AddressMap::remove(idle_region);
   unpoison(idle_region.data(), bytes);
   deregister(idle_region);
   registered_bytes_ -= bytes;
@@ -98,29 +98,26 @@ void RegionSet::forget_size(size_t bytes) noexcept {
   }
 }
 
-Fragment* RegionSet::lend(PartitionState& partition, Shape shape, uint8_t size_class,
-                          Search search) noexcept {
+Block RegionSet::lend(PartitionState& partition, Shape shape, uint8_t size_class,
+                      Search search) noexcept {
   Fragment* fragment = store_.reserve() ? partition.heap->carve(shape, search) : nullptr;
-  if (fragment != nullptr) note_lent(fragment, size_class);
-  return fragment;
+  return fragment != nullptr ? note_lent(fragment, size_class) : Block{};
 }
 
-Fragment* RegionSet::lend_from_busy(PartitionState& partition, Shape shape,
-                                    uint8_t size_class) noexcept {
+Block RegionSet::lend_from_busy(PartitionState& partition, Shape shape,
+                                uint8_t size_class) noexcept {
   Fragment* fragment = store_.reserve() ? partition.heap->carve(shape, Search::kQuick) : nullptr;
-  if (fragment == nullptr) return nullptr;
-  if (region_of(*fragment).lent_fragments == 0) {
+  if (fragment == nullptr) return {};
+  if (fragment->region->lent_fragments == 0) {
     partition.heap->take_back(fragment);
-    return nullptr;
+    return {};
   }
-  note_lent(fragment, size_class);
-  return fragment;
+  return note_lent(fragment, size_class);
 }
 
-void RegionSet::note_lent(Fragment* fragment, uint8_t size_class) noexcept {
-  fragment->size_class = size_class;
+Block RegionSet::note_lent(Fragment* fragment, uint8_t size_class) noexcept {
   AddressMap::add(fragment);
-  Region& region = region_of(*fragment);
+  Region& region = *fragment->region;
   if (region.lent_fragments++ == 0) {
     busy_.splice(busy_.end(), idle_, region.position);
     unused_bytes_ -= region.bytes();
@@ -129,14 +126,15 @@ void RegionSet::note_lent(Fragment* fragment, uint8_t size_class) noexcept {
   region.lent_bytes += fragment->bytes;
   lent_bytes_ += fragment->bytes;
   ++lent_fragments_;
+  return {fragment->data, Origin(&region, size_class)};
 }
 
-void RegionSet::take_back(Fragment* fragment) noexcept {
-  Region& region = region_of(*fragment);
+void RegionSet::take_back(Block block) noexcept {
+  Fragment* fragment = AddressMap::fragment_of(block);
+  Region& region = *fragment->region;
   region.lent_bytes -= fragment->bytes;
   lent_bytes_ -= fragment->bytes;
   --lent_fragments_;
-  AddressMap::remove(fragment);
   region.partition->heap->take_back(fragment);
   if (--region.lent_fragments > 0) return;
   idle_.splice(idle_.end(), busy_, region.position);

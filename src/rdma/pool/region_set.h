@@ -29,12 +29,12 @@ class RegionSet {
   void release(Region& idle_region) noexcept;
   void release_all_idle() noexcept;
 
-  // Null if the partition needs another region.
-  Fragment* lend(PartitionState& partition, Shape shape, uint8_t size_class,
-                 Search search = Search::kQuick) noexcept;
+  // Empty if the partition needs another region.
+  Block lend(PartitionState& partition, Shape shape, uint8_t size_class,
+             Search search = Search::kQuick) noexcept;
   // Like lend, but leaves idle regions idle.
-  Fragment* lend_from_busy(PartitionState& partition, Shape shape, uint8_t size_class) noexcept;
-  void take_back(Fragment* fragment) noexcept;
+  Block lend_from_busy(PartitionState& partition, Shape shape, uint8_t size_class) noexcept;
+  void take_back(Block block) noexcept;
 
   // All regions or none are registered.
   Result<DeviceId> attach(const std::shared_ptr<Registrar>& registrar);
@@ -60,7 +60,7 @@ class RegionSet {
   Result<void> register_with(size_t device, Region& region) noexcept;
   void deregister_from(size_t device, Region& region) noexcept;
   void deregister(Region& region) noexcept;
-  void note_lent(Fragment* fragment, uint8_t size_class) noexcept;
+  Block note_lent(Fragment* fragment, uint8_t size_class) noexcept;
   void note_size(const Region& region) noexcept;
   void forget_size(size_t bytes) noexcept;
 

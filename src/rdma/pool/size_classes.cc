@@ -1,11 +1,17 @@
 #include "rdma/pool/size_classes.h"
 
+#include <algorithm>
 #include <bit>
 
 namespace rdmapool::detail {
 namespace {
 
 constexpr size_t kClassesInOctave = 4;
+
+// A full bin holds about kBinBytes, within these counts.
+constexpr size_t kBinBytes = size_t{1} << 20;
+constexpr size_t kShallowestBin = 64;
+constexpr size_t kDeepestBin = 512;
 
 size_t class_bytes_for(size_t bytes, Strategy strategy) noexcept {
   if (strategy == Strategy::kBuddy) return std::bit_ceil(bytes);
@@ -27,6 +33,11 @@ SizeClasses::SizeClasses(const PoolSettings& settings) noexcept {
     if (rounded != bytes_[last]) bytes_[++last] = static_cast<uint32_t>(rounded);
     class_of_step_[size_step(bytes)] = last;
   }
+}
+
+size_t SizeClasses::depth(size_t size_class) const noexcept {
+  if (bytes_[size_class] == 0) return 0;
+  return std::clamp(kBinBytes / bytes_[size_class], kShallowestBin, kDeepestBin);
 }
 
 }  // namespace rdmapool::detail

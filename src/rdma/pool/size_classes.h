@@ -29,6 +29,8 @@ class SizeClasses {
 
   size_t bytes(size_t size_class) const noexcept { return bytes_[size_class]; }
   Shape shape(size_t size_class) const noexcept { return tightest_shape(bytes_[size_class]); }
+  // The most blocks that a bin of this class ever holds.
+  size_t depth(size_t size_class) const noexcept;
   std::span<const uint8_t> by_step() const noexcept { return class_of_step_; }
 
  private:

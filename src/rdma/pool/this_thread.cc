@@ -55,17 +55,18 @@ ThreadCache* this_thread::find_cache(const PartitionState& partition) noexcept {
   return nullptr;
 }
 
-ThreadCache* this_thread::add_cache(PartitionState& partition,
-                                    std::weak_ptr<PoolCore> core) noexcept {
+ThreadCache* this_thread::add_cache(PartitionState& partition, std::weak_ptr<PoolCore> core,
+                                    const SizeClasses& classes) noexcept {
   if (thread_is_exiting || !arrange_retirement()) return nullptr;
   delete_abandoned_caches();
-  auto* cache = new (std::nothrow) ThreadCache;
-  if (cache == nullptr) return nullptr;
+  std::unique_ptr<ThreadCache> cache(new (std::nothrow) ThreadCache);
+  if (!cache || !cache->lay_out(classes)) return nullptr;
   cache->partition.store(&partition, std::memory_order_relaxed);
   cache->core = std::move(core);
-  cache->next_in_thread = std::exchange(own_caches, cache);
-  current_cache = cache;
-  return cache;
+  cache->next_in_thread = own_caches;
+  own_caches = cache.release();
+  current_cache = own_caches;
+  return own_caches;
 }
 
 }  // namespace rdmapool::detail

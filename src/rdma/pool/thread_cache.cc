@@ -2,6 +2,7 @@
 
 #include <linux/membarrier.h>
 #include <sched.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -12,11 +13,11 @@
 namespace rdmapool::detail {
 namespace {
 
-// A bin grows, as it is missed, to about kBinBytes, within these counts.
-constexpr size_t kBinBytes = size_t{1} << 20;
-constexpr size_t kShallowestBin = 32;
-constexpr size_t kDeepestBin = 512;
-// The most that one miss takes ahead of need.
+// A bin's capacity doubles as it is missed, by these bytes at least and at most. The least keeps
+// the small buffers of different threads apart.
+constexpr size_t kLeastStepBytes = size_t{16} << 10;
+constexpr size_t kLargestStepBytes = size_t{256} << 10;
+// The most that one miss takes from the heap ahead of need.
 constexpr size_t kRefillBytes = size_t{128} << 10;
 // A cache whose allowance is spent on sizes that are no longer asked for starts again.
 constexpr size_t kDenialsBeforeReset = 1024;
@@ -37,11 +38,35 @@ void wait_until_left(const ThreadCache& cache) noexcept {
   }
 }
 
-uint32_t count_of(const CacheFront::Bin& bin) noexcept {
-  return bin.capacity - bin.room.load(std::memory_order_relaxed);
+size_t count_of(const Bin& bin) noexcept {
+  return bin.top.load(std::memory_order_relaxed) - bin.bottom;
 }
 
+size_t capacity_of(const Bin& bin) noexcept { return bin.limit - bin.bottom; }
+
 }  // namespace
+
+BlockCache::~BlockCache() {
+  if (!slots.empty()) munmap(slots.data(), slots.size_bytes());
+}
+
+bool BlockCache::lay_out(const SizeClasses& classes) noexcept {
+  // A spare cache line after each bin, or their hot ends would all fall in a few cache sets.
+  constexpr size_t kStagger = 64 / sizeof(Block);
+  size_t total = 0;
+  for (size_t size_class = 0; size_class < kSizeClasses; ++size_class) {
+    total += classes.depth(size_class) + kStagger;
+  }
+  auto* next = static_cast<Block*>(map_bookkeeping(total * sizeof(Block)));
+  if (next == nullptr) return false;
+  slots = {next, total};
+  for (size_t size_class = 0; size_class < kSizeClasses; ++size_class) {
+    bins[size_class].top = bins[size_class].bottom = bins[size_class].limit = next;
+    next += classes.depth(size_class) + kStagger;
+  }
+  std::copy(classes.by_step().begin(), classes.by_step().end(), class_of_step);
+  return true;
+}
 
 CacheSet::CacheSet(const PoolSettings& settings, RegionSet& regions) noexcept
     : classes_(settings),
@@ -58,17 +83,26 @@ bool CacheSet::enter(ThreadCache& cache, const PartitionState& partition) const 
   return cache.open_for.load(std::memory_order_seq_cst) == key_for(partition);
 }
 
-Fragment* CacheSet::pop(ThreadCache& cache, const PartitionState& partition,
-                        uint8_t size_class) noexcept {
-  Fragment* fragment = enter(cache, partition) ? cache.pop(size_class) : nullptr;
-  cache.leave();
-  return fragment;
+Block CacheSet::pop(const PartitionState& partition, uint8_t size_class) const noexcept {
+  Block block;
+  if (ThreadCache* cache = this_thread::find_cache(partition)) {
+    if (enter(*cache, partition)) cache->bins[size_class].pop(block);
+    cache->leave();
+  }
+  return block;
 }
 
-bool CacheSet::push(ThreadCache& cache, Fragment* fragment) noexcept {
-  const bool kept = enter(cache, *fragment->region->partition) && cache.push(fragment);
-  cache.leave();
+bool CacheSet::push(Block block) const noexcept {
+  const PartitionState& partition = *block.origin.region()->partition;
+  ThreadCache* cache = this_thread::find_cache(partition);
+  if (cache == nullptr) return false;
+  const bool kept = enter(*cache, partition) && cache->bins[block.origin.size_class()].push(block);
+  cache->leave();
   return kept;
+}
+
+BlockCache* CacheSet::depot_of(const PartitionState& partition) const noexcept {
+  return depots_[static_cast<size_t>(partition.id)].get();
 }
 
 ThreadCache* CacheSet::open_own(PartitionState& partition,
@@ -77,12 +111,16 @@ ThreadCache* CacheSet::open_own(PartitionState& partition,
   if (cache == nullptr) {
     try {
       caches_.reserve(caches_.size() + 1);
+      if (depot_of(partition) == nullptr) {
+        auto depot = std::make_unique<BlockCache>();
+        if (!depot->lay_out(classes_)) return nullptr;
+        depots_[static_cast<size_t>(partition.id)] = std::move(depot);
+      }
     } catch (const std::bad_alloc&) {
       return nullptr;
     }
-    cache = this_thread::add_cache(partition, core);
+    cache = this_thread::add_cache(partition, core, classes_);
     if (cache == nullptr) return nullptr;
-    std::copy(classes_.by_step().begin(), classes_.by_step().end(), cache->class_of_step);
     caches_.push_back(cache);
   }
   cache->open = true;
@@ -90,67 +128,88 @@ ThreadCache* CacheSet::open_own(PartitionState& partition,
   return cache;
 }
 
-bool CacheSet::widen(ThreadCache& cache, size_t size_class, CacheAllowance allowance) noexcept {
-  CacheFront::Bin& bin = cache.bins[size_class];
-  const size_t bytes = classes_.bytes(size_class);
-  const size_t deepest = std::clamp(kBinBytes / bytes, kShallowestBin, kDeepestBin);
-  if (bin.capacity == deepest) return false;
+bool CacheSet::widen(BlockCache& cache, size_t size_class, CacheAllowance allowance) noexcept {
+  Bin& bin = cache.bins[size_class];
+  const size_t capacity = capacity_of(bin);
+  const size_t depth = classes_.depth(size_class);
+  if (capacity == depth) return false;
 
+  const size_t bytes = classes_.bytes(size_class);
   const auto left = [](size_t limit, size_t used) { return limit - std::min(limit, used); };
-  const size_t step = bytes < kRefillBytes ? std::max<size_t>(bin.capacity, 1) : 1;
-  const auto more = static_cast<uint32_t>(
-      std::min({step, deepest - bin.capacity,
-                left(allowance.bytes_each, cache.capacity_bytes) / bytes,
-                left(allowance.fragments_in_all, capacity_fragments_)}));
+  const size_t step_bytes = std::clamp(capacity * bytes, kLeastStepBytes, kLargestStepBytes);
+  const size_t more = std::min({std::max<size_t>(step_bytes / bytes, 1), depth - capacity,
+                                left(allowance.bytes_each, cache.capacity_bytes) / bytes,
+                                left(allowance.fragments_in_all, capacity_fragments_)});
   if (more == 0) {
-    if (++cache.denials == kDenialsBeforeReset) clear(cache);
+    if (++cache.denials >= kDenialsBeforeReset) clear(cache);
     return false;
   }
-  bin.capacity += more;
-  bin.room.fetch_add(more, std::memory_order_relaxed);
+  bin.limit += more;
   cache.capacity_bytes += more * bytes;
   capacity_fragments_ += more;
   return true;
 }
 
+Block CacheSet::take_from_depot(const PartitionState& partition, uint8_t size_class) noexcept {
+  Block block;
+  if (BlockCache* depot = depot_of(partition)) depot->bins[size_class].pop(block);
+  return block;
+}
+
 void CacheSet::refill(ThreadCache& cache, uint8_t size_class, CacheAllowance allowance) noexcept {
   widen(cache, size_class, allowance);
   PartitionState& partition = *cache.partition.load(std::memory_order_relaxed);
+  Bin& bin = cache.bins[size_class];
+  Bin& depot = depot_of(partition)->bins[size_class];
+  const size_t half = capacity_of(bin) / 2;
+  for (Block block; count_of(bin) < half && depot.pop(block);) bin.push(block);
+
   const Shape shape = classes_.shape(size_class);
-  const CacheFront::Bin& bin = cache.bins[size_class];
-  const size_t wanted = std::min<size_t>(bin.capacity / 2, kRefillBytes / shape.bytes);
-  while (count_of(bin) < wanted) {
-    Fragment* fragment = regions_.lend_from_busy(partition, shape, size_class);
-    if (fragment == nullptr) return;
-    cache.push(fragment);
+  while (count_of(bin) < std::min(half, kRefillBytes / shape.bytes)) {
+    const Block block = regions_.lend_from_busy(partition, shape, size_class);
+    if (!block.origin) return;
+    bin.push(block);
   }
 }
 
-bool CacheSet::keep(ThreadCache& cache, Fragment* fragment, CacheAllowance allowance) noexcept {
-  if (cache.push(fragment)) return true;
-  const size_t size_class = fragment->size_class;
+void CacheSet::keep(ThreadCache& cache, Block block, CacheAllowance allowance) noexcept {
+  const size_t size_class = block.origin.size_class();
+  Bin& bin = cache.bins[size_class];
+  if (bin.push(block)) return;
   if (!widen(cache, size_class, allowance)) {
-    shrink_to(cache, size_class, cache.bins[size_class].capacity / 2);
+    for (Block spare; count_of(bin) > capacity_of(bin) / 2 && bin.pop(spare);) {
+      pass_on(spare, allowance);
+    }
   }
-  return cache.push(fragment);
+  if (!bin.push(block)) regions_.take_back(block);
 }
 
-void CacheSet::shrink_to(ThreadCache& cache, size_t size_class, uint32_t kept) noexcept {
-  while (count_of(cache.bins[size_class]) > kept) regions_.take_back(cache.pop(size_class));
+void CacheSet::pass_on(Block block, CacheAllowance allowance) noexcept {
+  BlockCache& depot = *depot_of(*block.origin.region()->partition);
+  const size_t size_class = block.origin.size_class();
+  Bin& bin = depot.bins[size_class];
+  if (bin.push(block) || (widen(depot, size_class, allowance) && bin.push(block))) return;
+  regions_.take_back(block);
 }
 
-bool CacheSet::flush(ThreadCache& cache, size_t size_class) noexcept {
-  if (cache.bins[size_class].top == nullptr) return false;
-  shrink_to(cache, size_class, 0);
+bool CacheSet::flush(BlockCache* cache, size_t size_class) noexcept {
+  if (cache == nullptr || count_of(cache->bins[size_class]) == 0) return false;
+  for (Block block; cache->bins[size_class].pop(block);) regions_.take_back(block);
   return true;
 }
 
-void CacheSet::clear(ThreadCache& cache) noexcept {
+bool CacheSet::flush_own(const PartitionState& partition, size_t size_class) noexcept {
+  const bool depot_had_some = flush(depot_of(partition), size_class);
+  return flush(this_thread::find_cache(partition), size_class) || depot_had_some;
+}
+
+void CacheSet::clear(BlockCache& cache) noexcept {
+  if (cache.capacity_bytes == 0) return;
   for (size_t size_class = 1; size_class < kSizeClasses; ++size_class) {
-    CacheFront::Bin& bin = cache.bins[size_class];
-    shrink_to(cache, size_class, 0);
-    capacity_fragments_ -= std::exchange(bin.capacity, 0);
-    bin.room.store(0, std::memory_order_relaxed);
+    Bin& bin = cache.bins[size_class];
+    flush(&cache, size_class);
+    capacity_fragments_ -= capacity_of(bin);
+    bin.limit = bin.bottom;
   }
   cache.capacity_bytes = 0;
   cache.denials = 0;
@@ -175,6 +234,9 @@ void CacheSet::drain() noexcept {
     clear(*cache);
     ++drains_;
   }
+  for (const auto& depot : depots_) {
+    if (depot) clear(*depot);
+  }
 }
 
 void CacheSet::abandon() noexcept {
@@ -183,15 +245,22 @@ void CacheSet::abandon() noexcept {
   caches_.clear();
 }
 
+void CacheSet::count(const BlockCache& cache, CacheContents& total) const noexcept {
+  if (cache.capacity_bytes == 0) return;
+  for (size_t size_class = 1; size_class < kSizeClasses; ++size_class) {
+    const size_t blocks = count_of(cache.bins[size_class]);
+    total.fragments += blocks;
+    total.bytes += blocks * classes_.bytes(size_class);
+  }
+}
+
 CacheContents CacheSet::contents(const PartitionState* only) const noexcept {
   CacheContents total;
   for (const ThreadCache* cache : caches_) {
-    if (!cache->open || (only != nullptr && cache->partition != only)) continue;
-    for (size_t size_class = 1; size_class < kSizeClasses; ++size_class) {
-      const size_t count = count_of(cache->bins[size_class]);
-      total.fragments += count;
-      total.bytes += count * classes_.bytes(size_class);
-    }
+    if (only == nullptr || cache->partition == only) count(*cache, total);
+  }
+  for (const auto& depot : depots_) {
+    if (depot && (only == nullptr || depot.get() == depot_of(*only))) count(*depot, total);
   }
   return total;
 }

@@ -1,7 +1,7 @@
 // Threads' caches of fragments. CacheFront explains how they are shared without a lock.
 #pragma once
 
-#include <rdmapool/detail/fast_path.h>
+#include <rdmapool/pool.h>
 
 #include <memory>
 #include <vector>
@@ -12,16 +12,28 @@
 
 namespace rdmapool::detail {
 
+// Bins, and the memory for their blocks.
+struct alignas(64) BlockCache : CacheFront {
+  BlockCache() noexcept = default;
+  BlockCache(const BlockCache&) = delete;
+  BlockCache& operator=(const BlockCache&) = delete;
+  ~BlockCache();
+
+  // False if there is no memory. Bins have no capacity at first.
+  bool lay_out(const SizeClasses& classes) noexcept;
+
+  std::span<Block> slots;
+  // Under the pool's lock.
+  size_t capacity_bytes = 0;  // Of all bins.
+  size_t denials = 0;         // Times that a bin could not grow.
+};
+
 // Ownership: its thread's, which deletes it on exit, or on finding that the pool has gone.
-struct alignas(64) ThreadCache : CacheFront {
+struct ThreadCache : BlockCache {
   std::atomic<PartitionState*> partition{nullptr};  // Null once the pool has let go.
   std::weak_ptr<PoolCore> core;
   ThreadCache* next_in_thread = nullptr;
-
-  // Under the pool's lock.
-  bool open = false;          // A closed cache is empty, and has no capacity.
-  size_t capacity_bytes = 0;  // Of all bins.
-  size_t denials = 0;         // Times that a bin could not grow.
+  bool open = false;  // Under the pool's lock. A closed cache is empty, and has no capacity.
 };
 
 // The calling thread's caches.
@@ -30,7 +42,8 @@ namespace this_thread {
 // Also makes it the current cache.
 ThreadCache* find_cache(const PartitionState& partition) noexcept;
 // Null if there is no memory, or the thread is past its destructors.
-ThreadCache* add_cache(PartitionState& partition, std::weak_ptr<PoolCore> core) noexcept;
+ThreadCache* add_cache(PartitionState& partition, std::weak_ptr<PoolCore> core,
+                       const SizeClasses& classes) noexcept;
 
 }  // namespace this_thread
 
@@ -45,10 +58,11 @@ struct CacheContents {
   size_t bytes = 0;
 };
 
-// All the caches of one pool.
+// All the caches of one pool: the threads', and for each partition a depot, through which blocks
+// pass in batches from threads that free them to threads that allocate them.
 //
-// Threads: under the pool's lock, except pop and push. A method that takes a cache must be called
-// on that cache's thread.
+// Threads: under the pool's lock, except pop and push. A method that takes a thread's cache must
+// be called on that thread.
 class CacheSet {
  public:
   CacheSet(const PoolSettings& settings, RegionSet& regions) noexcept;
@@ -57,17 +71,18 @@ class CacheSet {
 
   // The inline path again, for when that could not be used: the thread's current cache was
   // another, or caches are guarded.
-  Fragment* pop(ThreadCache& cache, const PartitionState& partition, uint8_t size_class) noexcept;
-  bool push(ThreadCache& cache, Fragment* fragment) noexcept;
+  Block pop(const PartitionState& partition, uint8_t size_class) const noexcept;
+  bool push(Block block) const noexcept;
 
   // The calling thread's cache, made and opened if need be. May be null.
   ThreadCache* open_own(PartitionState& partition, const std::weak_ptr<PoolCore>& core) noexcept;
-  // After a miss, takes more fragments of that class.
+  Block take_from_depot(const PartitionState& partition, uint8_t size_class) noexcept;
+  // After a miss, takes more blocks of that class.
   void refill(ThreadCache& cache, uint8_t size_class, CacheAllowance allowance) noexcept;
-  // Makes room for a fragment that did not fit, if it can, and keeps it.
-  bool keep(ThreadCache& cache, Fragment* fragment, CacheAllowance allowance) noexcept;
-  // Returns a bin's fragments to the heap. False if it had none.
-  bool flush(ThreadCache& cache, size_t size_class) noexcept;
+  // For a block that did not fit: makes room in the cache, or passes it on.
+  void keep(ThreadCache& cache, Block block, CacheAllowance allowance) noexcept;
+  // Returns to the heap what the depot and the calling thread have of a class. False if nothing.
+  bool flush_own(const PartitionState& partition, size_t size_class) noexcept;
   void remove(ThreadCache& cache) noexcept;
 
   // Closes and empties every cache. Each opens again when its thread next asks the pool.
@@ -82,9 +97,12 @@ class CacheSet {
  private:
   const void* key_for(const PartitionState& partition) const noexcept;
   bool enter(ThreadCache& cache, const PartitionState& partition) const noexcept;
-  bool widen(ThreadCache& cache, size_t size_class, CacheAllowance allowance) noexcept;
-  void shrink_to(ThreadCache& cache, size_t size_class, uint32_t kept) noexcept;
-  void clear(ThreadCache& cache) noexcept;
+  BlockCache* depot_of(const PartitionState& partition) const noexcept;
+  void pass_on(Block block, CacheAllowance allowance) noexcept;
+  bool widen(BlockCache& cache, size_t size_class, CacheAllowance allowance) noexcept;
+  bool flush(BlockCache* cache, size_t size_class) noexcept;
+  void clear(BlockCache& cache) noexcept;
+  void count(const BlockCache& cache, CacheContents& total) const noexcept;
 
   const SizeClasses classes_;
   // Guarded caches are closed to the inline path, which neither poisons memory nor has the fence
@@ -92,6 +110,7 @@ class CacheSet {
   const bool guarded_;
   alignas(64) RegionSet& regions_;
   std::vector<ThreadCache*> caches_;
+  std::unique_ptr<BlockCache> depots_[kMaxPartitions];
   size_t capacity_fragments_ = 0;
   uint64_t drains_ = 0;
 };

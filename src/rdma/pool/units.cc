@@ -21,9 +21,9 @@ constexpr uint64_t kGibi = uint64_t{1} << 30;
 constexpr uint64_t kTebi = uint64_t{1} << 40;
 
 constexpr Unit kSizeUnits[] = {
-    {"", 1},      {"b", 1},      {"k", kKibi},   {"kb", kKibi}, {"kib", kKibi},
-    {"m", kMebi}, {"mb", kMebi}, {"mib", kMebi}, {"g", kGibi},  {"gb", kGibi},
-    {"gib", kGibi}, {"t", kTebi}, {"tb", kTebi}, {"tib", kTebi},
+    {"", 1},        {"b", 1},      {"k", kKibi},   {"kb", kKibi},  {"kib", kKibi},
+    {"m", kMebi},   {"mb", kMebi}, {"mib", kMebi}, {"g", kGibi},   {"gb", kGibi},
+    {"gib", kGibi}, {"t", kTebi},  {"tb", kTebi},  {"tib", kTebi},
 };
 constexpr Unit kDurationUnits[] = {{"", 1000},   {"ms", 1},      {"s", 1000},   {"sec", 1000},
                                    {"m", 60000}, {"min", 60000}, {"h", 3600000}};

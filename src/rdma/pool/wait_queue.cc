@@ -48,7 +48,7 @@ void WaitQueue::deliver_all() noexcept {
 void Waiter::deliver() noexcept {
   Place& place = place_in_pool_;
   if (place.refusal) return on_ready(*std::exchange(place.refusal, std::nullopt));
-  detail::hand_over(place.granted, place.bytes, place.options, detail::Holder::kHandle);
+  detail::hand_over(place.granted, place.bytes, place.options);
   on_ready(Buffer(place.granted, place.bytes));
 }
 

@@ -30,8 +30,7 @@ Error registration_error(int code, const ProtectionDomain& domain, size_t bytes,
     return out_of_resources(domain, bytes);
   }
   return detail::system_error(
-      code,
-      "cannot register " + std::to_string(bytes) + " bytes for \"" + to_string(access) + "\"",
+      code, "cannot register " + std::to_string(bytes) + " bytes for \"" + to_string(access) + "\"",
       code == EFAULT ? "check that the memory is mapped, and writable if the access writes"
                      : "check that the device is present and supports this access and size");
 }

@@ -68,9 +68,8 @@ Error fixed_buffer_error(int code, size_t bytes) {
     return detail::lock_limit_error("io_uring", bytes, *limit);
   }
   return detail::system_error(code, "cannot make an io_uring fixed buffer",
-                              code == EEXIST
-                                  ? "create the ring without IORING_SETUP_SINGLE_ISSUER"
-                                  : "lower max_size, or do without fixed buffers");
+                              code == EEXIST ? "create the ring without IORING_SETUP_SINGLE_ISSUER"
+                                             : "lower max_size, or do without fixed buffers");
 }
 
 class UringRegistrar final : public Registrar {

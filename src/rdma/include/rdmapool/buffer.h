@@ -18,18 +18,18 @@ namespace rdmapool {
 // Keys need a handle that is not empty. They are 0 for a device that is not attached.
 class RegisteredBytes {
  public:
-  explicit operator bool() const noexcept { return fragment_ != nullptr; }
+  explicit operator bool() const noexcept { return static_cast<bool>(block_.origin); }
 
-  std::byte* data() const noexcept { return data_; }
+  std::byte* data() const noexcept { return block_.data; }
   // As requested, whatever the pool rounded it up to.
   size_t size() const noexcept { return size_; }
-  std::span<std::byte> bytes() const noexcept { return {data_, size_}; }
+  std::span<std::byte> bytes() const noexcept { return {block_.data, size_}; }
 
   LocalKey lkey(DeviceId device = {}) const noexcept {
-    return fragment_->region->lkeys[slot(device)].load(std::memory_order_relaxed);
+    return block_.origin.region()->lkeys[slot(device)].load(std::memory_order_relaxed);
   }
   RemoteKey rkey(DeviceId device = {}) const noexcept {
-    return fragment_->region->rkeys[slot(device)].load(std::memory_order_relaxed);
+    return block_.origin.region()->rkeys[slot(device)].load(std::memory_order_relaxed);
   }
   Keys keys(DeviceId device = {}) const noexcept { return {lkey(device), rkey(device)}; }
 
@@ -40,42 +40,37 @@ class RegisteredBytes {
   ibv_sge sge(DeviceId device = {}) const noexcept { return sge(0, size_, device); }
   ibv_sge sge(size_t offset, size_t length, DeviceId device = {}) const noexcept {
     assert(offset <= size_ && length <= size_ - offset && length <= UINT32_MAX);
-    return {reinterpret_cast<uintptr_t>(data_ + offset), static_cast<uint32_t>(length),
+    return {reinterpret_cast<uintptr_t>(block_.data + offset), static_cast<uint32_t>(length),
             raw(lkey(device))};
   }
 
  protected:
   RegisteredBytes() noexcept = default;
-  RegisteredBytes(detail::Fragment* fragment, std::byte* data, size_t size) noexcept
-      : fragment_(fragment), data_(data), size_(size) {}
+  RegisteredBytes(detail::Block block, size_t size) noexcept : block_(block), size_(size) {}
   RegisteredBytes(const RegisteredBytes&) noexcept = default;
   RegisteredBytes& operator=(const RegisteredBytes&) noexcept = default;
   ~RegisteredBytes() = default;
 
-  detail::Fragment* fragment() const noexcept { return fragment_; }
+  detail::Block block() const noexcept { return block_; }
 
   // Makes this handle empty, and returns what it held.
-  detail::Fragment* forget() noexcept {
-    data_ = nullptr;
+  detail::Block forget() noexcept {
     size_ = 0;
-    return std::exchange(fragment_, nullptr);
+    return std::exchange(block_, {});
   }
 
   // Takes over from `other`, which may be this handle, and returns what this one held.
-  detail::Fragment* take(RegisteredBytes& other) noexcept {
-    std::byte* const data = other.data_;
+  detail::Block take(RegisteredBytes& other) noexcept {
     const size_t size = other.size_;
-    detail::Fragment* const fragment = other.forget();
-    data_ = data;
+    const detail::Block taken = other.forget();
     size_ = size;
-    return std::exchange(fragment_, fragment);
+    return std::exchange(block_, taken);
   }
 
  private:
   static size_t slot(DeviceId device) noexcept { return static_cast<size_t>(device) % kMaxDevices; }
 
-  detail::Fragment* fragment_ = nullptr;
-  std::byte* data_ = nullptr;
+  detail::Block block_;
   size_t size_ = 0;
 };
 
@@ -91,27 +86,21 @@ class Buffer : public RegisteredBytes {
     give_back(take(other));
     return *this;
   }
-  ~Buffer() { give_back(fragment()); }
+  ~Buffer() { give_back(block()); }
 
   void reset() noexcept { give_back(forget()); }
 
   // Gives up ownership. The address must go to Pool::free in the end.
-  [[nodiscard]] std::byte* release() noexcept {
-    detail::Fragment* const held = forget();
-    if (held == nullptr) return nullptr;
-    held->holder.store(detail::Holder::kAddress, std::memory_order_relaxed);
-    return held->data;
-  }
+  [[nodiscard]] std::byte* release() noexcept;
 
  private:
   friend class Pool;
-  friend class Slice;
   friend class Waiter;
 
-  Buffer(detail::Fragment* held, size_t size) noexcept : RegisteredBytes(held, held->data, size) {}
+  Buffer(detail::Block held, size_t size) noexcept : RegisteredBytes(held, size) {}
 
-  static void give_back(detail::Fragment* held) noexcept {
-    if (held != nullptr) detail::release(held);
+  static void give_back(detail::Block held) noexcept {
+    if (held.origin) detail::release(held);
   }
 };
 

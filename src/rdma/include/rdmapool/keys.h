@@ -1,6 +1,8 @@
 // The keys that name registered memory to a device, and the names of a pool's devices.
 #pragma once
 
+#include <rdmapool/detail/namespace.h>
+
 #include <cstddef>
 #include <cstdint>
 

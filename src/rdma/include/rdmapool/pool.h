@@ -59,7 +59,7 @@ class Waiter {
     bool queued = false;
     size_t bytes = 0;
     AllocateOptions options;
-    detail::Fragment* granted = nullptr;
+    detail::Block granted;
     std::optional<Error> refusal;
   };
   Place place_in_pool_;
@@ -91,12 +91,14 @@ class Pool {
 
   // Never waits. ENOMEM at max_size and while others wait, which allocates no heap memory, or if
   // a registration is refused. EINVAL for size 0 or bad options.
-  Result<Buffer> allocate(size_t bytes) noexcept {
-    detail::Fragment* fragment = detail::take_cached(first_, bytes, detail::Holder::kHandle);
-    if (fragment == nullptr) [[unlikely]] {
-      return allocate(bytes, AllocateOptions{});
+  [[gnu::always_inline]] Result<Buffer> allocate(size_t bytes) noexcept {
+    if (detail::Block block; detail::take_cached(first_, bytes, block)) [[likely]] {
+      return Buffer(block, bytes);
     }
-    return Buffer(fragment, bytes);
+    // Not returned directly, which would make the compiler keep both results in memory.
+    Result<Buffer> uncached = allocate(bytes, AllocateOptions{});
+    if (!uncached) return uncached.error();
+    return std::move(*uncached);
   }
   Result<Buffer> allocate(size_t bytes, const AllocateOptions& options) noexcept;
 

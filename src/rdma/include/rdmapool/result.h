@@ -1,6 +1,8 @@
 // Errors as values.
 #pragma once
 
+#include <rdmapool/detail/namespace.h>
+
 #include <cassert>
 #include <memory>
 #include <optional>

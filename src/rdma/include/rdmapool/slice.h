@@ -4,9 +4,11 @@
 #include <rdmapool/buffer.h>
 #include <rdmapool/result.h>
 
-#include <cerrno>
-
 namespace rdmapool {
+
+namespace detail {
+struct Fragment;
+}
 
 // Part of a buffer, which returns to its pool with its last slice. Nothing is allocated.
 //
@@ -15,43 +17,22 @@ class Slice : public RegisteredBytes {
  public:
   Slice() noexcept = default;
   // The whole buffer.
-  explicit Slice(Buffer buffer) noexcept {
-    take(buffer);
-    if (*this) fragment()->slices.store(1, std::memory_order_relaxed);
-  }
+  explicit Slice(Buffer buffer) noexcept;
 
-  Slice(const Slice& other) noexcept : RegisteredBytes(other) { share(); }
-  Slice(Slice&& other) noexcept { take(other); }
-  Slice& operator=(Slice other) noexcept {
-    drop(take(other));
-    return *this;
-  }
-  ~Slice() { drop(fragment()); }
+  Slice(const Slice& other) noexcept : Slice(other.shared_, other.block(), other.size()) {}
+  Slice(Slice&& other) noexcept : shared_(std::exchange(other.shared_, nullptr)) { take(other); }
+  Slice& operator=(Slice other) noexcept;
+  ~Slice() { reset(); }
 
-  void reset() noexcept { drop(forget()); }
+  void reset() noexcept;
 
-  Result<Slice> subslice(size_t offset, size_t length) const noexcept {
-    if (offset > size() || length > size() - offset) {
-      return Error::fixed(ERANGE, "the range ends past the slice; lower its offset or length");
-    }
-    return Slice(fragment(), data() + offset, length);
-  }
+  // ERANGE if the range ends past this slice.
+  Result<Slice> subslice(size_t offset, size_t length) const noexcept;
 
  private:
-  Slice(detail::Fragment* held, std::byte* start, size_t length) noexcept
-      : RegisteredBytes(held, start, length) {
-    share();
-  }
+  Slice(detail::Fragment* shared, detail::Block part, size_t length) noexcept;
 
-  void share() noexcept {
-    if (*this) fragment()->slices.fetch_add(1, std::memory_order_relaxed);
-  }
-
-  static void drop(detail::Fragment* held) noexcept {
-    if (held != nullptr && held->slices.fetch_sub(1, std::memory_order_acq_rel) == 1) {
-      detail::release(held);
-    }
-  }
+  detail::Fragment* shared_ = nullptr;  // Counts the slices.
 };
 
 }  // namespace rdmapool

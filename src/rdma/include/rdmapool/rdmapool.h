@@ -1,0 +1,87 @@
+/* librdmapool, for C. <rdmapool/pool.h> and the manual have the details.
+ *
+ * Functions return 0 or a positive errno, and may be called from any thread. With default settings
+ * they reach verbs only through ibv_reg_mr (or ibv_reg_mr_iova2) and ibv_dereg_mr. */
+#ifndef RDMAPOOL_RDMAPOOL_H
+#define RDMAPOOL_RDMAPOOL_H
+
+#include <rdmapool/rdmapool_cache.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct ibv_pd;
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The pool's type is `rdmapool`. In C++ that is also the library's namespace, so a file that uses
+ * both interfaces includes the C++ headers first, and writes `rdmapool_pool`. */
+/* NOLINTBEGIN(modernize-use-using) */
+typedef struct rdmapool_pool rdmapool_pool;
+#ifndef RDMAPOOL_IS_A_NAMESPACE
+#define RDMAPOOL_IS_A_TYPE
+typedef rdmapool_pool rdmapool;
+#endif
+/* NOLINTEND(modernize-use-using) */
+
+struct rdmapool_buffer {
+  void* addr;
+  size_t length;
+  uint32_t lkey, rkey;
+};
+
+/* As rdmapool::PoolStats. New fields go at the end. */
+struct rdmapool_stats {
+  uint64_t registered_bytes; /* The sum of the next four. */
+  uint64_t in_use_bytes;
+  uint64_t cached_bytes;
+  uint64_t free_bytes;
+  uint64_t unused_bytes;
+  uint64_t peak_registered_bytes;
+  uint64_t largest_free_bytes;
+  uint64_t regions;
+  uint64_t live_buffers;
+  uint64_t registrations;
+  uint64_t deregistrations;
+  uint64_t failed_allocations;
+};
+
+#define RDMAPOOL_ZERO 1
+
+/* `pd` must outlive the pool. `access` is a set of ibv_access_flags. `settings` is NULL, or a list
+ * such as "strategy=fit,max_unused=64M". */
+int rdmapool_create(struct ibv_pd* pd, int access, const char* settings, rdmapool_pool** pool);
+
+/* ENOMEM: the pool is at max_size, or a registration was refused. EINVAL: length 0. */
+int rdmapool_alloc(rdmapool_pool* pool, size_t length, struct rdmapool_buffer* buffer);
+/* `alignment` is a power of two, or 0 for the default. `flags` is 0 or RDMAPOOL_ZERO. */
+int rdmapool_alloc_aligned(rdmapool_pool* pool, size_t length, size_t alignment, int flags,
+                           struct rdmapool_buffer* buffer);
+/* EINVAL: not a live buffer of this pool; nothing changes. */
+int rdmapool_free(rdmapool_pool* pool, void* addr);
+
+/* For any address inside a live buffer. `lkey` or `rkey` may be NULL. EINVAL: not in this pool. */
+int rdmapool_keys(rdmapool_pool* pool, const void* inside, uint32_t* lkey, uint32_t* rkey);
+
+/* Releases every idle region. */
+int rdmapool_trim(rdmapool_pool* pool);
+/* With a trim_delay, call this from a timer, a few times in each delay. Unless `more` is NULL,
+ * it is set to whether a later call could release more. */
+int rdmapool_tick(rdmapool_pool* pool, int* more);
+/* Changes the limits that `settings` names, as in "max_size=1G". */
+int rdmapool_configure(rdmapool_pool* pool, const char* settings);
+/* `size` is sizeof *stats, so that the structure can grow. */
+int rdmapool_get_stats(rdmapool_pool* pool, struct rdmapool_stats* stats, size_t size);
+
+/* EBUSY: buffers are live; nothing changes. Does nothing with NULL. */
+int rdmapool_destroy(rdmapool_pool* pool);
+
+/* The cause and remedy of this thread's last failure in the functions above. */
+const char* rdmapool_last_error(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
