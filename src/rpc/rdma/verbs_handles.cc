@@ -17,7 +17,7 @@ std::optional<CmEvent> next_event(rdma_event_channel* channel) {
   rdma_cm_event* raw = nullptr;
   if (rdma_get_cm_event(channel, &raw) != 0) return std::nullopt;
   CmEvent event{raw->event, raw->id};
-  if (raw->event == RDMA_CM_EVENT_CONNECT_REQUEST) {
+  if (raw->event == RDMA_CM_EVENT_CONNECT_REQUEST || raw->event == RDMA_CM_EVENT_ESTABLISHED) {
     const rdma_conn_param& offer = raw->param.conn;
     event.initiator_depth = offer.initiator_depth;
     if (const auto* data = static_cast<const std::byte*>(offer.private_data)) {

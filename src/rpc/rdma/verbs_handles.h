@@ -36,7 +36,7 @@ io::Result<EventChannel> open_event_channel();
 struct CmEvent {
   rdma_cm_event_type type;
   rdma_cm_id* id;
-  uint8_t initiator_depth = 0;  // These two for connection requests.
+  uint8_t initiator_depth = 0;  // These two are what the other side offered.
   std::vector<std::byte> private_data;
 };
 

@@ -1,0 +1,1 @@
+$(call test_program,tests/lab/transport): $(LAYERS_rpc)
