@@ -1,0 +1,49 @@
+// Portmappers on free loopback ports.
+#pragma once
+
+#include "rpc/portmap/responder.h"
+#include "tests/rpc/test_server.h"
+
+namespace testing_rpc {
+
+inline io::Address address_at(std::string_view host, uint16_t port = 0) {
+  return *io::Address::parse(host, port);
+}
+
+// Free for both TCP and UDP when this returns.
+inline uint16_t free_port() {
+  while (true) {
+    const io::Fd fd = must(io::listen_tcp(address_at("127.0.0.1")));
+    const io::Address address = io::local_address(fd.get());
+    if (rpc::udp::Server::open(address, {})) return address.port();
+  }
+}
+
+inline rpc::portmap::Entry tcp_entry(uint32_t program, uint32_t version, uint16_t port) {
+  return {program, version, "tcp", rpc::portmap::universal_address(address_at("0.0.0.0", port))};
+}
+
+class TestPortmapper {
+ public:
+  explicit TestPortmapper(const io::Address& address, std::vector<rpc::portmap::Entry> entries = {})
+      : responder_(std::move(entries)) {
+    must(responder_.listen(address));
+  }
+  ~TestPortmapper() { io::Loop::current().block_on(responder_.stop()); }
+
+ private:
+  rpc::portmap::Responder responder_;
+};
+
+// Sends one datagram, and gives the reply.
+inline std::vector<std::byte> exchange_datagram(const io::Address& server, rpc::Bytes message) {
+  io::Socket socket(io::Fd(::socket(server.family(), SOCK_DGRAM | SOCK_NONBLOCK, 0)));
+  EXPECT_EQ(connect(socket.fd(), server.raw(), server.raw_size()), 0);
+  EXPECT_GT(send(socket.fd(), message.data(), message.size(), 0), 0);
+  EXPECT_TRUE(io::Loop::current().block_on(socket.readable(kPatience)));
+  std::vector<std::byte> reply(rpc::udp::kMaxSmallCallBytes);
+  reply.resize(std::max<ssize_t>(recv(socket.fd(), reply.data(), reply.size(), 0), 0));
+  return reply;
+}
+
+}  // namespace testing_rpc
