@@ -1,0 +1,37 @@
+// The groups of users, from the server's own user database: the manage_gids option.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <unordered_map>
+#include <vector>
+
+#include "io/time.h"
+#include "nfs/fs/policy.h"
+
+namespace nfs::local {
+
+// For one export, since the lists are squashed. Thread-safe.
+class GroupCache {
+ public:
+  using Groups = std::shared_ptr<const std::vector<uint32_t>>;
+
+  explicit GroupCache(const fs::IdentityMap& map) : map_(map) {}
+
+  // Never blocks. Null if fetch() is due.
+  Groups find(uint32_t uid);
+  // May block. An unknown user has no groups. Null if the database fails and never answered.
+  Groups fetch(uint32_t uid);
+
+ private:
+  struct Known {
+    Groups groups;
+    io::Clock::time_point expiry;
+  };
+
+  const fs::IdentityMap map_;
+  std::mutex mutex_;
+  std::unordered_map<uint32_t, Known> users_;
+};
+
+}  // namespace nfs::local

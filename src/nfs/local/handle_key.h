@@ -1,0 +1,30 @@
+// The secret that signs handles, and its file. docs/exports.md has the format.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include "io/result.h"
+
+namespace nfs::local {
+
+class HandleKey {
+ public:
+  using Bytes = std::array<unsigned char, 16>;
+
+  explicit HandleKey(const Bytes& bytes) : bytes_(bytes) {}
+
+  // Makes the folder and the key if they are missing. A damaged file is left as it is.
+  static io::Result<HandleKey> load_or_create(const std::string& state_dir);
+
+  // SipHash-2-4.
+  uint64_t hash(std::span<const std::byte> message) const;
+  uint64_t hash(std::string_view message) const { return hash(std::as_bytes(std::span(message))); }
+
+ private:
+  Bytes bytes_;
+};
+
+}  // namespace nfs::local

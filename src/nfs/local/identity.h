@@ -1,0 +1,87 @@
+// Who a call acts as, and switching one thread to that user.
+#pragma once
+
+#include <linux/capability.h>
+
+#include <array>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "nfs/fs/caller.h"
+#include "nfs/fs/policy.h"
+
+namespace nfs::local {
+
+// The server's own credentials.
+struct Self {
+  using Capabilities = std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3>;
+
+  static Self of_this_thread();
+
+  uint32_t uid = 0;
+  uint32_t gid = 0;
+  std::vector<uint32_t> groups;
+  Capabilities capabilities{};
+  bool can_switch = false;  // If not, every call acts as the server.
+};
+
+// A caller after squashing. Holds as many groups as AUTH_SYS carries without allocating.
+class Identity {
+ public:
+  Identity() = default;
+  Identity(uint32_t uid, uint32_t gid) : uid_(uid), gid_(gid) {}
+  Identity(const fs::Credentials& stated, const fs::IdentityMap& map);
+
+  uint32_t uid() const { return uid_; }
+  uint32_t gid() const { return gid_; }
+  std::span<const uint32_t> groups() const;
+  // `groups` are already squashed.
+  void replace_groups(std::shared_ptr<const std::vector<uint32_t>> groups);
+
+  bool operator==(const Identity& other) const;
+
+ private:
+  uint32_t uid_ = fs::kNobody;
+  uint32_t gid_ = fs::kNobody;
+  uint32_t few_count_ = 0;
+  std::array<uint32_t, 16> few_groups_{};
+  std::shared_ptr<const std::vector<uint32_t>> many_groups_;
+};
+
+// Whether acting as `identity` is any different from acting as the server.
+bool needs_switch(const Self& self, const Identity& identity);
+
+// While this lasts, the kernel takes the thread for `identity`. Unless that is root, the thread
+// has no capabilities, so quotas and reserved blocks apply. Never hold one across a co_await.
+class ActingAs {
+ public:
+  ActingAs(const Self& self, const Identity& identity);
+  ActingAs(const ActingAs&) = delete;
+  ~ActingAs();
+
+  // False if the kernel refused, as it does an id that a user namespace lacks. Do nothing then.
+  explicit operator bool() const { return succeeded_; }
+
+ private:
+  const Self& self_;
+  bool switched_;
+  bool succeeded_ = true;
+};
+
+// While this lasts, the thread's umask is 0, since clients have applied their own. Other threads
+// keep theirs.
+class WithoutUmask {
+ public:
+  WithoutUmask();
+  WithoutUmask(const WithoutUmask&) = delete;
+  ~WithoutUmask();
+
+  // False where a sandbox keeps a thread from having a umask of its own.
+  explicit operator bool() const { return previous_.has_value(); }
+
+ private:
+  std::optional<unsigned> previous_;
+};
+
+}  // namespace nfs::local

@@ -1,0 +1,44 @@
+// What all workers share.
+#pragma once
+
+#include "nfs/local/change_window.h"
+#include "nfs/local/group_cache.h"
+#include "nfs/local/identity.h"
+#include "nfs/local/node_cache.h"
+
+namespace nfs::local {
+
+struct Served {
+  fs::Export settings;
+  std::shared_ptr<Volume> volume;
+  std::shared_ptr<GroupCache> groups;  // Null unless the server looks groups up.
+};
+
+using ExportTable = std::vector<Served>;
+
+struct Shared {
+  Shared(const StoreSettings& settings, const HandleKey& handle_key, size_t max_open_files)
+      : state_dir(settings.state_dir),
+        kernel_handles(settings.kernel_handles),
+        key(handle_key),
+        nodes(max_open_files, verifier) {}
+
+  ExportTable copy_exports() {
+    const std::lock_guard lock(exports_mutex);
+    return exports;
+  }
+
+  const std::string state_dir;
+  const KernelHandles kernel_handles;
+  const HandleKey key;
+  const Self self = Self::of_this_thread();
+  Verifier verifier;
+  ChangeCounters changes;
+  NodeCache nodes;
+
+  std::mutex exports_mutex;
+  ExportTable exports;
+  std::atomic<uint64_t> exports_version = 0;  // Tells workers that their copies are old.
+};
+
+}  // namespace nfs::local

@@ -1,0 +1,30 @@
+// What differs from one kind of file system to the next.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "io/result.h"
+
+namespace nfs::local {
+
+struct Traits {
+  // `root` is a directory, open for reading.
+  static io::SysResult<Traits> of(int root);
+
+  bool in_memory = false;      // Nothing waits for a disk, and there is nothing to sync.
+  bool quick_status = false;   // An open file's attributes and cached ACL are at hand.
+  bool overlay = false;        // Deleting a lower layer's file leaves its link count as it was.
+  bool subvolumes = false;     // Inode numbers repeat.
+  bool stable_cookies = true;  // A directory offset holds its place while entries come and go.
+  bool quotas = true;          // False only where they cannot be turned on later.
+  bool access_times = true;
+  uint64_t max_file_bytes = INT64_MAX;
+  // Tells it from others, whatever its device number. Empty if nothing does.
+  std::string lasting_id;
+};
+
+// For an overlay: a time that only files of its lower layers were born before; 0 if unknown.
+uint64_t upper_layer_birth_ns(int directory);
+
+}  // namespace nfs::local

@@ -1,0 +1,14 @@
+// One loop's fs::FileSystem on the shared store.
+#pragma once
+
+#include <memory>
+
+#include "nfs/fs/file_system.h"
+
+namespace nfs::local {
+
+struct Shared;
+
+std::unique_ptr<fs::FileSystem> make_worker_file_system(Shared& shared);
+
+}  // namespace nfs::local
