@@ -2,10 +2,12 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <thread>
 
 #include "server/conf/load.h"
+#include "server/doctor/doctor.h"
 #include "server/report/report.h"
 #include "server/run/control.h"
 #include "server/run/server.h"
@@ -85,6 +87,19 @@ int stats(const cli::Arguments& arguments, const conf::Config& config) {
   }
 }
 
+int doctor(const conf::Loaded& loaded) {
+  const auto facts = doctor::examine(loaded.config);
+  if (!facts) return fail(facts.error());
+  const conf::Config config = conf::resolve_auto(loaded.config, facts->machine);
+  std::vector<doctor::Finding> findings = doctor::diagnose(config, *facts);
+  for (const std::string& warning : loaded.warnings) {
+    findings.push_back({doctor::Verdict::kWarning, "conf file", warning});
+  }
+  const int status = print(text_of(findings) + "\n" + doctor::mount_instructions(config, *facts));
+  const auto failed = [](const auto& one) { return one.verdict == doctor::Verdict::kFailure; };
+  return std::any_of(findings.begin(), findings.end(), failed) ? cli::kExitFailure : status;
+}
+
 }  // namespace
 
 int run(const cli::Arguments& arguments) {
@@ -103,7 +118,7 @@ int run(const cli::Arguments& arguments) {
     case cli::Command::kStats:
       return stats(arguments, loaded.config);
     case cli::Command::kDoctor:
-      break;
+      return doctor(loaded);
   }
   return cli::kExitBadInput;
 }

@@ -335,7 +335,9 @@ std::vector<Section> describe(Config config) {
 }
 
 std::vector<Section> describe_defaults() {
-  return describe({.exports = {{.name = "/"}}, .upstream = nfs::upstream::Settings()});
+  return describe({.server = {.state_dir = "/var/lib/nfs-rdma-proxy"},
+                   .exports = {{.name = "/"}},
+                   .upstream = nfs::upstream::Settings()});
 }
 
 std::vector<std::string> keys_needing_restart(const Config& running, const Config& wanted) {

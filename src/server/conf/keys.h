@@ -48,7 +48,7 @@ struct Section {
 
 std::vector<Section> describe(Config config);
 
-// Every kind of section, with its defaults.
+// Every kind of section, with root's defaults.
 std::vector<Section> describe_defaults();
 
 // The keys, like "server.tcp_port", that differ and that only a restart applies.

@@ -4,23 +4,22 @@
 #include <mutex>
 
 #include "nfs/acl/program.h"
+#include "nfs/acl/protocol.h"
 #include "nfs/local/store.h"
 #include "nfs/mount/program.h"
 #include "nfs/nlm/service.h"
 #include "nfs/upstream/proxy.h"
 #include "nfs/v3/program.h"
+#include "nfs/v3/protocol.h"
 
 namespace server::run {
 namespace {
 
 using rpc::portmap::Offer;
 
-constexpr uint32_t kNfsProgram = 100003;
-constexpr uint32_t kAclProgram = 100227;
-
 std::vector<Offer> version_3_offers(const Ports& ports) {
-  return {{kNfsProgram, 3, ports.nfs},
-          {kAclProgram, 3, ports.nfs},
+  return {{nfs::v3::kProgram, 3, ports.nfs},
+          {nfs::acl::kProgram, 3, ports.nfs},
           {nfs::mount::kProgram, nfs::mount::kVersion, ports.mount}};
 }
 
@@ -147,7 +146,7 @@ class ProxyBackend final : public Backend {
 
   std::vector<Offer> offers(const Ports& ports) const override {
     std::vector<Offer> offers = version_3_offers(ports);
-    offers.push_back({kNfsProgram, 4, ports.nfs});
+    offers.push_back({nfs::v3::kProgram, 4, ports.nfs});
     offers.push_back({nfs::nlm::kProgram, nfs::nlm::kVersion, ports.nlm});
     return offers;
   }

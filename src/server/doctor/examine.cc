@@ -1,0 +1,168 @@
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <climits>
+#include <cstdlib>
+
+#include "io/socket.h"
+#include "nfs/mount/program.h"
+#include "nfs/nlm/service.h"
+#include "nfs/upstream/proxy.h"
+#include "nfs/v3/protocol.h"
+#include "rpc/portmap/look_up.h"
+#include "server/doctor/doctor.h"
+#include "server/run/control.h"
+#include "server/run/listeners.h"
+
+namespace server::doctor {
+namespace {
+
+constexpr auto kAskTimeout = std::chrono::seconds(3);
+
+std::string start_of_file(const char* path) {
+  const io::Fd fd(open(path, O_RDONLY | O_CLOEXEC));
+  std::array<char, 256> text{};
+  const ssize_t count = read(fd.get(), text.data(), text.size());
+  return {text.data(), static_cast<size_t>(std::max<ssize_t>(count, 0))};
+}
+
+bool holds_positive_number(const char* path) {
+  return std::strtol(start_of_file(path).c_str(), nullptr, 10) > 0;
+}
+
+int directory_error(const std::string& path, int access_wanted) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0) return errno;
+  if (!S_ISDIR(status.st_mode)) return ENOTDIR;
+  return faccessat(AT_FDCWD, path.c_str(), access_wanted, AT_EACCESS) == 0 ? 0 : errno;
+}
+
+// A missing one is created, which takes a writable ancestor.
+int state_dir_error(const std::string& path) {
+  const int error = directory_error(path, W_OK | X_OK);
+  if (error != ENOENT) return error;
+  return state_dir_error(path.substr(0, std::max<size_t>(path.rfind('/'), 1)));
+}
+
+int bind_error(const io::Address& address) {
+  const auto fd = io::listen_tcp(address);
+  return fd ? 0 : fd.error().code();
+}
+
+void examine_tcp_ports(const conf::ServerSettings& server, Facts& facts) {
+  const std::vector<io::Address> hosts = run::addresses_of(server.listen);
+  const auto try_port = [&](std::string_view key, const std::vector<io::Address>& where,
+                            uint16_t port) {
+    for (const io::Address& host : where) {
+      const int error = bind_error(host.with_port(port));
+      // The check of `listen` reports an address that is not this machine's.
+      if (error != 0 && error != EADDRNOTAVAIL)
+        return facts.busy_ports.push_back({key, port, error});
+    }
+  };
+  try_port("tcp_port", hosts, server.tcp_port);
+  try_port("mount_port", hosts, server.mount_port);
+  try_port("nlm_port", hosts, server.nlm_port);
+  if (server.metrics) try_port("metrics", {*server.metrics}, server.metrics->port());
+  facts.can_publish = server.portmap == conf::AutoOrOff::kAuto &&
+                      (bind_error(hosts.front().with_port(rpc::portmap::kPort)) != EACCES ||
+                       access(rpc::portmap::PublisherSettings().rpcbind_socket.c_str(), W_OK) == 0);
+}
+
+// The error's text, or nothing if the program answers.
+io::Task<std::string> ping(io::Address address, uint32_t program, uint32_t version) {
+  rpc::Client client(address, {.timeout = kAskTimeout, .privileged_port = true});
+  const rpc::Procedure null_procedure{program, version, 0};
+  const auto answer = co_await client.call(null_procedure, rpc::Bytes());
+  co_return answer ? std::string() : std::string(answer.error().message());
+}
+
+io::Task<std::string> ping_mount(io::Address host, const nfs::upstream::Settings& settings) {
+  uint16_t port = settings.mount_port;
+  if (port == conf::kAutomatic) {
+    const rpc::ClientOptions options{.timeout = kAskTimeout};
+    const io::Address portmapper = host.with_port(settings.portmap_port);
+    const auto found = co_await rpc::portmap::look_up(portmapper, nfs::mount::kProgram,
+                                                      nfs::mount::kVersion, options);
+    if (!found) co_return std::string(found.error().message());
+    port = *found;
+  }
+  const io::Address address = host.with_port(port);
+  std::string problem = co_await ping(address, nfs::mount::kProgram, nfs::mount::kVersion);
+  co_return problem;
+}
+
+io::Task<UpstreamReport> examine_upstream(const nfs::upstream::Target& target,
+                                          const nfs::upstream::Settings& settings) {
+  UpstreamReport report;
+  report.target = conf::text_of(target);
+  const auto addresses = io::Address::resolve(target.host, target.port);
+  if (!addresses) {
+    report.problem = addresses.error().message();
+    co_return report;
+  }
+  for (const io::Address& address : *addresses) {
+    const std::string version_3_problem = co_await ping(address, nfs::v3::kProgram, 3);
+    report.problem = co_await ping(address, nfs::v3::kProgram, 4);
+    report.has_version_3 = version_3_problem.empty();
+    report.has_version_4 = report.problem.empty();
+    if (report.has_version_3) {
+      report.problem.clear();
+      report.mount_problem = co_await ping_mount(address, settings);
+    }
+    if (report.problem.empty()) break;
+  }
+  co_return report;
+}
+
+void examine_proxy(io::Loop& loop, const nfs::upstream::Settings& settings, Facts& facts) {
+  if (const auto proxy = nfs::upstream::Proxy::create(settings); !proxy) {
+    facts.proxy_problem = proxy.error().message();
+  }
+  for (const nfs::upstream::Target& target : settings.addresses) {
+    facts.upstreams.push_back(loop.block_on(examine_upstream(target, settings)));
+  }
+}
+
+void examine_exports(io::Loop& loop, const conf::Config& config, Facts& facts) {
+  for (const nfs::fs::Export& one : config.exports) {
+    facts.exports.push_back({one.path, directory_error(one.path, R_OK | X_OK)});
+  }
+  facts.state_dir_error = state_dir_error(config.server.state_dir);
+  if (!facts.can_publish) return;
+  facts.lock_problems = loop.block_on(
+      nfs::nlm::check({.state_dir = config.server.state_dir, .port = config.server.nlm_port}));
+}
+
+}  // namespace
+
+io::Result<Facts> examine(const conf::Config& config) {
+  io::BlockingPool blocking;
+  auto loop = io::Loop::create(blocking);
+  if (!loop) return loop.error();
+  std::array<char, HOST_NAME_MAX + 1> host_name{};
+  gethostname(host_name.data(), host_name.size() - 1);
+  const std::string transparent = start_of_file("/sys/kernel/mm/transparent_hugepage/enabled");
+  Facts facts{.machine = conf::Machine::this_one(),
+              .is_root = geteuid() == 0,
+              .host_name = host_name.data(),
+              .has_free_huge_pages =
+                  holds_positive_number("/sys/kernel/mm/hugepages/hugepages-2048kB/free_hugepages"),
+              .has_transparent_huge_pages =
+                  !transparent.empty() && transparent.find("[never]") == std::string::npos,
+              .server_is_running = run::ask_server(config, run::kStatsRequest).ok(),
+              .kernel_server_is_running = holds_positive_number("/proc/fs/nfsd/threads")};
+  if (const auto& error = (*loop)->ring_error()) facts.io_uring_problem = error->message();
+  examine_rdma(config, facts);
+  examine_tcp_ports(config.server, facts);
+  if (config.upstream) {
+    examine_proxy(**loop, *config.upstream, facts);
+  } else {
+    examine_exports(**loop, config, facts);
+  }
+  return facts;
+}
+
+}  // namespace server::doctor

@@ -1,0 +1,68 @@
+#include <algorithm>
+
+#include "server/doctor/doctor.h"
+
+namespace server::doctor {
+namespace {
+
+std::string host_for_clients(const io::Address& address, const Facts& facts) {
+  if (address.is_wildcard()) return facts.host_name;
+  return address.family() == AF_INET6 ? fmt::format("[{}]", address.host_text())
+                                      : address.host_text();
+}
+
+std::string fstab_field(std::string_view text) {
+  std::string field;
+  for (const char letter : text) {
+    const bool needs_escape = static_cast<unsigned char>(letter) <= ' ' || letter == '\\';
+    field +=
+        needs_escape ? fmt::format("\\{:03o}", static_cast<int>(letter)) : std::string(1, letter);
+  }
+  return field;
+}
+
+}  // namespace
+
+std::string shell_word(std::string_view text) {
+  const auto is_plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 ||
+           std::string_view("/.:_-,=@+").find(static_cast<char>(letter)) != std::string_view::npos;
+  };
+  if (std::all_of(text.begin(), text.end(), is_plain)) return std::string(text);
+  std::string word = "'";
+  for (const char letter : text) word += letter == '\'' ? R"('"'"')" : std::string(1, letter);
+  return word + "'";
+}
+
+std::string mount_instructions(const conf::Config& config, const Facts& facts) {
+  const conf::ServerSettings& server = config.server;
+  const std::vector<LocalAddress> rdma = rdma_addresses(config, facts);
+  io::Address address = *io::Address::parse("0.0.0.0");
+  if (!server.listen.everywhere) address = server.listen.addresses.front();
+  if (!rdma.empty()) address = rdma.front().address;
+  const std::string_view family = address.family() == AF_INET6 ? "6" : "";
+
+  const bool is_version_4 = std::any_of(facts.upstreams.begin(), facts.upstreams.end(),
+                                        [](const auto& report) { return report.has_version_4; });
+  std::string options =
+      fmt::format("vers={},proto={}{},port={}", is_version_4 ? 4 : 3, rdma.empty() ? "tcp" : "rdma",
+                  family, rdma.empty() ? server.tcp_port : server.rdma_port);
+  // Beside another NFS server, the portmapper may well name that one's MOUNT service.
+  if (!is_version_4 && (!facts.can_publish || facts.kernel_server_is_running)) {
+    options += fmt::format(",mountport={},mountproto=tcp{}", server.mount_port, family);
+  }
+  std::string text;
+  if (!is_version_4 && (config.upstream || !facts.can_publish || !facts.lock_problems.empty())) {
+    options += ",nolock";
+    text = "With nolock, a file lock does not keep other machines out.\n";
+  }
+  const std::string source =
+      fmt::format("{}:{}", host_for_clients(address, facts),
+                  config.exports.empty() ? "/EXPORT" : config.exports.front().name);
+  return text + fmt::format(
+                    "On a client:\n  sudo mount -t nfs -o {0} {1} /mnt\n"
+                    "Or in its /etc/fstab:\n  {2} /mnt nfs {0},_netdev 0 0\n",
+                    options, shell_word(source), fstab_field(source));
+}
+
+}  // namespace server::doctor
