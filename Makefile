@@ -10,6 +10,7 @@ include mk/products.mk
 include mk/setup.mk
 include mk/tests.mk
 include mk/lint.mk
+include mk/package.mk
 
 .PHONY: all products demo run test bench lint install uninstall clean
 

@@ -1,0 +1,168 @@
+# shellcheck shell=bash disable=SC2034
+# What an administrator does: install, ask the doctor, watch, and reload with mounts live.
+needs=(bin/nfs-rdma-proxy deb/SHA256SUMS)
+packages=(prometheus systemd)
+
+doctor() { nfs-rdma-proxy doctor --config "$(server_conf_file)" "$@"; }
+stats_table() { nfs-rdma-proxy stats --config "$(server_conf_file)"; }
+
+with_mount() {
+  mount_ours /mnt/data
+  defer unmount /mnt/data
+}
+
+write_mib() { dd if=/dev/zero of=/mnt/data/file bs=1M count="$1" oflag=direct status=none; }
+
+# reload [SECTION.KEY=VALUE...]
+reload() {
+  local before
+  before=$(stats_value server.reloads)
+  server_configure "$@"
+  kill -HUP "$(server_pid)"
+  wait_until 60 stats_is server.reloads -gt "$before"
+}
+
+the_doctors_mount_command_works() {
+  local report command
+  with_server
+  report=$(doctor)
+  expect_match "$report" 'ok +RDMA device +rxe0 port 1 is active'
+  expect_match "$report" "ok +listen +$ADDRESS is on lab0, with the device rxe0"
+  expect_match "$report" 'ok +ports'
+  expect_match "$report" 'warning +file locks .*statd'
+  command=$(sed -n 's/^ *sudo \(mount .*\)/\1/p' <<<"$report")
+  $command
+  expect_transport /mnt rdma
+  unmount /mnt
+  tail -n 1 <<<"$report" >/tmp/fstab
+  mount --fstab /tmp/fstab /mnt
+  expect_transport /mnt rdma
+  unmount /mnt
+}
+
+the_doctor_finds_faults() {
+  server_configure
+  ip link add plain0 type dummy
+  defer ip link delete plain0
+  ip address add 198.51.100.1/24 dev plain0
+  ip link set plain0 up
+  expect_failure "198.51.100.1 is on no RDMA interface.*listen = $ADDRESS" \
+    doctor --set server.listen=198.51.100.1
+  expect_failure 'FAILED +lock limit.*prlimit' as_user alice prlimit --memlock=8388608 \
+    nfs-rdma-proxy doctor --config "$(server_conf_file)" --set pool.max_size=64M
+  ip link set lab0 down
+  defer ip link set lab0 up
+  expect_failure 'FAILED +RDMA device +rxe0 port 1 is down' doctor
+}
+
+the_doctor_sees_the_kernels_server() {
+  kernel_server_start
+  defer kernel_server_stop
+  server_configure "server.tcp_port=$KERNEL_TCP_PORT" "server.rdma_port=$KERNEL_RDMA_PORT"
+  expect_failure "rdma_port $KERNEL_RDMA_PORT.*tcp_port $KERNEL_TCP_PORT.*disable --now nfs-server" doctor
+  server_configure "upstream.address=$ADDRESS:$KERNEL_TCP_PORT"
+  expect_match "$(doctor)" 'answers NFS version 3 and 4.*vers=4,proto=rdma'
+}
+
+local_tools_reach_the_server() {
+  with_server
+  expect_match "$(rpcinfo -t 127.0.0.1 100003 3)" 'ready and waiting'
+  expect_match "$(rpcinfo -p)" '100005 +3 +tcp +20048'
+}
+
+a_wildcard_listens_in_both_families() {
+  local table
+  with_server 'server.listen=*'
+  with_mount
+  table=$(stats_table)
+  expect_match "$table" 'nfs/rdma +0.0.0.0 +20049 +listening'
+  expect_match "$table" 'nfs/rdma +:: +20049 +listening'
+  expect_match "$table" 'nfs/tcp +:: +2049 +listening'
+}
+
+a_reload_leaves_the_mount_live() {
+  local connects
+  with_server
+  with_mount
+  write_mib 4
+  connects=$(rdma_counter /mnt/data connects)
+  stats_is pool.unused_bytes -gt 0 || stats_is pool.cached_bytes -gt 0
+
+  reload export.read_only=yes pool.max_unused=0 pool.max_size=8M
+  expect_failure 'Read-only' write_mib 1
+  wait_until 30 stats_is pool.unused_bytes -eq 0
+  expect_equal "$(stats_value pool.max_size_bytes)" $((8 << 20))
+
+  reload 'export /more.path=/srv/kernel'
+  write_mib 4
+  mount_ours /mnt/more '' /more
+  unmount /mnt/more
+  expect_equal "$(rdma_counter /mnt/data connects)" "$connects"
+}
+
+stats_name_a_poor_setting() {
+  local table
+  with_server pool.max_size=3M
+  with_mount
+  dd if=/dev/zero of=/mnt/data/file bs=16M count=3 oflag=direct status=none
+  table=$(stats_table)
+  echo "$table"
+  expect_match "$table" 'nfs3 WRITE +48 '
+  expect_match "$table" 'calls waited for memory; raise max_size from 3M'
+}
+
+another_user_gets_no_stats() {
+  with_server "$@"
+  expect_failure "only the server's owner" \
+    as_user alice nfs-rdma-proxy stats --config "$(server_conf_file)"
+}
+
+metrics_pass_promtool() {
+  with_server server.metrics=20050
+  with_mount
+  write_mib 2
+  /busybox wget -q -O /tmp/metrics http://127.0.0.1:20050/metrics
+  expect_match "$(</tmp/metrics)" 'nfs_rdma_proxy_rdma_read_chunks_total 2'
+  promtool check metrics </tmp/metrics
+  promtool check rules conf/prometheus-alerts.yml
+}
+
+# The guest's /usr is read-only, so the packages go into a layer over it.
+install_the_packages() {
+  local deb
+  mkdir -p /tmp/installed
+  for deb in "$BIN"/deb/*.deb; do dpkg-deb --extract "$deb" /tmp/installed; done
+  /busybox mount -t overlay -o ro,lowerdir=/tmp/installed/usr:/host/tools/usr:/host/kernel/usr:/host/usr usr /usr
+}
+
+the_unit_is_valid() {
+  local complaints
+  complaints=$(systemd-analyze verify --man=no /usr/lib/systemd/system/nfs-rdma-proxy.service 2>&1)
+  expect_equal "$complaints" ''
+}
+
+# serves_a_mount FOLDER: the one that has the program.
+serves_a_mount() {
+  PATH=$1:$PATH with_server
+  expect_equal "$(readlink "/proc/$(server_pid)/exe")" "$1/nfs-rdma-proxy"
+  with_mount
+  cp /busybox /mnt/data/copy
+  cmp /busybox /srv/data/copy
+}
+
+scenario() {
+  check the_doctors_mount_command_works
+  check local_tools_reach_the_server
+  check a_wildcard_listens_in_both_families
+  check a_reload_leaves_the_mount_live
+  check stats_name_a_poor_setting
+  check another_user_gets_no_stats
+  check another_user_gets_no_stats_from_a_proxy another_user_gets_no_stats "upstream.address=$ADDRESS:3049"
+  check metrics_pass_promtool
+  check installed-by_make serves_a_mount "$BIN/deb/root/usr/bin"
+  prepare install_the_packages
+  check installed-packages serves_a_mount /usr/bin
+  check installed-unit the_unit_is_valid
+  check the_doctor_sees_the_kernels_server
+  check the_doctor_finds_faults
+}

@@ -1,0 +1,110 @@
+#include "server/doctor/doctor.h"
+
+#include "server/run/listeners.h"
+#include "tests/server/confs.h"
+
+namespace testing_server {
+namespace {
+
+class Doctor : public testing::Test {
+ protected:
+  std::string report(std::vector<std::string> overrides = {}) const {
+    const conf::Config config =
+        conf::resolve_auto(config_of(text, std::move(overrides)), facts.machine);
+    return text_of(doctor::diagnose(config, facts)) + doctor::mount_instructions(config, facts);
+  }
+
+  std::string text = "[server]\nlisten = 192.0.2.1\nrdma = required\n[export /data]\npath = /srv\n";
+  doctor::Facts facts{.machine = kMachine,
+                      .host_name = "store1",
+                      .kernel_has_devices = true,
+                      .has_connection_manager = true,
+                      .rdma_ports = {{"mlx5_0", 1, true, true}},
+                      .addresses = {{address("198.51.100.1"), "eth0"},
+                                    {address("192.0.2.1"), "ib0", "mlx5_0"},
+                                    {address("2001:db8::1"), "ib0", "mlx5_0"}},
+                      .exports = {{"/srv"}}};
+};
+
+TEST_F(Doctor, AHealthyMachineEndsWithHowToMount) {
+  EXPECT_FALSE(has(report(), "fix:"));
+  EXPECT_TRUE(report().ends_with(
+      "  sudo mount -t nfs -o vers=3,proto=rdma,port=20049 192.0.2.1:/data /mnt\n"
+      "Or in its /etc/fstab:\n"
+      "  192.0.2.1:/data /mnt nfs vers=3,proto=rdma,port=20049,_netdev 0 0\n"))
+      << report();
+}
+
+TEST_F(Doctor, TheMountCommandFitsTheConfiguration) {
+  EXPECT_TRUE(has(report({"server.listen=*"}), "port=20049 192.0.2.1:/data"));
+  EXPECT_TRUE(
+      has(report({"server.listen=2001:db8::1"}), "proto=rdma6,port=20049 '[2001:db8::1]:/data'"));
+  EXPECT_TRUE(
+      has(report({"server.listen=*", "server.rdma=off"}), "proto=tcp,port=2049 store1:/data"));
+  facts.can_publish = false;
+  text = replaced(text, "/data", "/it's here");
+  EXPECT_TRUE(has(report(), R"(mountport=20048,mountproto=tcp,nolock '192.0.2.1:/it'"'"'s here')"));
+  EXPECT_TRUE(has(report(), "192.0.2.1:/it's\\040here /mnt nfs"));
+  EXPECT_TRUE(has(report(), "does not keep other machines out"));
+}
+
+TEST_F(Doctor, SaysWhatIsWrongWithTheDevice) {
+  facts.rdma_ports[0].active = false;
+  EXPECT_TRUE(has(report(), "FAILED   RDMA device  mlx5_0 port 1 is down"));
+  EXPECT_TRUE(has(report(), "opensm"));
+  facts.has_connection_manager = false;
+  EXPECT_TRUE(has(report(), "modprobe rdma_ucm"));
+  facts.rdma_ports.clear();
+  EXPECT_TRUE(has(report(), "ibverbs-providers"));
+  facts.kernel_has_devices = false;
+  EXPECT_TRUE(has(report(), "rdma link add rxe_ib0 type rxe netdev ib0"));
+  EXPECT_FALSE(has(report({"server.rdma=auto"}), "FAILED"));
+}
+
+TEST_F(Doctor, NamesABetterListenAddress) {
+  EXPECT_TRUE(has(report({"server.listen=127.0.0.1"}), "set listen = 192.0.2.1 (for mlx5_0)"));
+  EXPECT_TRUE(has(report({"server.listen=198.51.100.1"}),
+                  "FAILED   listen       198.51.100.1 is on no RDMA"));
+  EXPECT_TRUE(has(report({"server.listen=203.0.113.1"}), "is not an address of this machine"));
+}
+
+TEST_F(Doctor, EachShortageComesWithItsCommand) {
+  facts.machine.memory.lockable_bytes = 8 * kMiB;
+  EXPECT_FALSE(has(report(), "FAILED"));
+  EXPECT_TRUE(has(report({"pool.max_size=56M"}), "prlimit --pid $$ --memlock=67108864"));
+  EXPECT_TRUE(has(report({"pool.region_size=2M"}), "transparent_hugepage/enabled"));
+  facts.io_uring_problem = "forbidden";
+  EXPECT_TRUE(has(report(), "kernel.io_uring_disabled=0"));
+  facts.busy_ports = {{"tcp_port", 2049, EADDRINUSE}};
+  EXPECT_TRUE(has(report(), "ss -ltnp sport = :2049"));
+  facts.kernel_server_is_running = true;
+  EXPECT_TRUE(has(report(), "systemctl disable --now nfs-server"));
+  facts.server_is_running = true;
+  EXPECT_FALSE(has(report(), "FAILED"));
+  facts.exports = {{"/srv/my data", ENOENT}};
+  EXPECT_TRUE(has(report(), "mkdir -p '/srv/my data'"));
+  facts.lock_problems = {"statd is not running; start it"};
+  EXPECT_TRUE(has(report(), "statd is not running; start it"));
+  EXPECT_TRUE(has(report(), ",nolock"));
+}
+
+TEST_F(Doctor, AnUpstreamFailsOnlyIfNoneOfItsAddressesAnswers) {
+  text = "[server]\nlisten = 192.0.2.1\n[upstream]\naddress = a, b\n";
+  facts.upstreams = {{"a:2049", "a refused"}, {"b:2049", "", true, true}};
+  EXPECT_TRUE(has(report(), "warning  upstream     a refused"));
+  EXPECT_TRUE(has(report(), "vers=4,proto=rdma,port=20049 192.0.2.1:/EXPORT"));
+  facts.upstreams.pop_back();
+  EXPECT_TRUE(has(report(), "FAILED   upstream     a refused"));
+}
+
+TEST(RdmaObstacle, IsOneLineWithTheRemedy) {
+  const conf::Listen loopback;
+  const conf::Listen everywhere{.everywhere = true};
+  EXPECT_FALSE(run::rdma_obstacle(everywhere, true));
+  EXPECT_TRUE(has(*run::rdma_obstacle(everywhere, false), "rdma link add"));
+  EXPECT_TRUE(has(*run::rdma_obstacle(loopback, false), "no RDMA device"));
+  EXPECT_TRUE(has(*run::rdma_obstacle(loopback, true), "set listen"));
+}
+
+}  // namespace
+}  // namespace testing_server
