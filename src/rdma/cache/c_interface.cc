@@ -86,7 +86,7 @@ int rdmapool_cache_get_stats(rdmapool_cache* cache, rdmapool_cache_stats* stats,
 
 int rdmapool_cache_destroy(rdmapool_cache* cache) {
   if (cache == nullptr) return 0;
-  if (core_of(cache)->stats().leases != 0) return EBUSY;
+  if (core_of(cache)->in_use()) return EBUSY;
   Core::destroy(std::unique_ptr<Core>(core_of(cache)));
   return 0;
 }

@@ -5,14 +5,10 @@
 #include <charconv>
 #include <string>
 
+#include "rdma/pool/text.h"
+
 namespace rdmapool {
 namespace {
-
-std::string_view without_blanks(std::string_view text) {
-  const size_t first = text.find_first_not_of(" \t");
-  if (first == std::string_view::npos) return {};
-  return text.substr(first, text.find_last_not_of(" \t") + 1 - first);
-}
 
 Result<size_t> parse_count(std::string_view text) {
   size_t count = 0;
@@ -37,8 +33,8 @@ Result<void> store(T& field, const Result<T>& parsed) {
 Result<void> set_cache_option(CacheSettings& settings, std::string_view item) {
   const size_t equals = item.find('=');
   if (equals == std::string_view::npos) return Error::fixed(EINVAL, "write it as key=value");
-  const std::string_view key = without_blanks(item.substr(0, equals));
-  const std::string_view value = without_blanks(item.substr(equals + 1));
+  const std::string_view key = detail::trimmed(item.substr(0, equals));
+  const std::string_view value = detail::trimmed(item.substr(equals + 1));
   if (key == "max_entries") return store(settings.max_entries, parse_count(value));
   if (key == "max_size") return store(settings.max_size, parse_size(value));
   if (key == "concurrent_unmap") return store(settings.concurrent_unmap, parse_yes_or_no(value));
@@ -50,12 +46,10 @@ Result<void> set_cache_option(CacheSettings& settings, std::string_view item) {
 Result<CacheSettings> parse_cache_settings(std::string_view list) {
   CacheSettings settings;
   while (!list.empty()) {
-    const size_t comma = list.find(',');
-    const std::string_view item = without_blanks(list.substr(0, comma));
-    list.remove_prefix(comma == std::string_view::npos ? list.size() : comma + 1);
+    const std::string_view item = detail::trimmed(detail::take_until(list, ','));
     if (item.empty()) continue;
     if (auto set = set_cache_option(settings, item); !set) {
-      return Error(EINVAL, "cache setting \"" + std::string(item) + "\": " + set.error().message());
+      return Error(EINVAL, "cache setting " + detail::quoted(item) + ": " + set.error().message());
     }
   }
   return settings;

@@ -34,47 +34,40 @@ class Core::Locked {
  public:
   explicit Locked(Core& core) noexcept : core_(core) {
     core_.mutex_.lock();
-    if (core_.monitor_ && core_.monitor_->reads() != core_.reads_seen_) catch_up();
+    if (core_.monitor_ && !core_.up_to_date()) apply_events();
   }
   Locked(const Locked&) = delete;
   Locked& operator=(const Locked&) = delete;
   ~Locked() {
     core_.mutex_.unlock();
-    if (!doomed_.empty()) core_.dispose(doomed_);
+    while (Entry* entry = doomed_.pop()) core_.dispose(*entry);
   }
 
   void invalidate(Entry& entry) noexcept {
-    if (entry.state == Entry::State::kDetached) return;
-    if (entry.in_table()) ++core_.counts_.invalidations;
-    drop(entry);
+    if (entry.state == Entry::State::kInTable) ++core_.counts_.invalidations;
+    if (entry.count.close()) doomed_.push(entry);
+    core_.table_.detach(entry);
   }
 
-  bool evict_one() noexcept {
-    Entry* entry = core_.table_.longest_idle();
-    if (entry == nullptr) return false;
-    ++core_.counts_.evictions;
-    drop(*entry);
-    return true;
-  }
-
-  void end_lease(Entry& entry) noexcept {
-    core_.table_.drop_lease(entry);
-    if (entry.leases == 0 && !entry.in_table()) doomed_.push(entry);
+  // Spares those that another thread has hit since they were found idle.
+  void evict(LinkedQueue<Entry>& idle) noexcept {
+    while (Entry* entry = idle.pop()) {
+      if (!entry->count.close_if_idle()) continue;
+      ++core_.counts_.evictions;
+      core_.table_.detach(*entry);
+      doomed_.push(*entry);
+    }
   }
 
   bool frees_something() const noexcept { return !doomed_.empty(); }
 
  private:
-  void drop(Entry& entry) noexcept {
-    core_.table_.detach(entry);
-    if (entry.leases == 0) doomed_.push(entry);
-  }
-
-  __attribute__((noinline)) void catch_up() noexcept {
-    core_.reads_seen_ = core_.monitor_->reads();
+  void apply_events() noexcept {
+    const uint64_t reads = core_.monitor_->reads();
     while (const Watch* fired = core_.monitor_->take_fired(core_.mailbox_)) {
       invalidate(*reinterpret_cast<Entry*>(fired->cookie));
     }
+    core_.reads_applied_ = reads;
   }
 
   Core& core_;
@@ -90,7 +83,7 @@ Result<std::unique_ptr<Core>> Core::create(std::shared_ptr<ProtectionDomain> dom
 }
 
 Core::Core(std::shared_ptr<ProtectionDomain> domain, const CacheSettings& settings)
-    : settings_(settings), domain_(std::move(domain)) {
+    : settings_(settings), domain_(std::move(domain)), table_(settings.max_entries) {
   if (auto monitor = UnmapMonitor::join()) {
     monitor_ = std::move(*monitor);
   } else {
@@ -106,25 +99,14 @@ void Core::destroy(std::unique_ptr<Core> core) noexcept {
   core->flush();
 }
 
-Result<Entry*> Core::acquire(const void* address, size_t bytes, Access access) {
-  const auto range = AddressRange::of(address, bytes);
-  if (!range) return bad_range();
-  if (!monitor_ || origin_.forked()) return acquire_uncached(*range, access, Uncached::kNoNotifier);
+void Core::catch_up() noexcept { const Locked locked(*this); }
 
-  // The address may have been unmapped and reused while the event still waits to be read.
-  if (settings_.concurrent_unmap && !monitor_->settle()) {
-    return acquire_uncached(*range, access, Uncached::kBusy);
-  }
+Result<Entry*> Core::search_or_register(AddressRange range, Access access) {
   {
     const Locked locked(*this);
-    if (Entry* entry = table_.find_serving(*range, access)) {
-      table_.add_lease(*entry);
-      ++counts_.hits;
-      ++counts_.leases;
-      return entry;
-    }
+    if (Entry* entry = table_.hit_by_search(range, access)) return entry;
   }
-  return miss(*range, access);
+  return miss(range, access);
 }
 
 // The watch comes first, so that no change to the pages can fall between the two steps.
@@ -147,9 +129,8 @@ Result<Entry*> Core::miss(AddressRange range, Access access) {
   }
 
   const Locked locked(*this);
-  if (entry->state == Entry::State::kRegistering) entry->state = Entry::State::kCached;
+  if (entry->state == Entry::State::kInTable) table_.open(*entry, range.begin);
   ++counts_.misses;
-  ++counts_.leases;
   return entry;
 }
 
@@ -157,32 +138,39 @@ Entry* Core::prepare(AddressRange range, Access access) noexcept {
   const Locked locked(*this);
   Entry* entry = table_.allocate();
   if (entry == nullptr) return nullptr;
-  entry->range = range;
-  entry->access = access;
+  entry->describe(range, access);
   entry->state = Entry::State::kPreparing;
-  entry->leases = 1;
-  entry->pinned_bytes = range.whole_pages().bytes();
+  entry->count.add();
   entry->core = this;
   entry->watch.cookie = reinterpret_cast<uintptr_t>(entry);
   return entry;
 }
 
 std::optional<Core::Uncached> Core::watch_and_admit(Entry& entry) noexcept {
-  if (!has_room({}, entry.pinned_bytes)) return Uncached::kFull;
+  const size_t bytes = entry.pinned_bytes();
+  if (settings_.max_entries == 0 || bytes > settings_.max_size) return Uncached::kFull;
   if (auto watched = monitor_->watch(entry.watch, entry.range, mailbox_); !watched) {
     return watched.error().code() == EAGAIN ? Uncached::kBusy : Uncached::kUnwatchable;
   }
 
   Locked locked(*this);
   if (entry.state != Entry::State::kPreparing) return Uncached::kBusy;
-  if (!has_room(table_.leased_usage(), entry.pinned_bytes)) return Uncached::kFull;
-  while (!has_room(table_.usage(), entry.pinned_bytes)) locked.evict_one();
-  table_.insert(entry);
+  for (auto excess = excess_with(bytes); excess.entries != 0 || excess.bytes != 0;
+       excess = excess_with(bytes)) {
+    LinkedQueue<Entry> idle;
+    if (!table_.find_idle(excess, idle)) return Uncached::kFull;
+    locked.evict(idle);
+  }
+  if (!table_.insert(entry)) return Uncached::kFull;
   return {};
 }
 
-bool Core::has_room(EntryTable::Usage usage, size_t bytes) const noexcept {
-  return usage.entries < settings_.max_entries && bytes <= settings_.max_size - usage.bytes;
+// How far one more entry would go beyond the limits.
+EntryTable::Usage Core::excess_with(size_t new_bytes) const noexcept {
+  const EntryTable::Usage usage = table_.usage();
+  const size_t free_bytes = settings_.max_size - usage.bytes;
+  return {.entries = usage.entries < settings_.max_entries ? 0U : 1U,
+          .bytes = new_bytes - std::min(new_bytes, free_bytes)};
 }
 
 // The device does not say how much it lacks. Doubling finds out with few attempts.
@@ -195,73 +183,65 @@ Result<void> Core::register_entry(Entry& entry) noexcept try {
       entry.region = std::move(*region);
       return {};
     }
-    if (region.error().code() != ENOMEM || !evict(victims)) return region.error();
+    if (region.error().code() != ENOMEM || !evict_for_device(victims)) return region.error();
   }
 } catch (const std::bad_alloc&) {
   return cache_out_of_memory();
 }
 
-// True if that frees any of the device's resources, as entries found stale on the way do too.
-bool Core::evict(size_t count) noexcept {
-  if (origin_.forked()) return false;
+// False if there is no point in trying again. Entries found stale on the way make room too.
+bool Core::evict_for_device(size_t count) noexcept {
+  if (!can_cache()) return false;
   Locked locked(*this);
-  while (count != 0 && locked.evict_one()) --count;
-  return locked.frees_something();
+  LinkedQueue<Entry> idle;
+  table_.find_idle({.entries = count}, idle);
+  const bool found_any = !idle.empty();
+  locked.evict(idle);
+  return found_any || locked.frees_something();
 }
 
+// For an entry that never opened.
 void Core::give_up(Entry& entry) noexcept {
-  Locked locked(*this);
-  table_.detach(entry);
-  locked.end_lease(entry);
+  {
+    const Locked locked(*this);
+    table_.detach(entry);
+  }
+  if (entry.count.drop()) dispose(entry);
+}
+
+void Core::dispose(Entry& entry) noexcept {
+  monitor_->unwatch(entry.watch);
+  entry.region.reset();
+  const std::lock_guard lock(mutex_);
+  table_.recycle(entry);
+}
+
+Result<Entry*> Core::acquire_without_notifier(std::optional<AddressRange> range, Access access) {
+  if (!range) return bad_range();
+  return acquire_uncached(*range, access, Uncached::kNoNotifier);
 }
 
 Result<Entry*> Core::acquire_uncached(AddressRange range, Access access, Uncached reason) {
   std::unique_ptr<Entry> entry(new (std::nothrow) Entry);
   if (!entry) return cache_out_of_memory();
-  entry->range = range;
-  entry->access = access;
+  entry->describe(range, access);
   entry->core = this;
   entry->single_use = true;
-  entry->single_use_leases = 1;
   if (auto registered = register_entry(*entry); !registered) return registered.error();
   ++uncached_[static_cast<size_t>(reason)];
-  ++uncached_leases_;
+  retain(*entry);
   return entry.release();
 }
 
 void Core::retain(Entry& entry) noexcept {
   if (entry.origin.forked()) return;
-  Core& core = *entry.core;
-  if (entry.single_use) {
-    ++entry.single_use_leases;
-    ++core.uncached_leases_;
-    return;
-  }
-  const Locked locked(core);
-  core.table_.add_lease(entry);
-  ++core.counts_.leases;
+  entry.count.add();
+  if (entry.single_use) ++entry.core->uncached_leases_;
 }
 
-void Core::release(Entry& entry) noexcept {
-  if (entry.origin.forked()) return;
-  Core& core = *entry.core;
-  if (entry.single_use) {
-    if (--entry.single_use_leases == 0) delete &entry;
-    --core.uncached_leases_;
-    return;
-  }
-  Locked locked(core);
-  locked.end_lease(entry);
-  --core.counts_.leases;
-}
-
-void Core::dispose(LinkedQueue<Entry>& doomed) noexcept {
-  while (Entry* entry = doomed.pop()) {
-    monitor_->unwatch(entry->watch);
-    entry->region.reset();
-    const std::lock_guard lock(mutex_);
-    table_.recycle(*entry);
-  }
+void Core::release_uncached(Entry& entry) noexcept {
+  if (entry.count.drop()) delete &entry;
+  --uncached_leases_;
 }
 
 Result<void> Core::invalidate(const void* address, size_t bytes) noexcept {
@@ -286,7 +266,9 @@ CacheStats Core::stats() noexcept {
     stats = counts_;
     stats.entries = table_.usage().entries;
     stats.cached_bytes = table_.usage().bytes;
-    stats.leases += uncached_leases_;
+    const EntryTable::Totals totals = table_.totals();
+    stats.hits = totals.hits;
+    stats.leases = totals.leases + uncached_leases_;
   }
   const auto count = [this](Uncached reason) {
     return uncached_[static_cast<size_t>(reason)].load();
@@ -299,6 +281,13 @@ CacheStats Core::stats() noexcept {
                    stats.uncached_full;
   stats.misses += stats.uncached;
   return stats;
+}
+
+bool Core::in_use() noexcept {
+  if (origin_.forked()) return false;
+  catch_up();
+  const std::lock_guard lock(mutex_);
+  return table_.totals().leases != 0 || table_.has_entries_outside() || uncached_leases_ != 0;
 }
 
 Result<void> Core::notifier_status() const {

@@ -1,122 +1,75 @@
 // A cache's entries: where they are stored, how they are found, and which is evicted next.
 #pragma once
 
-#include <rdmapool/access.h>
-#include <rdmapool/keys.h>
-
 #include <atomic>
 #include <deque>
-#include <memory>
-#include <vector>
 
-#include "rdma/cache/fork_witness.h"
-#include "rdma/cache/interval_tree.h"
-#include "rdma/cache/linked_queue.h"
-#include "rdma/cache/unmap_monitor.h"
-
-namespace rdmapool {
-class MemoryRegion;
-}
+#include "rdma/cache/entry.h"
+#include "rdma/cache/hint_table.h"
 
 namespace rdmapool::cache {
 
-class Core;
-
-struct Entry : IntervalNode<Entry>, QueueNode<Entry> {
-  enum class State : uint8_t {
-    kPreparing,    // Its watch is being set up.
-    kRegistering,  // In the table, so that invalidation finds it, but without keys yet.
-    kCached,       // In the table, and can be hit.
-    kDetached,     // Out of the table; it goes with its last lease.
-  };
-
-  bool in_table() const noexcept { return state == State::kRegistering || state == State::kCached; }
-
-  bool serves(AddressRange wanted, Access wanted_access) const noexcept {
-    return state == State::kCached && range.contains(wanted) &&
-           (access == wanted_access || grants_more_than(wanted_access));
-  }
-
-  Access access = Access::kNone;
-  State state = State::kDetached;
-  bool single_use = false;  // Never part of a table; counts in `single_use_leases`, with no lock.
-  ForkWitness origin;
-  Keys keys;
-  size_t leases = 0;
-  size_t pinned_bytes = 0;
-  Core* core = nullptr;
-  std::atomic<size_t> single_use_leases = 0;
-  std::shared_ptr<MemoryRegion> region;
-  Watch watch;
-
- private:
-  bool grants_more_than(Access wanted) const noexcept;
-};
-
-// Threads: one at a time.
-// Ownership: entries stay at their address until the table is destroyed, recycled ones included.
+// Threads: hit_by_hint() and touch() any; the rest one at a time.
+// Ownership: entries stay at their address until the table is destroyed, recycled ones included,
+// so a hint that is out of date is still safe to follow.
 class EntryTable {
  public:
-  // A detached entry, or null if memory is short.
-  Entry* allocate() noexcept;
-  void recycle(Entry& entry) noexcept { spare_.push(entry); }
-
-  // `entry` must be leased.
-  void insert(Entry& entry) noexcept;
-  void detach(Entry& entry) noexcept;
-
-  Entry* find_serving(AddressRange range, Access access) noexcept {
-    Entry*& hint = hints_[hint_index(range.begin)];
-    if (hint != nullptr && hint->serves(range, access)) return hint;
-    Entry* found = tree_.find_containing(
-        range, [&](const Entry& entry) { return entry.serves(range, access); });
-    if (found != nullptr) hint = found;
-    return found;
-  }
-  Entry* find_overlapping(AddressRange range) const noexcept {
-    return tree_.find_overlapping(range);
-  }
-
-  // Entries in the table are idle exactly while they have no lease.
-  void add_lease(Entry& entry) noexcept {
-    if (entry.leases++ == 0) leave_idle(entry);
-  }
-  void drop_lease(Entry& entry) noexcept {
-    if (--entry.leases != 0 || !entry.in_table()) return;
-    idle_.push(entry);
-    ++idle_usage_.entries;
-    idle_usage_.bytes += entry.pinned_bytes;
-  }
-  Entry* longest_idle() const noexcept { return idle_.first(); }
-
   struct Usage {
     size_t entries = 0;
     size_t bytes = 0;
   };
-  Usage usage() const noexcept { return usage_; }
-  Usage leased_usage() const noexcept {
-    return {usage_.entries - idle_usage_.entries, usage_.bytes - idle_usage_.bytes};
+  struct Totals {
+    uint64_t hits = 0;
+    uint64_t leases = 0;
+  };
+
+  explicit EntryTable(size_t max_entries) : hints_(max_entries) {}
+
+  // Both return the entry with a new lease.
+  Entry* hit_by_hint(AddressRange range, Access access) noexcept {
+    return hints_.find(range.begin, [&](Entry& entry) { return entry.try_hit(range, access); });
   }
+  Entry* hit_by_search(AddressRange range, Access access) noexcept;
+
+  // Threads that race here may lose ticks, which only blurs the order of their entries.
+  void touch(Entry& entry) noexcept {
+    const uint64_t now = clock_.load(std::memory_order_relaxed);
+    if (entry.last_used.load(std::memory_order_relaxed) == now) return;
+    clock_.store(now + 1, std::memory_order_relaxed);
+    entry.last_used.store(now + 1, std::memory_order_relaxed);
+  }
+
+  // A detached entry, or null if memory is short.
+  Entry* allocate() noexcept;
+  void recycle(Entry& entry) noexcept;
+
+  // False if memory is short.
+  bool insert(Entry& entry) noexcept;
+  void open(Entry& entry, uintptr_t start_address) noexcept;
+  // Any entry can be detached. Close it first.
+  void detach(Entry& entry) noexcept;
+
+  Entry* find_overlapping(AddressRange range) const noexcept {
+    return tree_.find_overlapping(range);
+  }
+
+  // Queues idle entries, least recently used first, and returns whether they add up to `wanted`.
+  bool find_idle(Usage wanted, LinkedQueue<Entry>& found) noexcept;
+
+  Usage usage() const noexcept { return usage_; }
+  bool has_entries_outside() const noexcept { return allocated_ != usage_.entries; }
+  // Visits every entry.
+  Totals totals() const noexcept;
 
  private:
-  static constexpr size_t kMinHints = 1024;
-  static constexpr size_t kHintsPerEntry = 8;
+  HintTable hints_;
+  alignas(kCacheLineBytes) std::atomic<uint64_t> clock_ = 1;
 
-  size_t hint_index(uintptr_t address) const noexcept {
-    return (scramble(address) >> 32) & (hints_.size() - 1);
-  }
-  void leave_idle(Entry& entry) noexcept {
-    idle_.erase(entry);
-    --idle_usage_.entries;
-    idle_usage_.bytes -= entry.pinned_bytes;
-  }
-
-  // The entry that last served each start address. Hints are checked on use, and never cleared.
-  std::vector<Entry*> hints_ = std::vector<Entry*>(kMinHints);
-  IntervalTree<Entry> tree_;
-  LinkedQueue<Entry> idle_;
-  Usage idle_usage_;
+  alignas(kCacheLineBytes) IntervalTree<Entry> tree_;
+  UseOrder order_;
   Usage usage_;
+  uint64_t openings_ = 0;
+  size_t allocated_ = 0;
   LinkedQueue<Entry> spare_;
   std::deque<Entry> storage_;
 };

@@ -36,7 +36,7 @@ struct UnmapMonitor::Registry {
   // parent's reader has gone, and the parent's next munmap would wait for ever.
   static void disown_in_child() {
     if (monitor != nullptr) {
-      monitor->kernel_.disown();
+      monitor->kernel_.close();
       monitor->stop_fd_.close();
       monitor = nullptr;
     }
@@ -89,7 +89,7 @@ Result<void> UnmapMonitor::start() {
   };
   const int error = pthread_create(&reader_, nullptr, run, this);
   pthread_sigmask(SIG_SETMASK, &previous, nullptr);
-  if (error != 0) return Error::fixed(error, "cannot start a thread; raise RLIMIT_NPROC");
+  if (error != 0) return Error::fixed(error, kNoThread);
 
   // Starting a thread may allocate, so it must be over before anything is watched.
   reader_started_.acquire();
@@ -97,6 +97,7 @@ Result<void> UnmapMonitor::start() {
 }
 
 void UnmapMonitor::stop() noexcept {
+  stopping_ = true;
   eventfd_write(stop_fd_.get(), 1);
   pthread_join(reader_, nullptr);
 }
@@ -107,11 +108,11 @@ void UnmapMonitor::run_reader() noexcept {
   reader_started_.release();
 
   std::array<pollfd, 2> sources{{{kernel_.fd(), POLLIN}, {stop_fd_.get(), POLLIN}}};
-  const auto& [events, stop] = sources;
-  while (stop.revents == 0 && (events.revents & POLLNVAL) == 0) {
-    if (poll(sources.data(), sources.size(), -1) > 0 && (events.revents & POLLIN) != 0) {
-      read_events();
-    }
+  const pollfd& events = sources.front();
+  while (!stopping_) {
+    if (poll(sources.data(), sources.size(), -1) <= 0) continue;
+    if ((events.revents & POLLNVAL) != 0) return;  // Closed by the program; quiet() now fails.
+    if ((events.revents & POLLIN) != 0) read_events();
   }
   // Ending a thread may allocate too, so first wake whoever waits for an event to be read.
   kernel_.close();

@@ -104,6 +104,7 @@ class UnmapMonitor {
 
   Userfault kernel_;
   Descriptor stop_fd_;
+  std::atomic<bool> stopping_ = false;
   pthread_t reader_{};
   pid_t reader_id_ = 0;
   std::binary_semaphore reader_started_{0};

@@ -2,24 +2,32 @@
 
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
+#include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
 #include <array>
+#include <atomic>
 #include <cerrno>
+#include <thread>
 
 namespace rdmapool::cache {
 namespace {
 
-constexpr const char* kKernelTooOld =
+constexpr const char* kKernelUnsuited =
     "this kernel's userfaultfd cannot report unmapping; use Linux 5.13 or later, built with "
     "userfaultfd write protection";
 
 uffdio_range kernel_range(AddressRange pages) { return {pages.begin, pages.bytes()}; }
 
+bool remap(AddressRange pages, int sharing) {
+  const int flags = sharing | MAP_ANONYMOUS | MAP_FIXED;
+  return mmap(pages.address(), pages.bytes(), PROT_NONE, flags, -1, 0) != MAP_FAILED;
+}
+
 Error open_error(int code) {
-  if (code == EINVAL) return Error::fixed(ENOSYS, kKernelTooOld);
+  if (code == EINVAL) return Error::fixed(ENOSYS, kKernelUnsuited);
   if (code == EMFILE || code == ENFILE || code == ENOMEM) {
     return Error::fixed(code, "no descriptor or memory for a userfaultfd; raise RLIMIT_NOFILE");
   }
@@ -57,16 +65,6 @@ std::optional<KernelEvent> decode(const uffd_msg& message) {
 
 }  // namespace
 
-Userfault::~Userfault() {
-  close();
-  if (scratch_.bytes() != 0) munmap(scratch_.address(), scratch_.bytes());
-}
-
-void Userfault::close() noexcept {
-  if (fd_ && scratch_.bytes() != 0) withdraw(scratch_);
-  fd_.close();
-}
-
 Result<void> Userfault::open() {
   const long fd = syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | UFFD_USER_MODE_ONLY);
   if (fd < 0) return open_error(errno);
@@ -76,35 +74,48 @@ Result<void> Userfault::open() {
       .api = UFFD_API,
       .features = UFFD_FEATURE_EVENT_UNMAP | UFFD_FEATURE_EVENT_REMOVE | UFFD_FEATURE_EVENT_REMAP};
   if (ioctl(fd_.get(), UFFDIO_API, &api) != 0) return open_error(errno);
-  if (auto enrolled = enrol_sentinel(); !enrolled) return enrolled;
-  return check_backing_is_told_apart();
+  return check_assumptions();
 }
 
-// The pages on either side keep the sentinel from merging with one of the program's mappings.
-Result<void> Userfault::enrol_sentinel() {
-  const size_t page = page_bytes();
-  void* scratch = mmap(nullptr, 3 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+// quiet() and backing_of() read meaning into error codes that no manual promises. On a kernel
+// where they mean something else, caching nothing is better than caching wrongly.
+Result<void> Userfault::check_assumptions() const {
+  void* scratch = mmap(nullptr, page_bytes(), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (scratch == MAP_FAILED) return enrol_error(ENOMEM);
-  scratch_ = *AddressRange::of(scratch, 3 * page);
-  sentinel_ = {scratch_.begin + page, scratch_.end - page};
-  if (!enrol(sentinel_) || !quiet()) return Error::fixed(ENOSYS, kKernelTooOld);
-  return {};
+  const AddressRange page = *AddressRange::of(scratch, page_bytes());
+  Result<void> outcome = Error::fixed(ENOSYS, kKernelUnsuited);
+  if (tells_backings_apart(page)) outcome = check_event_is_announced(page);
+  withdraw(page);
+  munmap(scratch, page_bytes());
+  return outcome;
 }
 
-// backing_of() reads an error code as "private". Trust that only where it is seen to hold.
-Result<void> Userfault::check_backing_is_told_apart() {
-  const AddressRange shared{scratch_.begin, sentinel_.begin};
-  if (mmap(shared.address(), shared.bytes(), PROT_NONE, MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED, -1,
-           0) == MAP_FAILED) {
-    return enrol_error(ENOMEM);
+bool Userfault::tells_backings_apart(AddressRange page) const noexcept {
+  if (backing_of(page) != Backing::kNoSingleMapping || !remap(page, MAP_SHARED)) return false;
+  const bool shared_refused = !enrol(page) || backing_of(page) == Backing::kOther;
+  withdraw(page);
+  return shared_refused && remap(page, MAP_PRIVATE) && enrol(page) &&
+         backing_of(page) == Backing::kPrivateAnonymous;
+}
+
+Result<void> Userfault::check_event_is_announced(AddressRange page) const try {
+  constexpr int kPollMilliseconds = 10;
+  std::atomic<bool> remapped = false;
+  std::thread unmapper([&] {
+    remap(page, MAP_PRIVATE);
+    remapped = true;
+  });
+  pollfd source{fd_.get(), POLLIN};
+  while (poll(&source, 1, kPollMilliseconds) <= 0 && !remapped) {
   }
-  const bool shared_refused = !enrol(shared) || backing_of(shared) == Backing::kOther;
-  withdraw(shared);
-  if (shared_refused && backing_of(sentinel_) == Backing::kPrivateAnonymous &&
-      backing_of({sentinel_.end, scratch_.end}) == Backing::kNoSingleMapping) {
-    return {};
-  }
-  return Error::fixed(ENOSYS, kKernelTooOld);
+  const bool announced = !quiet();
+  std::array<KernelEvent, kEventsPerRead> events;
+  const bool reported = read(events) == 1;
+  unmapper.join();
+  if (announced && reported && quiet()) return {};
+  return Error::fixed(ENOSYS, kKernelUnsuited);
+} catch (const std::exception&) {
+  return Error::fixed(EAGAIN, kNoThread);
 }
 
 Result<Userfault::PageSize> Userfault::enrol(AddressRange pages) const noexcept {
@@ -131,11 +142,10 @@ size_t Userfault::read(std::span<KernelEvent, kEventsPerRead> events) const noex
   return count;
 }
 
-// Lifting a protection that was never set does nothing, but is refused while an event is due.
+// An empty request is invalid, but while an event is due the kernel says so first, with no lock.
 bool Userfault::quiet() const noexcept {
-  uffdio_writeprotect request{.range = kernel_range(sentinel_),
-                              .mode = UFFDIO_WRITEPROTECT_MODE_DONTWAKE};
-  return ioctl(fd_.get(), UFFDIO_WRITEPROTECT, &request) == 0;
+  uffdio_writeprotect nothing{};
+  return ioctl(fd_.get(), UFFDIO_WRITEPROTECT, &nothing) != 0 && errno == EINVAL;
 }
 
 // UFFDIO_CONTINUE maps pages from the page cache, as a read would. Private anonymous memory has

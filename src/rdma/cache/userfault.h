@@ -13,6 +13,8 @@ namespace rdmapool::cache {
 
 inline constexpr const char* kNotWatchable = "only mapped, private anonymous memory can be watched";
 
+inline constexpr const char* kNoThread = "cannot start a thread; raise RLIMIT_NPROC";
+
 struct KernelEvent {
   enum class Kind { kUnmapped, kMoved, kDiscarding };
 
@@ -24,7 +26,7 @@ struct KernelEvent {
 // Pages are enrolled in write-protect mode and never protected, so no page fault comes here.
 // A thread that unmaps enrolled pages sleeps until its event is read.
 //
-// Threads: any, once open. Nothing here allocates. Ranges are whole pages.
+// Threads: any, once open. Only open() allocates. Ranges are whole pages.
 class Userfault {
  public:
   enum class Backing {
@@ -38,16 +40,10 @@ class Userfault {
 
   static constexpr size_t kEventsPerRead = 16;
 
-  Userfault() = default;
-  Userfault(const Userfault&) = delete;
-  Userfault& operator=(const Userfault&) = delete;
-  ~Userfault();
-
+  // Also tries out, on pages of its own, what this class assumes of the kernel.
   Result<void> open();
   // Lets go of every enrolled page, unless another process still has the descriptor.
-  void close() noexcept;
-  // For a forked child, where any request through the descriptor would act on the parent.
-  void disown() noexcept { fd_.close(); }
+  void close() noexcept { fd_.close(); }
   int fd() const noexcept { return fd_.get(); }
 
   Result<PageSize> enrol(AddressRange pages) const noexcept;
@@ -70,12 +66,11 @@ class Userfault {
 
   Backing backing_of(AddressRange pages) const noexcept;
   std::optional<AddressRange> extend(AddressRange pages, Direction direction) const noexcept;
-  Result<void> enrol_sentinel();
-  Result<void> check_backing_is_told_apart();
+  Result<void> check_assumptions() const;
+  bool tells_backings_apart(AddressRange page) const noexcept;
+  Result<void> check_event_is_announced(AddressRange page) const;
 
   Descriptor fd_;
-  AddressRange scratch_;
-  AddressRange sentinel_;  // An enrolled page that is never unmapped, for quiet() to ask about.
 };
 
 }  // namespace rdmapool::cache

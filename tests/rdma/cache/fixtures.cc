@@ -22,6 +22,17 @@ constexpr unsigned kWatchdogSeconds = 120;
 // With one arena, a reader that allocated would wait for the very thread that waits for it.
 [[maybe_unused]] const int one_arena = __libc_mallopt(M_ARENA_MAX, 1);
 
+// The thread sanitizer stops a child whose new thread reuses the stack of one of the parent's.
+void ask_for_larger_stacks() {
+  pthread_attr_t attributes;
+  size_t bytes = 0;
+  pthread_getattr_default_np(&attributes);
+  pthread_attr_getstacksize(&attributes, &bytes);
+  pthread_attr_setstacksize(&attributes, 2 * bytes);
+  pthread_setattr_default_np(&attributes);
+  pthread_attr_destroy(&attributes);
+}
+
 }  // namespace
 
 void UserfaultTest::SetUp() {
@@ -67,6 +78,7 @@ bool passes_in_child(const std::function<void()>& body) {
   require(child >= 0, "fork");
   if (child == 0) {
     alarm(kWatchdogSeconds / 2);
+    ask_for_larger_stacks();
     body();
     std::fflush(nullptr);
     _exit(::testing::Test::HasFailure() ? 1 : 0);

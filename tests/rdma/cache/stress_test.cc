@@ -99,6 +99,33 @@ TEST_F(Stress, ThreadsThatShareASmallCacheAndSwapAddresses) {
   EXPECT_LE(stats.entries, 6U);
 }
 
+// Entries are evicted and recycled all the time, under threads that hit them with no lock.
+TEST_F(Stress, AHeldLeaseNamesALiveRegistrationOfItsOwnRange) {
+  constexpr size_t kRounds = 4000;
+  open({.max_entries = 4, .concurrent_unmap = false});
+  const Mapping memory(5 * kPage);
+  std::vector<std::atomic<void*>> registered(2 * kRounds + 1);
+  device.on_register = [&](const ibv_mr& region) { registered[region.lkey] = region.addr; };
+  device.on_deregister = [&](const ibv_mr& region) { registered[region.lkey] = nullptr; };
+  const auto work = [&](unsigned seed) {
+    std::mt19937 random(seed);
+    for (size_t round = 0; round < kRounds; ++round) {
+      char* page = memory.page(random() % 5);
+      const Lease held = lease(page, kPage);
+      ASSERT_EQ(registered[raw(held.lkey())], static_cast<void*>(page));
+    }
+  };
+  {
+    const std::jthread first(work, 1);
+    const std::jthread second(work, 2);
+  }
+  const CacheStats stats = cache->stats();
+  EXPECT_EQ(stats.hits + stats.misses, 2 * kRounds);
+  EXPECT_GT(stats.hits, 0U);
+  EXPECT_GT(stats.evictions, 0U);
+  cache->flush();
+}
+
 class Reuse : public CacheTest {
  protected:
   static constexpr size_t kAcquires = 2347;

@@ -117,6 +117,7 @@ class RegistrationCache {
   // The same for all entries.
   void flush();
 
+  // Takes time in proportion to the number of entries.
   CacheStats stats();
 
   // An error says why this cache cannot hear of unmapping, and so caches nothing.
