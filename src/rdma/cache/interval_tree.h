@@ -16,6 +16,10 @@ struct IntervalNode {
   uintptr_t subtree_end = 0;
   Item* left = nullptr;
   Item* right = nullptr;
+
+ private:
+  friend Item;
+  IntervalNode() = default;
 };
 
 // A treap, ordered by where ranges begin, whose nodes know the highest end below them.

@@ -8,6 +8,10 @@ template <class Item>
 struct QueueNode {
   Item* earlier = nullptr;
   Item* later = nullptr;
+
+ private:
+  friend Item;
+  QueueNode() = default;
 };
 
 // Threads: one at a time. Ownership: the caller owns the items.

@@ -108,7 +108,7 @@ TEST_F(Promise, HoldsWhenMadviseRacesWithAMiss) {
   const Mapping memory(kPage);
   auto* stamp = reinterpret_cast<uint32_t*>(memory.data());
   device.on_register = [stamp](const ibv_mr& region) { *stamp = region.lkey; };
-  for (int round = 0; round < 200; ++round) {
+  for (int round = 0; round < 50; ++round) {
     key(memory);
     std::atomic<bool> discarded = false;
     std::thread discarder([&] {

@@ -4,14 +4,13 @@
 #ifndef RDMAPOOL_RDMAPOOL_CACHE_H
 #define RDMAPOOL_RDMAPOOL_CACHE_H
 
+#include <infiniband/verbs.h>
 #include <stddef.h>
 #include <stdint.h>
 
 #ifdef __cplusplus
 extern "C" {
 #endif
-
-struct ibv_pd;
 
 /* NOLINTBEGIN(modernize-use-using) */
 typedef struct rdmapool_cache rdmapool_cache;
