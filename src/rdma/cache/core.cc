@@ -142,14 +142,13 @@ Entry* Core::prepare(AddressRange range, Access access) noexcept {
   entry->state = Entry::State::kPreparing;
   entry->count.add();
   entry->core = this;
-  entry->watch.cookie = reinterpret_cast<uintptr_t>(entry);
   return entry;
 }
 
 std::optional<Core::Uncached> Core::watch_and_admit(Entry& entry) noexcept {
   const size_t bytes = entry.pinned_bytes();
   if (settings_.max_entries == 0 || bytes > settings_.max_size) return Uncached::kFull;
-  if (auto watched = monitor_->watch(entry.watch, entry.range, mailbox_); !watched) {
+  if (auto watched = monitor_->watch(*entry.watch, entry.range, mailbox_); !watched) {
     return watched.error().code() == EAGAIN ? Uncached::kBusy : Uncached::kUnwatchable;
   }
 
@@ -210,7 +209,7 @@ void Core::give_up(Entry& entry) noexcept {
 }
 
 void Core::dispose(Entry& entry) noexcept {
-  monitor_->unwatch(entry.watch);
+  monitor_->unwatch(*entry.watch);
   entry.region.reset();
   const std::lock_guard lock(mutex_);
   table_.recycle(entry);

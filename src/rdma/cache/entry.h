@@ -121,7 +121,7 @@ struct alignas(kCacheLineBytes) Entry : HitFields, IntervalNode<Entry>, QueueNod
   State state = State::kDetached;
   UseOrder::iterator place_in_order;
   std::shared_ptr<MemoryRegion> region;
-  Watch watch;
+  Watch* watch = nullptr;  // The table's. Null for a single-use entry.
 
  private:
   template <class T>

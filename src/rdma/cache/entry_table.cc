@@ -11,10 +11,19 @@ Entry* EntryTable::hit_by_search(AddressRange range, Access access) noexcept {
   return found;
 }
 
+void EntryTable::add_slab() {
+  Slab& slab = *slabs_.emplace_back(std::make_unique<Slab>());
+  for (size_t i = 0; i < Slab::kEntries; ++i) {
+    slab.entries[i].watch = &slab.watches[i];
+    slab.watches[i].cookie = reinterpret_cast<uintptr_t>(&slab.entries[i]);
+    spare_.push(slab.entries[i]);
+  }
+}
+
 Entry* EntryTable::allocate() noexcept try {
-  Entry* entry = spare_.empty() ? &storage_.emplace_back() : spare_.pop();
+  if (spare_.empty()) add_slab();
   ++allocated_;
-  return entry;
+  return spare_.pop();
 } catch (const std::bad_alloc&) {
   return nullptr;
 }
@@ -84,9 +93,11 @@ bool EntryTable::find_idle(Usage wanted, LinkedQueue<Entry>& found) noexcept {
 
 EntryTable::Totals EntryTable::totals() const noexcept {
   Totals totals;
-  for (const Entry& entry : storage_) {
-    totals.hits += entry.count.takings();
-    totals.leases += entry.count.leases();
+  for (const auto& slab : slabs_) {
+    for (const Entry& entry : slab->entries) {
+      totals.hits += entry.count.takings();
+      totals.leases += entry.count.leases();
+    }
   }
   totals.hits -= openings_;
   return totals;

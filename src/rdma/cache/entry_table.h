@@ -1,8 +1,10 @@
 // A cache's entries: where they are stored, how they are found, and which is evicted next.
 #pragma once
 
+#include <array>
 #include <atomic>
-#include <deque>
+#include <memory>
+#include <vector>
 
 #include "rdma/cache/entry.h"
 #include "rdma/cache/hint_table.h"
@@ -39,7 +41,7 @@ class EntryTable {
     entry.last_used.store(now + 1, std::memory_order_relaxed);
   }
 
-  // A detached entry, or null if memory is short.
+  // A detached entry whose watch has it as cookie, or null if memory is short.
   Entry* allocate() noexcept;
   void recycle(Entry& entry) noexcept;
 
@@ -62,6 +64,15 @@ class EntryTable {
   Totals totals() const noexcept;
 
  private:
+  // Keeps what hits read on few pages.
+  struct Slab {
+    static constexpr size_t kEntries = 128;
+    std::array<Entry, kEntries> entries;
+    std::array<Watch, kEntries> watches;
+  };
+
+  void add_slab();
+
   HintTable hints_;
   alignas(kCacheLineBytes) std::atomic<uint64_t> clock_ = 1;
 
@@ -71,7 +82,7 @@ class EntryTable {
   uint64_t openings_ = 0;
   size_t allocated_ = 0;
   LinkedQueue<Entry> spare_;
-  std::deque<Entry> storage_;
+  std::vector<std::unique_ptr<Slab>> slabs_;
 };
 
 }  // namespace rdmapool::cache
