@@ -1,0 +1,2 @@
+$(OUT)/tests/server-libnfs: TEST_LIBS += -lnfs
+$(OUT)/tests/server-libnfs: | $(SERVER)
