@@ -244,6 +244,12 @@ TEST(Conf, AMissingDirectoryIsAnObstacleAndNotAnError) {
   EXPECT_TRUE(has(conf::join(loaded.warnings), "a.conf:3: clients: other machines cannot connect"));
 }
 
+TEST(Conf, WarnsOfAStateDirThatClientsCanReach) {
+  const std::string text = "[export /a]\npath = /srv\n[server]\nstate_dir = ";
+  EXPECT_TRUE(has(conf::join(load_text(text + "/srv/state").warnings), "set state_dir"));
+  EXPECT_TRUE(load_text(text + "/srv-state").warnings.empty());
+}
+
 TEST(Conf, OverridesReplaceTheFilesValues) {
   const conf::Config config =
       config_of(kClean + "[export /v1.2]\npath = /b\n",

@@ -65,6 +65,11 @@ TEST(Manual, ItsConfFilesAreValid) {
   }
 }
 
+TEST(Manual, ItsMemoryBudgetIsWhatCheckPrints) {
+  const std::string text = checked("[server]\nworkers = 2\n[pool]\nmax_size = 64M\n");
+  EXPECT_TRUE(has(file_text("docs/pool-sizing.md"), text.substr(text.find("# Memory budget"))));
+}
+
 TEST(Manual, TheExampleAlertsUseOnlyMetricsThatExist) {
   stats::Snapshot snapshot{.locks = nfs::nlm::Stats(), .upstream = nfs::upstream::Stats()};
   const std::string metrics = stats::prometheus_text(snapshot);

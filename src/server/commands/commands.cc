@@ -29,6 +29,13 @@ int fail(const io::Error& error) {
   return cli::kExitFailure;
 }
 
+// The first goes through the log, so that journald shows the cause at an error's priority.
+int refuse(const std::vector<std::string>& errors) {
+  io::log(io::LogLevel::kError, "{}", errors.front());
+  complain("error", {errors.begin() + 1, errors.end()});
+  return cli::kExitBadInput;
+}
+
 int print(std::string_view text) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) {
     return 0;
@@ -53,8 +60,7 @@ io::Result<std::vector<io::Address>> skip_look_up(std::string_view /*name*/) {
 }
 
 int serve(const conf::Source& source, const conf::Loaded& loaded) {
-  complain("error", loaded.obstacles);
-  if (!loaded.obstacles.empty()) return cli::kExitBadInput;
+  if (!loaded.obstacles.empty()) return refuse(loaded.obstacles);
   for (const std::string& warning : loaded.warnings) io::log(io::LogLevel::kWarning, "{}", warning);
   const auto served = run::serve(source, loaded.config);
   return served ? 0 : fail(served.error());
@@ -108,8 +114,7 @@ int run(const cli::Arguments& arguments) {
   const bool is_stats = arguments.command == cli::Command::kStats;
   const conf::Loaded loaded =
       conf::load(source, is_stats ? skip_look_up : conf::resolve_with_system);
-  complain("error", loaded.errors);
-  if (!loaded.errors.empty()) return cli::kExitBadInput;
+  if (!loaded.errors.empty()) return refuse(loaded.errors);
   switch (arguments.command) {
     case cli::Command::kServe:
       return serve(source, loaded);

@@ -79,6 +79,14 @@ void check_export(Draft& draft, const nfs::fs::Export& one) {
                       fmt::format("[{}] has no path; add path = DIRECTORY", section));
   }
   check_reach(draft, one.clients, section);
+  const std::string& state_dir = draft.loaded.config.server.state_dir;
+  if (one.path == "/" || (state_dir + "/").starts_with(one.path + "/")) {
+    draft.loaded.warnings.push_back(Draft::at(
+        draft.place_of(section + ".path"),
+        fmt::format("path: it holds {}, so a client that acts as the server's user could read the "
+                    "key that signs file handles; set state_dir to a place outside it",
+                    state_dir)));
+  }
   struct stat status{};
   const int error = stat(one.path.c_str(), &status) != 0 ? errno
                     : S_ISDIR(status.st_mode)            ? 0

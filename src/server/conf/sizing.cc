@@ -19,6 +19,40 @@ size_t own_queue_bytes(const rpc::rdma::Settings& rdma) {
   return rdma.send_ring_bytes() + rdma.receive_set_bytes();
 }
 
+size_t frugal_receive_bytes(const rpc::rdma::Settings& rdma) {
+  return size_t{std::min(rdma.receives(), rpc::rdma::Settings::kFrugalReceives)} *
+         rdma.inline_bytes;
+}
+
+size_t frugal_queue_bytes(const rpc::rdma::Settings& rdma) {
+  return rdma.send_ring_bytes() + frugal_receive_bytes(rdma);
+}
+
+// As the transport does: full sets of receives from the first half of the budget, then small ones.
+void count_connections(Budget& budget, const Config& config) {
+  const rpc::rdma::Settings& rdma = config.rdma;
+  const size_t most = config.server.max_connections;
+  const size_t plentiful_bytes = budget.queue_bytes / 2;
+  budget.connection_bytes = own_queue_bytes(rdma);
+  budget.frugal_connection_bytes = frugal_queue_bytes(rdma);
+  const size_t full = plentiful_bytes / budget.connection_bytes;
+  const size_t frugal =
+      (budget.queue_bytes - full * budget.connection_bytes) / budget.frugal_connection_bytes;
+  budget.connections = std::min(full + frugal, most);
+  if (!rdma.shared_receive_queue) return;
+
+  const size_t workers = config.server.workers;
+  const size_t sets = std::min(workers * rpc::rdma::Settings::kSharedReceiveSets,
+                               plentiful_bytes / rdma.receive_set_bytes());
+  const size_t frugal_workers = workers - std::min(workers, sets);
+  budget.shared_connection_bytes = rdma.send_ring_bytes();
+  budget.shared_receive_bytes =
+      std::min(budget.queue_bytes,
+               sets * rdma.receive_set_bytes() + frugal_workers * frugal_receive_bytes(rdma));
+  budget.shared_connections = std::min(
+      (budget.queue_bytes - budget.shared_receive_bytes) / budget.shared_connection_bytes, most);
+}
+
 // Each device locks the pool again. One may yet appear where there is none.
 unsigned lock_charges(const Config& config, const Machine& machine) {
   return config.server.rdma == RdmaMode::kOff ? 0 : std::max(machine.rdma_devices, 1U);
@@ -65,7 +99,7 @@ size_t smallest_max_size(const Config& config) {
   rdmapool::PoolSettings pool = config.pool;
   pool.max_size = rpc::MemoryBudget::smallest_max_size(pool.region_size);
   if (config.server.rdma == RdmaMode::kOff) return pool.max_size;
-  while (rpc::MemoryBudget::of(pool).queue_bytes < own_queue_bytes(config.rdma)) {
+  while (rpc::MemoryBudget::of(pool).queue_bytes < frugal_queue_bytes(config.rdma)) {
     pool.max_size += pool.region_size;
   }
   return pool.max_size;
@@ -82,23 +116,11 @@ Config resolve_auto(Config config, const Machine& machine) {
 Budget Budget::of(const Config& config, const Machine& machine) {
   const auto shares = rpc::MemoryBudget::of(config.pool);
   const size_t region = config.pool.region_size;
-  const size_t most_connections = config.server.max_connections;
   Budget budget{.queue_bytes = shares.queue_bytes,
                 .call_bytes = shares.call_bytes,
                 .per_client_bytes = shares.per_client_bytes,
-                .connection_bytes = own_queue_bytes(config.rdma),
                 .largest_call_bytes = kFullTransferBytes};
-  budget.connections = std::min(shares.queue_bytes / budget.connection_bytes, most_connections);
-  if (config.rdma.shared_receive_queue) {
-    const size_t one_set_each = config.server.workers * config.rdma.receive_set_bytes();
-    budget.shared_connection_bytes = config.rdma.send_ring_bytes();
-    budget.shared_receive_bytes =
-        std::clamp(shares.queue_bytes / 2, one_set_each,
-                   one_set_each * rpc::rdma::Settings::kSharedReceiveSets);
-    const size_t left =
-        shares.queue_bytes - std::min(shares.queue_bytes, budget.shared_receive_bytes);
-    budget.shared_connections = std::min(left / budget.shared_connection_bytes, most_connections);
-  }
+  count_connections(budget, config);
   // A buffer never spans two regions.
   const size_t span = (kFullTransferBytes + region - 1) / region * region;
   budget.largest_calls = shares.call_bytes / span * (span / kFullTransferBytes);

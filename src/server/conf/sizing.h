@@ -28,6 +28,7 @@ struct Budget {
   size_t call_bytes = 0;
   size_t per_client_bytes = 0;
   size_t connection_bytes = 0;         // An RDMA connection with a receive queue of its own.
+  size_t frugal_connection_bytes = 0;  // The same, once half of queue_bytes is spent.
   size_t shared_connection_bytes = 0;  // One on a shared receive queue.
   size_t shared_receive_bytes = 0;     // The most that all workers' shared queues take.
   size_t connections = 0;

@@ -28,7 +28,9 @@ std::string budget_text(const conf::Config& config, const conf::Budget& budget) 
                    budget.largest_calls, budget.largest_calls_per_client));
   line("for RDMA connections", size_text(budget.queue_bytes));
   line("  per connection",
-       fmt::format("{}: {} connections", size_text(budget.connection_bytes), budget.connections));
+       fmt::format("{}, or {} once half is spent: {} connections",
+                   size_text(budget.connection_bytes), size_text(budget.frugal_connection_bytes),
+                   budget.connections));
   if (config.rdma.shared_receive_queue) {
     line("  on a shared receive queue",
          fmt::format("{}, beside {} for all: {} connections",
@@ -72,6 +74,7 @@ std::string settings_json(const conf::Config& config, const conf::Budget& budget
                     {"largest_calls_per_client", budget.largest_calls_per_client},
                     {"queue_bytes", budget.queue_bytes},
                     {"connection_bytes", budget.connection_bytes},
+                    {"frugal_connection_bytes", budget.frugal_connection_bytes},
                     {"connections", budget.connections},
                     {"shared_receive_bytes", budget.shared_receive_bytes},
                     {"shared_connection_bytes", budget.shared_connection_bytes},

@@ -175,8 +175,8 @@ class Server {
       tick_pool();
       co_await publish();
       ++reloads_;
-      io::log(LogLevel::kInfo, "reloaded: serving {}", what_is_served());
       io::set_log_level(stated_.server.log_level);
+      io::log(LogLevel::kInfo, "reloaded: serving {}", what_is_served());
     } else {
       ++failed_reloads_;
       io::log(LogLevel::kError, "the reload changed nothing: {}", applied.error().message());

@@ -1,0 +1,2 @@
+$(OUT)/tests/server-process: | $(SERVER)
+TSAN_FOLDERS += tests/server/process

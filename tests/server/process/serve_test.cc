@@ -1,0 +1,209 @@
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <filesystem>
+#include <fstream>
+#include <thread>
+
+#include "tests/server/process/fixture.h"
+
+namespace testing_server {
+namespace {
+
+using namespace std::chrono_literals;
+constexpr int kMiB = 1 << 20;
+
+TEST_F(Program, StatsAddUpAllWorkers) {
+  EXPECT_TRUE(has(run({"stats"}).errors, "no server is running"));
+  start();
+  const auto first = connect(stats());
+  const auto second = connect(stats());
+  EXPECT_TRUE(mounts(*first, "/data"));
+  EXPECT_TRUE(mounts(*second, "/data"));
+  const Json now = stats();
+  EXPECT_EQ(now["tcp"]["connections"], 2);
+  EXPECT_EQ(now["tcp"]["calls"], 2);
+  EXPECT_EQ(now["rdma"].at("read_chunks"), 0);
+  EXPECT_EQ(now["procedures"]["mount3"]["MNT"]["calls"], 2);
+  EXPECT_GT(now["procedures"]["mount3"]["MNT"]["p99_microseconds"], 0);
+  EXPECT_EQ(now["clients"][0]["address"], "127.0.0.1");
+  EXPECT_EQ(now["clients"][0]["connections"], 2);
+  const Outcome watched = run({"stats", "--watch", "--interval", "0.05", "--count", "2"});
+  EXPECT_EQ(watched.status, 0);
+  EXPECT_NE(watched.output.find("mount3 MNT"), watched.output.rfind("mount3 MNT"))
+      << watched.output;
+}
+
+TEST_F(Program, AStateDirOfAnyLengthHasOneServerAndAPrivateSocket) {
+  const std::string name = "state/" + std::string(200, 's');
+  state_dir_ = scratch_.path(name);
+  configure("");
+  start();
+  EXPECT_EQ(scratch_.status_of(name).st_mode, S_IFDIR | 0700U);
+  EXPECT_EQ(scratch_.status_of(name + "/control").st_mode, S_IFSOCK | 0600U);
+  const Outcome rival = run({"serve"});
+  EXPECT_EQ(rival.status, 1);
+  EXPECT_TRUE(has(rival.errors, "another server is running"));
+  EXPECT_EQ(stats()["server"]["pid"], server_->pid());
+
+  server_.reset();
+  EXPECT_TRUE(has(run({"stats"}).errors, "no server is running"));
+  start();
+  EXPECT_EQ(stats()["server"]["pid"], server_->pid());
+}
+
+TEST_F(Program, SigtermEndsItWithClientsConnected) {
+  start();
+  const auto client = connect(stats());
+  EXPECT_TRUE(mounts(*client, "/data"));
+  server_->send(SIGTERM);
+  EXPECT_EQ(server_->wait(), 0);
+  EXPECT_TRUE(has(server_->errors(), "with an empty pool"));
+  EXPECT_FALSE(scratch_.has("state/control"));
+}
+
+TEST_F(Program, RaisesItsLimits) {
+  start({"prlimit", "--nofile=256:", "--memlock=0:"});
+  for (const auto resource : {RLIMIT_NOFILE, RLIMIT_MEMLOCK}) {
+    rlimit limit{};
+    ASSERT_EQ(prlimit(server_->pid(), resource, nullptr, &limit), 0);
+    EXPECT_EQ(limit.rlim_cur, limit.rlim_max);
+  }
+}
+
+// A sanitizer's own thread, which has the program's name too, wakes by itself.
+std::string context_switches(pid_t pid) {
+  std::string counts;
+  for (const auto& task : std::filesystem::directory_iterator(fmt::format("/proc/{}/task", pid))) {
+    std::ifstream status(task.path() / "status");
+    std::string line;
+    std::getline(status, line);
+    if (line.ends_with("nfs-rdma-proxy") && task.path().filename() != std::to_string(pid)) continue;
+    while (std::getline(status, line)) {
+      if (has(line, "ctxt_switches")) counts += line;
+    }
+  }
+  return counts;
+}
+
+TEST_F(Program, NoThreadWakesWhileItIsIdle) {
+  configure("[pool]\ntrim_delay = 40ms\n");
+  start();
+  const auto client = connect(stats());
+  EXPECT_TRUE(mounts(*client, "/data"));
+  EXPECT_TRUE(eventually([&] {
+    const std::string before = context_switches(server_->pid());
+    std::this_thread::sleep_for(500ms);
+    return !before.empty() && context_switches(server_->pid()) == before;
+  }));
+}
+
+TEST_F(Program, AReloadAppliesExportsAndClientsToLiveConnections) {
+  start();
+  const auto client = connect(stats());
+  EXPECT_FALSE(mounts(*client, "/more"));
+  configure(fmt::format("[export /more]\npath = {}\n", scratch_.make_folder("more")));
+  reload();
+  EXPECT_TRUE(mounts(*client, "/more"));
+  EXPECT_EQ(stats()["tcp"]["accepted"], 1);
+
+  configure("clients = 192.0.2.7\n");
+  reload();
+  EXPECT_TRUE(eventually([&] { return stats()["tcp"]["connections"] == 0; }));
+  EXPECT_FALSE(mounts("/data"));
+}
+
+TEST_F(Program, AReloadAppliesPoolLimitsWithNoTraffic) {
+  configure("[pool]\nmax_size = 16M\npreallocate = 8M\n");
+  start();
+  EXPECT_EQ(stats()["pool"]["registered_bytes"], 8 * kMiB);
+  configure("[pool]\nmax_size = 32M\nmax_unused = 0\ntrim_delay = 100ms\nregion_size = 2M\n");
+  reload();
+  EXPECT_TRUE(has(server_->errors(), "a restart is needed to apply pool.region_size"));
+  EXPECT_EQ(stats()["memory"]["queue_budget_bytes"], 8 * kMiB);
+  EXPECT_EQ(stats()["pool"]["region_size_bytes"], kMiB);
+  EXPECT_TRUE(eventually([&] { return stats()["pool"]["registered_bytes"] == 0; }));
+}
+
+TEST_F(Program, ABadFileChangesNothing) {
+  configure("[pool]\nmax_size = 16M\n");
+  start();
+  const std::string changes = "clients = 192.0.2.7\n[pool]\nmax_size = 32M\n";
+  const std::pair<std::string, std::string> mistakes[] = {
+      {"max_unused = 1,5G\n", "conf:13: max_unused"},
+      {"[export /gone]\npath = gone\n", "conf:14: path: cannot export"}};
+  for (const auto& [mistake, complaint] : mistakes) {
+    configure(changes + mistake);
+    server_->send(SIGHUP);
+    EXPECT_TRUE(server_->logs(complaint)) << server_->errors();
+  }
+  configure("");
+  EXPECT_TRUE(eventually([&] { return stats()["server"]["failed_reloads"] == 2; }));
+  EXPECT_EQ(stats()["pool"]["max_size_bytes"], 16 * kMiB);
+  EXPECT_TRUE(mounts("/data"));
+}
+
+TEST_F(Program, TheLogLevelSparesReadyAndIsReloaded) {
+  configure("[server]\nlog_level = error\n");
+  start();
+  reload();
+  EXPECT_FALSE(has(server_->errors(), "reloaded"));
+  configure("");
+  reload();
+  EXPECT_TRUE(has(server_->errors(), "reloaded"));
+}
+
+TEST_F(Program, TellsTheServiceManager) {
+  const io::Fd manager(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  sockaddr_un address{.sun_family = AF_UNIX};
+  scratch_.path("notify").copy(address.sun_path, sizeof address.sun_path - 1);
+  ASSERT_EQ(bind(manager.get(), reinterpret_cast<sockaddr*>(&address), sizeof address), 0);
+  const auto next_message = [&] {
+    std::array<char, 1024> message{};
+    eventually([&] { return recv(manager.get(), message.data(), message.size() - 1, 0) > 0; });
+    return std::string(message.data());
+  };
+  start({"env", "NOTIFY_SOCKET=" + scratch_.path("notify")});
+  EXPECT_TRUE(has(next_message(), "READY=1\nSTATUS=serving /data on tcp 127.0.0.1:"));
+  server_->send(SIGHUP);
+  EXPECT_TRUE(has(next_message(), "RELOADING=1\nMONOTONIC_USEC="));
+  EXPECT_EQ(next_message(), "READY=1");
+  server_->send(SIGTERM);
+  EXPECT_EQ(next_message(), "STOPPING=1");
+  EXPECT_EQ(server_->wait(), 0);
+}
+
+io::Fd connect_to(const io::Address& address) {
+  io::Fd fd(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  EXPECT_EQ(connect(fd.get(), address.raw(), address.raw_size()), 0);
+  return fd;
+}
+
+std::string http_exchange(const io::Address& address, const std::string& request) {
+  const io::Fd fd = connect_to(address);
+  send(fd.get(), request.data(), request.size(), MSG_NOSIGNAL);
+  std::string response;
+  std::array<char, 4096> block{};
+  for (ssize_t count = 0; (count = recv(fd.get(), block.data(), block.size(), 0)) > 0;) {
+    response.append(block.data(), count);
+  }
+  return response;
+}
+
+TEST_F(Program, MetricsAreServedWhateverOtherScrapersDo) {
+  configure("[server]\nmetrics = 127.0.0.1:0\n");
+  start();
+  EXPECT_TRUE(mounts("/data"));
+  const io::Address endpoint = listener_in(stats(), "metrics");
+  std::vector<io::Fd> silent(50);
+  for (io::Fd& fd : silent) fd = connect_to(endpoint);
+  EXPECT_EQ(http_exchange(endpoint, std::string(20'000, 'x')), "");
+
+  const std::string response = http_exchange(endpoint, "GET /metrics HTTP/1.1\r\nHost: a\r\n\r\n");
+  EXPECT_TRUE(has(response, "\nnfs_rdma_proxy_tcp_calls_total 1\n"));
+  EXPECT_TRUE(has(response, R"(_bucket{program="mount3",procedure="MNT",le="+Inf"} 1)"));
+}
+
+}  // namespace
+}  // namespace testing_server
