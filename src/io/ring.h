@@ -62,7 +62,7 @@ class Ring {
                   Personality personality = Personality::kOwn);
   Operation sync(int fd, Sync what);
 
-  // Stores the calling thread's present credentials.
+  // Stores the calling thread's present credentials. This one is for any thread.
   SysResult<Personality> add_personality();
   void remove_personality(Personality personality);
 

@@ -48,7 +48,8 @@ io::Task<fs::Result<fs::Attributes>> attributes_now(const Node& node) {
 }  // namespace
 
 bool runs_on_loop(const Request& request, const fs::Handle& handle) {
-  return request.volume().never_blocks() && claimed_kind(handle) == Proof::Kind::kKernelHandle;
+  return request.volume().never_blocks() && claimed_kind(handle) == Proof::Kind::kKernelHandle &&
+         !request.switches_user();
 }
 
 DataPath::DataPath(Shared& shared) : shared_(shared) {
@@ -69,7 +70,7 @@ DataPath::Async<fs::Granted> DataPath::access(const Request& request, const fs::
   if (const auto file = resolve_at_once(request, handle);
       file && file->node->permissions_loaded()) {
     const fs::FileType type = file->attributes.type;
-    const Modes allowed = permissions_.ask(request, *file, modes_for(type, wanted));
+    const Modes allowed = co_await permissions_.ask(request, *file, modes_for(type, wanted));
     co_return fs::Granted{rights_from(request, type, wanted, allowed), file->attributes};
   }
   auto ask = [&]() -> fs::Result<fs::Granted> {
@@ -84,19 +85,17 @@ DataPath::Async<fs::Granted> DataPath::access(const Request& request, const fs::
   co_return std::move(granted);
 }
 
-// check_use() and open_data(), as far as they can be done without blocking.
-bool DataPath::is_ready(const Request& request, const OpenFile& file, Use use) {
-  if (file.node->data_fd(use) < 0) return false;
-  if (use == Use::kWrite) file.node->note_writer_used();
-  if (request.owns(file.attributes)) return true;
-  const Modes any_of = use == Use::kRead ? mode_bit(R_OK) | mode_bit(X_OK) : mode_bit(W_OK);
-  return file.node->permissions_loaded() && permissions_.ask(request, file, any_of) != 0;
-}
-
 DataPath::Async<OpenFile> DataPath::open(const Request& request, const fs::Handle& handle,
                                          Use use) {
-  if (auto file = resolve_at_once(request, handle); file && is_ready(request, *file, use)) {
-    co_return std::move(*file);
+  // check_use() and open_data(), for a file that is open already.
+  if (auto file = resolve_at_once(request, handle); file && file->node->data_fd(use) >= 0) {
+    if (use == Use::kWrite) file->node->note_writer_used();
+    if (request.owns(file->attributes)) co_return std::move(*file);
+    if (file->node->permissions_loaded()) {
+      const Modes any_of = use == Use::kRead ? mode_bit(R_OK) | mode_bit(X_OK) : mode_bit(W_OK);
+      const Modes allowed = co_await permissions_.ask(request, *file, any_of);
+      if (allowed != 0) co_return std::move(*file);
+    }
   }
   auto prepare = [&]() -> fs::Result<OpenFile> {
     auto file = resolve(request, handle);
@@ -160,11 +159,11 @@ DataPath::Async<size_t> DataPath::write_some(const Request& request, const OpenF
   const auto write = [&] {
     return bytes_moved(::pwrite(fd, data.data(), data.size(), static_cast<off_t>(offset)));
   };
-  if (traits.in_memory) {
-    co_return writer_matters(traits, file.attributes) ? request.as_caller(write) : write();
+  if (traits.in_memory && !(request.switches_user() && writer_matters(traits, file.attributes))) {
+    co_return write();
   }
   Personalities::Lease personality;
-  if (personalities_) personality = personalities_->lease(request.identity);
+  if (personalities_) personality = co_await personalities_->lease(request.identity);
   if (personality) {
     const auto result = co_await ring_->write(fd, data, offset, 0, *personality);
     co_return bytes_moved(result);

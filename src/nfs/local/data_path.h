@@ -16,7 +16,8 @@ io::Task<std::invoke_result_t<Work&>> call(bool here, Work& work) {
   co_return std::move(result);
 }
 
-// Whether nothing can block in finding `handle`'s file and working on it.
+// Whether nothing can block, or change the thread's user, in finding `handle`'s file and working
+// on it.
 bool runs_on_loop(const Request& request, const fs::Handle& handle);
 
 // Threads: one loop's.
@@ -39,7 +40,6 @@ class DataPath {
                                   fs::Change& change);
 
  private:
-  bool is_ready(const Request& request, const OpenFile& file, Use use);
   Async<OpenFile> open(const Request& request, const fs::Handle& handle, Use use);
   // These move at least one byte, fail, or give 0 at the end of the file.
   Async<size_t> read_some(const Node& node, uint64_t offset, std::span<std::byte> into);

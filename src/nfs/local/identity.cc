@@ -14,6 +14,8 @@
 namespace nfs::local {
 namespace {
 
+thread_local bool keeps_credentials = false;
+
 // glibc's setgroups would change every thread.
 bool set_thread_groups(std::span<const uint32_t> groups) {
 #ifdef SYS_setgroups32
@@ -92,8 +94,11 @@ bool needs_switch(const Self& self, const Identity& identity) {
   return self.can_switch && !same_root;
 }
 
+void keep_this_threads_credentials() { keeps_credentials = true; }
+
 ActingAs::ActingAs(const Self& self, const Identity& identity)
     : self_(self), switched_(needs_switch(self, identity)) {
+  if (switched_ && keeps_credentials) switched_ = succeeded_ = false;
   if (!switched_) return;
   succeeded_ = set_thread_groups(identity.groups()) &&
                set_thread_ids(identity.uid(), identity.gid()) &&

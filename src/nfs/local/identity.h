@@ -52,6 +52,10 @@ class Identity {
 // Whether acting as `identity` is any different from acting as the server.
 bool needs_switch(const Self& self, const Identity& identity);
 
+// For a loop's thread. The kernel lets a thread write to an RDMA descriptor only while it has the
+// very credentials that opened it, and switching back makes new ones. ActingAs then refuses.
+void keep_this_threads_credentials();
+
 // While this lasts, the kernel takes the thread for `identity`. Unless that is root, the thread
 // has no capabilities, so quotas and reserved blocks apply. Never hold one across a co_await.
 class ActingAs {

@@ -2,6 +2,8 @@
 
 #include <sys/xattr.h>
 
+#include "io/blocking_pool.h"
+
 namespace nfs::local {
 namespace {
 
@@ -72,16 +74,10 @@ bool PermissionCache::Answer::holds_for(const Request& request, const OpenFile& 
   return changed == now.changed || (without_acl && is_written_without_acl(*file.node));
 }
 
-Modes PermissionCache::ask(const Request& request, const OpenFile& file, Modes wanted) {
-  const uint64_t serial = file.node->serial();
-  Answer& answer = answers_[(serial + scatter(request.identity.uid())) % answers_.size()];
-  if ((answer.asked & wanted) == wanted && answer.holds_for(request, file)) {
-    return answer.allowed & wanted;
-  }
+PermissionCache::Answer PermissionCache::ask_anew(const Request& request, const OpenFile& file,
+                                                  Modes asked) {
   const fs::Attributes& before = file.attributes;
-  // A client mixes reads, writes and ACCESS calls, which should not push each other out.
-  const Modes asked = answer.node_serial == serial ? wanted | answer.asked : wanted;
-  answer = {serial, request.identity, before.mode, before.uid, before.gid};
+  Answer answer{file.node->serial(), request.identity, before.mode, before.uid, before.gid};
   if (has_settled(before.changed)) answer.changed = before.changed;
   answer.without_acl = is_written_without_acl(*file.node);
   answer.allowed = ask_kernel(request, *file.node, asked);
@@ -91,7 +87,24 @@ Modes PermissionCache::ask(const Request& request, const OpenFile& file, Modes w
   if (after && after->mode == before.mode && after->uid == before.uid && after->gid == before.gid) {
     answer.asked = asked;
   }
-  return answer.allowed & wanted;
+  return answer;
+}
+
+io::Task<Modes> PermissionCache::ask(const Request& request, const OpenFile& file, Modes wanted) {
+  const uint64_t serial = file.node->serial();
+  Answer& answer = answers_[(serial + scatter(request.identity.uid())) % answers_.size()];
+  if ((answer.asked & wanted) == wanted && answer.holds_for(request, file)) {
+    co_return answer.allowed & wanted;
+  }
+  // A client mixes reads, writes and ACCESS calls, which should not push each other out.
+  const Modes asked = answer.node_serial == serial ? wanted | answer.asked : wanted;
+  auto ask_now = [&] { return ask_anew(request, file, asked); };
+  if (request.switches_user()) {
+    answer = co_await io::offload(ask_now);
+  } else {
+    answer = ask_now();
+  }
+  co_return answer.allowed & wanted;
 }
 
 }  // namespace nfs::local

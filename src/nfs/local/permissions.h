@@ -1,6 +1,7 @@
 // The kernel's recent answers to "may this user do that to this file?".
 #pragma once
 
+#include "io/task.h"
 #include "nfs/local/request.h"
 
 namespace nfs::local {
@@ -23,8 +24,8 @@ fs::Rights rights_from(const Request& request, fs::FileType type, fs::Rights wan
 // Threads: one loop's.
 class PermissionCache {
  public:
-  // Like ask_kernel().
-  Modes ask(const Request& request, const OpenFile& file, Modes wanted);
+  // Like ask_kernel(). Leaves the loop only to ask anew for another user.
+  io::Task<Modes> ask(const Request& request, const OpenFile& file, Modes wanted);
 
  private:
   struct Answer {
@@ -40,6 +41,8 @@ class PermissionCache {
     Modes asked = 0;
     Modes allowed = 0;
   };
+
+  static Answer ask_anew(const Request& request, const OpenFile& file, Modes asked);
 
   std::array<Answer, 512> answers_;
 };

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "io/blocking_pool.h"
+
 namespace nfs::local {
 namespace {
 
@@ -9,20 +11,21 @@ constexpr size_t kMaxPersonalities = 128;
 
 }  // namespace
 
-Personalities::Lease Personalities::lease(const Identity& identity) {
-  if (!needs_switch(self_, identity)) return own_;
+io::Task<Personalities::Lease> Personalities::lease(const Identity& identity) {
+  if (!needs_switch(self_, identity)) co_return own_;
   const auto known = std::find_if(recent_.begin(), recent_.end(), [&](const Stored& stored) {
     return stored.identity == identity;
   });
   if (known != recent_.end()) {
     recent_.splice(recent_.begin(), recent_, known);
-    return known->personality;
+    co_return known->personality;
   }
-  Lease personality = store(identity);
-  if (!personality) return nullptr;
+  auto store_it = [&] { return store(identity); };
+  Lease personality = co_await io::offload(store_it);
+  if (!personality) co_return nullptr;
   if (recent_.size() == kMaxPersonalities) recent_.pop_back();
   recent_.push_front({identity, personality});
-  return personality;
+  co_return personality;
 }
 
 Personalities::Lease Personalities::store(const Identity& identity) {

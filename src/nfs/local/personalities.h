@@ -16,7 +16,7 @@ class Personalities {
 
   Personalities(io::Ring& ring, const Self& self) : ring_(ring), self_(self) {}
 
-  Lease lease(const Identity& identity);
+  io::Task<Lease> lease(const Identity& identity);
 
  private:
   struct Stored {
@@ -24,6 +24,7 @@ class Personalities {
     Lease personality;
   };
 
+  // Not on the loop, whose thread keeps its credentials.
   Lease store(const Identity& identity);
 
   io::Ring& ring_;

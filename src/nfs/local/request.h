@@ -13,6 +13,9 @@ struct Request {
   Volume& volume() const { return *served->volume; }
   bool owns(const fs::Attributes& file) const { return identity.uid() == file.uid; }
 
+  // If so, as_caller() is not for a loop's thread.
+  bool switches_user() const { return needs_switch(shared->self, identity); }
+
   // Calls `work`, which returns an fs::Result, with the caller's credentials.
   template <class Work>
   auto as_caller(const Work& work) const -> decltype(work()) {

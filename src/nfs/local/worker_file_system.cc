@@ -20,6 +20,7 @@ class WorkerFileSystem final : public fs::FileSystem {
  public:
   explicit WorkerFileSystem(Shared& shared) : shared_(shared), gate_(shared), data_(shared) {
     NodeCache::keep_this_thread_unblocked();
+    keep_this_threads_credentials();
   }
 
   std::vector<fs::Export> exports() const override {
