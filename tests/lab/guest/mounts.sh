@@ -6,7 +6,6 @@ MOUNT_HOST=$ADDRESS
 
 # mount_stats FOLDER: its part of /proc/self/mountstats.
 mount_stats() {
-  # shellcheck disable=SC2016 # An awk program.
   /busybox awk -v folder="$1" '$1 == "device" { ours = $5 == folder } ours' /proc/self/mountstats
 }
 
@@ -17,7 +16,6 @@ expect_transport() { expect_match "$(mount_stats "$1")" "xprt:[[:space:]]+$2 "; 
 # mount's connections. A WRITE's data comes in read chunks, and a READ's goes in write chunks.
 rdma_counter() {
   local -A column=([connects]=5 [read_chunks]=13 [write_chunks]=14 [reply_chunks]=15 [bad_replies]=22)
-  # shellcheck disable=SC2016 # An awk program.
   mount_stats "$1" | /busybox awk -v column="${column[$2]}" \
     '$1 == "xprt:" && $2 == "rdma" { sum += $column; seen = 1 } END { if (seen) print sum; exit !seen }'
 }

@@ -51,7 +51,7 @@ exercise_source_tree() (
   echo 2 >/proc/sys/vm/drop_caches
   lab_git -C clone status --porcelain --branch
   # A directory's size and link count, and block totals, are each file system's own.
-  # shellcheck disable=SC2012,SC2016 # ls is what is being tested.
+  # shellcheck disable=SC2012 # ls is what is being tested.
   ls -lnR --time-style=+%s tree copy | /busybox awk '/^total/ { next } /^d/ { $2 = $5 = "" } { $1 = $1; print }'
   /busybox find tree copy clone -name .git -prune -o -type f -exec /busybox md5sum {} + | /busybox sort
   cd /
