@@ -167,9 +167,8 @@ Block PoolCore::reclaim_from_caches(PartitionState& partition, Shape shape,
   // Other threads are interrupted only for a fair part of the pool.
   constexpr size_t kShareWorthDraining = 4;
   const size_t worth_bytes = regions_.registered_bytes() / kShareWorthDraining;
-  if (caches_.contents(&partition).bytes < std::max(worth_bytes, shape.bytes)) return {};
-  caches_.drain();
-  return regions_.lend(partition, shape, size_class);
+  if (caches_.contents(&partition).bytes >= std::max(worth_bytes, shape.bytes)) caches_.drain();
+  return regions_.lend(partition, shape, size_class, Search::kExhaustive);
 }
 
 Result<Block> PoolCore::grow_for(PartitionState& partition, Shape shape, uint8_t size_class,

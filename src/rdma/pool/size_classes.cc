@@ -7,6 +7,8 @@ namespace rdmapool::detail {
 namespace {
 
 constexpr size_t kClassesInOctave = 4;
+// Bins of smaller sizes are deep, and seldom missed.
+constexpr size_t kSmallestBorrower = size_t{16} << 10;
 
 // A full bin holds about kBinBytes, within these counts.
 constexpr size_t kBinBytes = size_t{1} << 20;
@@ -32,6 +34,11 @@ SizeClasses::SizeClasses(const PoolSettings& settings) noexcept {
     }
     if (rounded != bytes_[last]) bytes_[++last] = static_cast<uint32_t>(rounded);
     class_of_step_[size_step(bytes)] = last;
+  }
+  for (uint8_t size_class = 1; size_class <= last; ++size_class) {
+    const size_t limit_bytes = bytes(size_class) >= kSmallestBorrower ? 2 * bytes(size_class) : 0;
+    uint8_t& stand_in = stand_in_[size_class] = size_class;
+    while (stand_in < last && bytes(stand_in + 1) < limit_bytes) ++stand_in;
   }
 }
 

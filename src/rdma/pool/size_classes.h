@@ -31,10 +31,13 @@ class SizeClasses {
   Shape shape(size_t size_class) const noexcept { return tightest_shape(bytes_[size_class]); }
   // The most blocks that a bin of this class ever holds.
   size_t depth(size_t size_class) const noexcept;
+  // The last class whose blocks may serve for this one: less than twice its size.
+  size_t largest_stand_in(size_t size_class) const noexcept { return stand_in_[size_class]; }
   std::span<const uint8_t> by_step() const noexcept { return class_of_step_; }
 
  private:
   uint32_t bytes_[kSizeClasses] = {};
+  uint8_t stand_in_[kSizeClasses] = {};
   uint8_t class_of_step_[kSizeSteps] = {};
 };
 

@@ -40,7 +40,7 @@ struct PoolSettings {
   HugePages huge_pages = HugePages::kAuto;
   std::optional<unsigned> numa_node;
   // The most that one thread keeps for itself in a partition. At most an eighth of max_size is.
-  size_t thread_cache = size_t{64} << 20;
+  size_t thread_cache = size_t{128} << 20;
 };
 
 // The keys that set_option takes: the names of the fields above.

@@ -1,0 +1,10 @@
+cmake_minimum_required(VERSION 3.16)
+project(user C CXX)
+find_package(rdmapool 0.1 REQUIRED)
+
+add_executable(shared user.cc)
+target_link_libraries(shared rdmapool::rdmapool)
+add_executable(static user.c)
+target_link_libraries(static rdmapool::static)
+add_executable(addon user.c)
+target_link_libraries(addon rdmapool::jemalloc)
