@@ -60,7 +60,8 @@ void FitHeap::remove(Region& region) noexcept {
 }
 
 size_t FitHeap::largest_free_bytes() const noexcept {
-  return std::max({idle_.largest_bytes(), small_gaps_.largest_bytes(), large_gaps_.largest_bytes()});
+  return std::max(
+      {idle_.largest_bytes(), small_gaps_.largest_bytes(), large_gaps_.largest_bytes()});
 }
 
 }  // namespace rdmapool::detail

@@ -42,7 +42,7 @@ struct Region : RegionFront {
   alignas(64) size_t lent_fragments = 0;
   size_t lent_bytes = 0;
   Fragment* lowest = nullptr;  // The heap's. It spans an idle region.
-  bool for_small = false;  // The fit heap's.
+  bool for_small = false;      // The fit heap's.
   std::optional<std::chrono::steady_clock::time_point> seen_idle_at;
   std::list<Region>::iterator position;
 };

@@ -26,7 +26,7 @@ struct alignas(64) BlockCache : CacheFront {
   // Under the pool's lock.
   size_t capacity_bytes = 0;  // Of all bins.
   size_t denials = 0;         // Times that a bin could not grow.
-  size_t misses = 0;  // Its owner also reads this while inside.
+  size_t misses = 0;          // Its owner also reads this while inside.
 };
 
 // Ownership: its thread's, which deletes it on exit, or on finding that the pool has gone.

@@ -25,10 +25,12 @@ namespace {
 using detail::pinned_bytes;
 
 void write_file(const std::string& path, const std::string& text) {
-  if (!(std::ofstream(path) << text << std::flush)) throw std::runtime_error("cannot write " + path);
+  if (!(std::ofstream(path) << text << std::flush))
+    throw std::runtime_error("cannot write " + path);
 }
 
-// Makes the process an ordinary user's, as far as locking memory goes.
+// Makes the process an ordinary user's, as far as locking memory goes. After the change of
+// credentials, the kernel refuses to post on a device that was already open.
 class LockLimit {
  public:
   explicit LockLimit(size_t bytes) {
@@ -199,7 +201,7 @@ TEST_F(OnSoftRoce, TheLockLimitIsNamedAfterTrimmingHasFailed) {
   EXPECT_TRUE(fails_with(fill(), ENOMEM, "RLIMIT_MEMLOCK is 8388608 bytes"));
   EXPECT_EQ(held.size(), 8);
   held.clear();
-  expect_usable(link, must(pool->allocate(5 * kMiB)));
+  EXPECT_TRUE(pool->allocate(5 * kMiB).ok());
 }
 
 // Soft-RoCE's own limit is too high to reach, so a control group stands in for it.

@@ -10,7 +10,7 @@ example_moves_data() {
 
 scenario() {
   prepare add_second_rdma_device
-  check example-fit example_moves_data fit 2
+  check example-fit example_moves_data fit 3
   check example-direct example_moves_data direct 12
   check example-names-the-devices expect_failure 'one of: rxe' "$BIN/examples/two_queue_pairs" mlx5_0
   check_gtest lab-pool

@@ -16,10 +16,9 @@ namespace {
 using Conformance = StrategyTest;
 INSTANTIATE_TEST_SUITE_P(, Conformance, kEveryStrategy, strategy_name);
 
-constexpr size_t kAwkwardSizes[] = {1,          63,        64,       65,       1000,
-                                    4032,       4033,      4095,     4096,     4097,
-                                    100 * kKiB, kMiB - 1,  kMiB,     kMiB + 1, 2 * kMiB,
-                                    2 * kMiB + 1, 16 * kMiB, 16 * kMiB + 1};
+constexpr size_t kAwkwardSizes[] = {
+    1,    63,         64,       65,   1000,     4032,     4033,         4095,      4096,
+    4097, 100 * kKiB, kMiB - 1, kMiB, kMiB + 1, 2 * kMiB, 2 * kMiB + 1, 16 * kMiB, 16 * kMiB + 1};
 
 TEST_P(Conformance, BuffersAreAlignedRegisteredAndApart) {
   start();

@@ -74,8 +74,8 @@ TEST_P(Limits, LimitsChangeInUse) {
   start();
   auto live = take_many(40, 500 * kKiB);
   change("max_size=4M");
-  EXPECT_TRUE(fails_with(pool->allocate(3 * kMiB, {.partition = must(pool->add_partition({}))}),
-                         ENOMEM));
+  EXPECT_TRUE(
+      fails_with(pool->allocate(3 * kMiB, {.partition = must(pool->add_partition({}))}), ENOMEM));
   live.clear();
   EXPECT_LE(device->bytes(), 4 * kMiB);
   change("max_size=64M,preallocate=16M");

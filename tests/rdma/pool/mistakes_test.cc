@@ -58,8 +58,9 @@ TEST_P(Mistakes, WrongFreesAreRefused) {
   int on_stack = 0;
 
   const std::initializer_list<void*> wrong_addresses = {
-      freed,     foreign,     &on_stack,    nullptr, live + 1,
-      live + 64, live + 4096, owned.data(), reinterpret_cast<void*>(UINTPTR_MAX - 63)};
+      freed,       foreign,      &on_stack,
+      nullptr,     live + 1,     live + 64,
+      live + 4096, owned.data(), reinterpret_cast<void*>(UINTPTR_MAX - 63)};
   for (void* wrong : wrong_addresses) {
     EXPECT_TRUE(fails_with(pool->free(wrong), EINVAL)) << wrong;
     EXPECT_EQ(pool->stats().live_buffers, 2);

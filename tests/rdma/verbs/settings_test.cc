@@ -41,8 +41,8 @@ TEST(Sizes, FormattedTextReadsBack) {
 }
 
 TEST(Durations, AreRead) {
-  const std::pair<const char*, int> cases[] = {{"0", 0},      {"250ms", 250},   {"1.5s", 1500},
-                                               {"2", 2000},   {"2 min", 120000}, {"2m", 120000},
+  const std::pair<const char*, int> cases[] = {{"0", 0},       {"250ms", 250},    {"1.5s", 1500},
+                                               {"2", 2000},    {"2 min", 120000}, {"2m", 120000},
                                                {"1h", 3600000}};
   for (const auto& [text, ms] : cases) EXPECT_EQ(must(parse_duration(text)).count(), ms) << text;
   for (const char* text : {"", "-1s", "1,5s", "0.5ms", "1d", "soon"}) {
