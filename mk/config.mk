@@ -12,6 +12,7 @@ FLAGS_release := -O2 -g1 -DNDEBUG
 FLAGS_debug := -O0 -g1 -D_GLIBCXX_ASSERTIONS
 FLAGS_asan := -O0 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS
 FLAGS_tsan := -O0 -g1 -fsanitize=thread
+FLAGS_fuzz := -O1 -g1 -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
 VARIANT_FLAGS := $(FLAGS_$(BUILD))
 ifeq ($(VARIANT_FLAGS),)
 $(error BUILD=$(BUILD) is unknown; use release, debug, asan or tsan)

@@ -15,7 +15,6 @@ constexpr size_t kMaxGroupNameBytes = 255;
 struct Nothing {};
 
 Nothing decode_nothing(rpc::XdrReader& /*in*/) { return {}; }
-std::string_view decode_path(rpc::XdrReader& in) { return in.string(kMaxMountPathBytes); }
 
 // MOUNT has a few of NFS's statuses, under the same numbers.
 v3::Status mount_status_of(fs::Failure failure) {
@@ -165,6 +164,8 @@ class MountProgram final : public rpc::Program {
 };
 
 }  // namespace
+
+std::string_view decode_path(rpc::XdrReader& in) { return in.string(kMaxMountPathBytes); }
 
 std::unique_ptr<rpc::Program> make_program(fs::FileSystem& files, MountTable& table) {
   return std::make_unique<MountProgram>(files, table);

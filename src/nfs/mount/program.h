@@ -14,6 +14,9 @@ inline constexpr uint32_t kVersion = 3;
 
 enum class Procedure : uint32_t { kNull, kMount, kDump, kUnmount, kUnmountAll, kExport };
 
+// The argument of MNT and UMNT.
+std::string_view decode_path(rpc::XdrReader& in);
+
 // For the loop that `files` serves. Both arguments must outlive it.
 std::unique_ptr<rpc::Program> make_program(fs::FileSystem& files, MountTable& table);
 

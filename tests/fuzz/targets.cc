@@ -1,0 +1,261 @@
+#include "tests/fuzz/targets.h"
+
+#include <sys/socket.h>
+
+#include <cstdio>
+#include <cstdlib>
+
+#include "io/blocking_pool.h"
+#include "nfs/acl/protocol.h"
+#include "nfs/mount/program.h"
+#include "nfs/nlm/protocol.h"
+#include "nfs/upstream/call_plan.h"
+#include "nfs/v3/arguments.h"
+#include "rpc/memory.h"
+#include "rpc/rdma/wire.h"
+#include "rpc/tcp/records.h"
+#include "server/conf/load.h"
+
+namespace fuzz {
+namespace {
+
+void require(bool promise, const char* what) {
+  if (promise) return;
+  std::fprintf(stderr, "broken promise: %s\n", what);
+  std::abort();
+}
+
+bool lies_within(rpc::Bytes part, rpc::Bytes whole) {
+  return part.empty() ||
+         (part.data() >= whole.data() && part.data() + part.size() <= whole.data() + whole.size());
+}
+
+std::string words(std::initializer_list<uint32_t> values) {
+  rpc::XdrWriter out;
+  for (const uint32_t value : values) out.u32(value);
+  return std::string(rpc::as_text(out.xdr()));
+}
+
+std::string call_header(const rpc::Procedure& procedure) {
+  const rpc::AuthSys sys{1, "client", 1000, 1000, {4, 24}, 2};
+  rpc::XdrWriter out;
+  rpc::encode_call(out, 7, procedure, &sys);
+  return std::string(rpc::as_text(out.xdr()));
+}
+
+bool run_transport_header(rpc::Bytes input) {
+  using namespace rpc::rdma;
+  const PrivateData sizes = PrivateData::decode(input);
+  require(sizes.send_bytes >= 1024 && sizes.receive_bytes >= 1024, "inline sizes are 1 KiB or more");
+
+  TransportHeader header;
+  if (decode_header(input, header) != Verdict::kValid) return false;
+  require(header.segments.size() <= kMaxSegments, "segments are bounded");
+  require(header.read_bytes() <= rpc::kMaxMessageBytes, "read chunks are bounded");
+  require(lies_within(header.inline_message, input), "the message is part of the input");
+  const size_t stream = header.call_chunk ? header.call_chunk->bytes : header.inline_message.size();
+  size_t previous = 0;
+  for (const Chunk& chunk : header.read_chunks) {
+    require(chunk.position >= previous && chunk.position <= stream, "read chunks are in order");
+    previous = chunk.position;
+    size_t bytes = 0;
+    for (const Segment& segment : header.segments_of(chunk)) bytes += segment.bytes;
+    require(bytes == chunk.bytes, "a chunk is as long as its segments");
+  }
+  rpc::XdrWriter echo;
+  encode_header(echo, header, 1, Placement::kInline);
+  require(echo.size() == header.reply_header_bytes(), "the reply header's size is foreseen");
+  return true;
+}
+
+std::vector<std::string> transport_header_seeds() {
+  const std::string call = call_header({100003, 3, 7});
+  return {words({7, 1, 128, 0, 0, 0, 0}) + call,
+          words({7, 1, 128, 0, 1, 40, 9, 4096, 0, 64, 1, 40, 9, 905, 0, 8192, 0, 0, 0}) + call,
+          words({7, 1, 128, 0, 0, 1, 2, 9, 4096, 0, 0, 8, 4, 0, 0, 0, 1, 1, 9, 512, 0, 0}) + call,
+          words({7, 1, 128, 1, 1, 0, 9, 200, 0, 0, 1, 120, 9, 3000, 0, 0, 0, 0, 0, 0xf6ab0e18})};
+}
+
+io::Task<bool> read_calls(io::Socket& socket, size_t input_bytes) {
+  constexpr size_t kLimit = 6000;
+  rpc::tcp::RecordReader reader(socket, kLimit, io::kForever);
+  std::vector<std::byte> record(kLimit + 1);
+  size_t total = 0;
+  bool any_decoded = false;
+  while (true) {
+    const auto started = co_await reader.next_record();
+    if (!started) co_return any_decoded;
+    const auto got = co_await reader.read(record);
+    if (!got) co_return any_decoded;
+    total += 4 + *got;
+    require(reader.at_record_end() && total <= input_bytes, "a record is whole, and not invented");
+
+    const rpc::Bytes message = rpc::Bytes(record).first(*got);
+    rpc::XdrReader as_reply(message);
+    rpc::decode_reply(as_reply);
+    rpc::CallHeader header;
+    if (rpc::direction_of(message) == rpc::Direction::kCall &&
+        rpc::decode_call(message, header) == rpc::Status::kSuccess) {
+      require(header.size <= message.size(), "the arguments start inside the message");
+      any_decoded = true;
+    }
+  }
+}
+
+bool run_records(rpc::Bytes input) {
+  static io::BlockingPool blocking;
+  static const std::unique_ptr<io::Loop> loop = *io::Loop::create(blocking, io::UseIoUring::kNo);
+  std::array<int, 2> ends{};
+  require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.data()) == 0, "a socket pair");
+  io::Socket socket{io::Fd(ends[0])};
+  {
+    const io::Fd writer(ends[1]);
+    require(write(writer.get(), input.data(), input.size()) >= 0, "the input is written");
+  }
+  return loop->block_on(read_calls(socket, input.size()));
+}
+
+std::vector<std::string> record_seeds() {
+  const std::string call = call_header({100003, 3, 1});
+  const auto size = static_cast<uint32_t>(call.size());
+  constexpr uint32_t kLast = 0x80000000;
+  return {words({kLast | size}) + call + words({kLast | 24, 7, 1, 0, 0, 0, 0}),
+          words({size}) + call + words({3000}) + std::string(3000, 'x') + words({kLast})};
+}
+
+void check_name(const nfs::v3::NameInDirectory& where, rpc::Bytes input) {
+  require(where.name.size() <= nfs::v3::kMaxTextBytes && lies_within(rpc::as_bytes(where.name), input),
+          "a name is a bounded part of the input");
+}
+
+using Decoder = void (*)(rpc::XdrReader&, rpc::Bytes);
+
+template <auto Decode>
+void only_decode(rpc::XdrReader& in, rpc::Bytes /*input*/) {
+  Decode(in);
+}
+
+template <auto Decode>
+void decode_named(rpc::XdrReader& in, rpc::Bytes input) {
+  check_name(Decode(in).where, input);
+}
+
+constexpr Decoder kDecoders[] = {
+    only_decode<nfs::v3::decode_handle>,
+    only_decode<nfs::v3::decode_name_in_directory>,
+    only_decode<nfs::v3::decode_setattr>,
+    only_decode<nfs::v3::decode_access>,
+    only_decode<nfs::v3::decode_range>,
+    only_decode<nfs::v3::decode_rename>,
+    only_decode<nfs::v3::decode_readdir>,
+    only_decode<nfs::v3::decode_readdirplus>,
+    only_decode<nfs::acl::decode_getacl>,
+    only_decode<nfs::mount::decode_path>,
+    decode_named<nfs::v3::decode_create>,
+    decode_named<nfs::v3::decode_mkdir>,
+    decode_named<nfs::v3::decode_symlink>,
+    decode_named<nfs::v3::decode_mknod>,
+    decode_named<nfs::v3::decode_link>,
+    [](rpc::XdrReader& in, rpc::Bytes input) {
+      require(lies_within(nfs::v3::decode_write(in).data, input), "data is part of the input");
+    },
+    [](rpc::XdrReader& in, rpc::Bytes) {
+      const auto lists = nfs::acl::decode_setacl(in);
+      require(std::max(lists.access.size(), lists.defaults.size()) <= nfs::acl::kMaxEntries,
+              "access lists are bounded");
+    },
+    [](rpc::XdrReader& in, rpc::Bytes) {
+      nfs::nlm::decode_request(in, static_cast<nfs::nlm::Operation>(in.u32_up_to(3)));
+    },
+};
+
+// The first word chooses the procedure.
+bool run_arguments(rpc::Bytes input) {
+  rpc::XdrReader in(input);
+  kDecoders[in.u32() % std::size(kDecoders)](in, input);
+  return in.ok();
+}
+
+std::vector<std::string> argument_seeds() {
+  std::vector<std::string> seeds;
+  for (uint32_t decoder = 0; decoder < std::size(kDecoders); ++decoder) {
+    for (const std::string& start : {words({8, 1, 2}), words({8, 1, 2, 4, 0x6e616d65})}) {
+      seeds.push_back(words({decoder}) + start + std::string(64, '\0'));
+    }
+  }
+  return seeds;
+}
+
+// The first word chooses the shape; the rest is tried both as a reply and as a call.
+bool run_upstream_reply(rpc::Bytes input) {
+  using namespace nfs::upstream;
+  if (input.size() < 4) return false;
+  ReplyScanner scanner(static_cast<ReplyShape>(rpc::load_u32(input.data()) % 4));
+  rpc::Bytes rest = input.subspan(4);
+
+  rpc::CallHeader header;
+  if (rpc::decode_call(rest, header) == rpc::Status::kSuccess) plan_call(header, rest);
+  rpc::XdrWriter whole;
+  whole.fixed(rest);
+  limit_transfer_sizes(whole);
+
+  std::vector<std::byte> stream;
+  bool found_data = false;
+  for (size_t steps = 0;; ++steps) {
+    require(steps <= input.size(), "the scanner makes progress");
+    const ReplyScanner::Step step = scanner.next(stream);
+    const bool is_data = step.kind == ReplyScanner::Step::Kind::kData;
+    const size_t bytes = is_data ? rpc::padded(step.bytes) : step.bytes;
+    if (step.kind == ReplyScanner::Step::Kind::kDone || bytes > rest.size()) return found_data;
+    if (is_data) {
+      require(rpc::load_u32(&stream[stream.size() - 4]) == step.bytes, "data follows its length");
+      found_data = true;
+    } else {
+      stream.insert(stream.end(), rest.data(), rest.data() + bytes);
+    }
+    rest = rest.subspan(bytes);
+  }
+}
+
+std::vector<std::string> upstream_reply_seeds() {
+  const std::string success = words({7, 1, 0, 0, 0, 0});
+  return {words({1}) + success + words({0, 1}) + std::string(84, '\0') + words({3, 1, 3, 0}),
+          words({2}) + success + words({0, 0, 4, 0}),
+          words({3}) + success + words({0, 0, 4, 53, 0}) + std::string(36, '\0') +
+              words({22, 0, 25, 0, 1, 5, 0, 0, 9, 0, 1, 0, 4, 0}),
+          words({0}) + call_header({100003, 4, 1}) + words({0, 1, 2, 22, 4, 0, 25, 0, 0, 0, 0, 0, 0, 99})};
+}
+
+bool run_conf(rpc::Bytes input) {
+  const auto resolve = [](std::string_view) -> io::Result<std::vector<io::Address>> {
+    return std::vector{*io::Address::parse("192.0.2.9")};
+  };
+  const server::conf::Loaded loaded = server::conf::parse(rpc::as_text(input), {"fuzz.conf"}, resolve);
+  for (const std::string& error : loaded.errors) {
+    require(error.starts_with("fuzz.conf"), "an error names the file");
+  }
+  return loaded.errors.empty();
+}
+
+std::vector<std::string> conf_seeds() {
+  return {"[server]\nlisten = 192.0.2.1, ::1\nrdma = auto ; comment\ntcp_port = 2049\nworkers = 2\n"
+          "[pool]\nstrategy = fit\nregion_size = 1M\nmax_size = 1.5G\ntrim_delay = 1s\n"
+          "[rdma]\ncredits = 64\ninline_size = 4K\n[export /data]\npath = \"/\"\n"
+          "clients = 192.0.2.0/24 198.51.100.0/255.255.255.0 host.example *\nread_only = yes\n",
+          "\xef\xbb\xbf[Upstream]\r\naddress = [2001:db8::1]:2049\r\nMount-Port\t= auto # x\r\n"
+          "squash = all\r\nanon_uid = 7"};
+}
+
+constexpr Target kTargets[] = {
+    {"transport-header", run_transport_header, transport_header_seeds},
+    {"records", run_records, record_seeds},
+    {"arguments", run_arguments, argument_seeds},
+    {"upstream-reply", run_upstream_reply, upstream_reply_seeds},
+    {"conf", run_conf, conf_seeds},
+};
+
+}  // namespace
+
+std::span<const Target> targets() { return kTargets; }
+
+}  // namespace fuzz

@@ -1,0 +1,24 @@
+# shellcheck shell=bash
+# Verified load, and things that go wrong under it.
+
+# verified_load FOLDER FIO_OPTION...: random direct writes of 4 KiB to 1 MiB, read back and checked.
+verified_load() {
+  fio --name=load --directory="$1" --ioengine=libaio --direct=1 --rw=randwrite --bsrange=4k-1m \
+    --verify=crc32c --verify_fatal=1 --verify_state_save=0 --iodepth=8 --size=16m --thread \
+    --group_reporting --eta=never "${@:2}"
+}
+
+# link_down_for SECONDS. Soft-RoCE loses its addresses with the link, and gets them back.
+link_down_for() {
+  /busybox ip link set lab0 down
+  pause "$1"
+  /busybox ip link set lab0 up
+}
+
+remove_rdma_device() { rdma link delete rxe0; }
+restore_rdma_device() { rdma link add rxe0 type rxe netdev lab0; }
+
+server_descriptors() {
+  local descriptors=("/proc/$(server_pid)/fd/"*)
+  echo "${#descriptors[@]}"
+}
