@@ -12,7 +12,7 @@ include mk/tests.mk
 include mk/lint.mk
 include mk/package.mk
 
-.PHONY: all products demo run test bench lint install uninstall clean
+.PHONY: all products demo soak run test bench lint install uninstall clean
 
 all: setup-build
 	@$(MAKE) products
@@ -23,6 +23,9 @@ products: $(SERVER) $(POOL_STATIC) $(POOL_SHARED)
 demo: setup-lab
 	@$(MAKE) $(SERVER)
 	@BUILD=$(BUILD) tests/lab/run --no-build demo
+
+soak: setup-lab
+	@BUILD=$(BUILD) tests/lab/run soak
 
 run: setup-build
 	@$(MAKE) $(SERVER)

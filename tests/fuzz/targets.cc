@@ -165,7 +165,7 @@ constexpr Decoder kDecoders[] = {
               "access lists are bounded");
     },
     [](rpc::XdrReader& in, rpc::Bytes) {
-      nfs::nlm::decode_request(in, static_cast<nfs::nlm::Operation>(in.u32_up_to(3)));
+      nfs::nlm::decode_request(in, static_cast<nfs::nlm::Operation>(1 + in.u32_up_to(3)));
     },
 };
 

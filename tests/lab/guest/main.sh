@@ -7,7 +7,7 @@
 BIN=/repo/$OUT
 export PATH=$BIN/bin:$BIN/lab:/usr/sbin:/usr/bin HOME=/root LC_ALL=C
 
-for part in ../settings system checks expect peer server kernel_server mounts workloads; do
+for part in ../settings system checks expect peer server kernel_server mounts workloads faults; do
   # shellcheck source=/dev/null
   . "/repo/tests/lab/guest/$part.sh"
 done

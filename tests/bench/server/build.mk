@@ -1,0 +1,15 @@
+# make bench-server prints the tables of docs/performance.md, and draws its plot.
+
+$(OUT)/bench/nfs-load: $(call objects,tests/bench/server/load)
+	$(call say,LINK,$@) $(LINK) $^ -lnfs -o $@
+
+$(OUT)/bench/fileless-server: $(call objects,tests/bench/server/fileless) $(LAYERS_nfs)
+	$(call say,LINK,$@) $(LINK) $^ $(SERVER_LIBS) -o $@
+
+.PHONY: bench-server
+bench-server: $(SERVER) $(OUT)/bench/nfs-load $(OUT)/bench/fileless-server
+	$(call install_packages,tests/bench/server/packages.txt)
+	@tests/bench/server/on-host $(OUT) >$(OUT)/bench/server-host.tsv
+	@BUILD=$(BUILD) tests/lab/run --no-build speed
+	@tests/bench/server/report $(OUT)/lab-logs/speed/speed.tsv $(OUT)/bench/server-host.tsv \
+	  $(OUT)/bench/server.svg

@@ -1,0 +1,75 @@
+# shellcheck shell=bash disable=SC2034
+# What a warm server does not do: register, copy payload, allocate, or run while idle.
+needs=(bin/nfs-rdma-proxy lab/count-allocations.so)
+disks=(256M)
+SERVER_WRAPPER=(env "LD_PRELOAD=${BIN:-}/lab/count-allocations.so" ALLOCATION_COUNT_FILE=/run/allocations)
+
+allocations() { echo $(($(/busybox od -An -td8 /run/allocations))); }
+
+# mixed_load SMALL_CALLS: reads and writes of 4 KiB, then of 1 MiB, on a file that is held open.
+mixed_load() {
+  fio --filename=/mnt/data/file --size=8m --ioengine=libaio --direct=1 --thread --invalidate=0 \
+    --name=small --rw=randrw --bs=4k --iodepth="$2" --io_size=$(($1 * 4))k --norandommap \
+    --name=large --stonewall --rw=rw --bs=1m --iodepth=$(($2 / 4)) --io_size=16m >/dev/null
+}
+
+# a_warm_call_costs_nothing EXPORT SETTING...
+a_warm_call_costs_nothing() {
+  local before after registrations copied calls
+  with_server server.workers=1 "${@:2}"
+  mount_ours /mnt/data '' "$1"
+  defer unmount /mnt/data
+  /busybox dd if=/dev/zero of=/mnt/data/file bs=1M count=8 conv=fsync
+  # The reply cache grows until it holds 8,192 writes.
+  mixed_load 19000 32
+  stats_load
+  registrations=${STATS[pool.registrations]} copied=${STATS[rdma.copied_payload_bytes]} calls=${STATS[rdma.calls]}
+  before=$(allocations)
+  mixed_load 4000 8
+  after=$(allocations)
+  stats_load
+  calls=$((STATS[rdma.calls] - calls))
+  note "$calls calls made $((after - before)) heap allocations"
+  expect_number "$before" -gt 0
+  expect_number "$calls" -ge 4000
+  expect_equal "${STATS[pool.registrations]}" "$registrations"
+  expect_equal "${STATS[rdma.copied_payload_bytes]}" "$copied"
+  # Opening the file again, after the pause between the two loads, takes a few.
+  expect_number $((after - before)) -le 40
+}
+
+on_ext4() {
+  disk_format ext4 /dev/vda
+  disk_mount ext4 /dev/vda /srv/disk
+  a_warm_call_costs_nothing /data export.path=/srv/disk
+}
+
+through_the_proxy() {
+  kernel_server_start
+  defer kernel_server_stop
+  a_warm_call_costs_nothing /srv/kernel server.portmap=off \
+    "upstream.address=$ADDRESS:$KERNEL_TCP_PORT" "upstream.mount_port=$KERNEL_MOUNT_PORT"
+}
+
+wakeups() { /busybox awk '/ctxt_switches/ { sum += $2 } END { print sum }' "/proc/$(server_pid)/task/"*/status; }
+
+sleeps_for_three_seconds() {
+  local before
+  before=$(wakeups)
+  pause 3
+  [[ $(wakeups) == "$before" ]]
+}
+
+an_idle_server_never_wakes() {
+  with_server
+  mount_ours /mnt/data
+  defer unmount /mnt/data
+  /busybox cp /busybox /mnt/data/copy
+  wait_until 30 sleeps_for_three_seconds
+}
+
+scenario() {
+  check on_ext4
+  check through_the_proxy
+  check an_idle_server_never_wakes
+}

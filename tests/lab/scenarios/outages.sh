@@ -1,0 +1,87 @@
+# shellcheck shell=bash disable=SC2034
+# Links, clients and devices that fail under load. The server is in the main guest and is never
+# restarted; the client is the peer.
+needs=(bin/nfs-rdma-proxy)
+guests=2
+MOUNT_HOST=$MAIN_ADDRESS
+
+listener_is() {
+  stats_load
+  local name
+  for name in "${!STATS[@]}"; do
+    [[ $name == listeners.*.transport && ${STATS[$name]} == rdma ]] || continue
+    [[ ${STATS[${name%.*}.state]} == "$1" ]]
+    return
+  done
+  fail "stats shows no RDMA listener"
+}
+
+# start_load FIO_OPTION...: returns once writes arrive, with the load's process id in `load`.
+start_load() {
+  local before
+  before=$(stats_value rdma.read_chunks)
+  on_peer verified_load /mnt/data --size=8m --rate=2m "$@" &
+  load=$!
+  wait_until 60 stats_is rdma.read_chunks -gt $((before + 2))
+}
+
+a_device_that_appears_after_the_start() {
+  remove_rdma_device
+  server_start server.rdma=auto pool.max_unused=0
+  listener_is waiting
+  restore_rdma_device
+  wait_until 20 listener_is listening
+  on_peer mount_ours /mnt/data
+}
+
+the_link_goes_down_under_load() {
+  start_load
+  link_down_for 4
+  wait $load
+}
+
+the_device_is_replaced_under_load() {
+  local accepted
+  accepted=$(stats_value rdma.accepted)
+  start_load
+  remove_rdma_device
+  wait_until 20 listener_is waiting
+  wait_until 20 stats_is pool.devices -eq 0
+  restore_rdma_device
+  wait $load
+  listener_is listening
+  stats_is rdma.accepted -gt "$accepted"
+}
+
+a_client_dies_in_mid_write() {
+  start_load --rate=0 --bs=1m --loops=1000
+  peer_cut_power
+  kill $load
+  wait_until 90 stats_is memory.leased_bytes -eq 0
+  MOUNT_HOST=$ADDRESS mount_ours /mnt/data
+  echo served >/mnt/data/after
+  unmount /mnt/data
+  expect_equal "$(</srv/data/after)" served
+}
+
+# A wildcard listener hears nothing of a removal, yet the kernel waits for the server to let go.
+an_idle_wildcard_server_lets_a_device_go() {
+  with_server 'server.listen=*'
+  MOUNT_HOST=$ADDRESS mount_ours /mnt/data
+  unmount /mnt/data
+  wait_until 20 stats_is rdma.connections -eq 0
+  remove_rdma_device
+  restore_rdma_device
+  MOUNT_HOST=$ADDRESS mount_ours /mnt/data
+  unmount /mnt/data
+  expect_equal "$(stats_value pool.devices)" 1
+}
+
+scenario() {
+  prepare a_device_that_appears_after_the_start
+  check the_link_goes_down_under_load
+  check the_device_is_replaced_under_load
+  check a_client_dies_in_mid_write
+  prepare server_stop
+  check an_idle_wildcard_server_lets_a_device_go
+}

@@ -1,0 +1,90 @@
+# shellcheck shell=bash disable=SC2034
+# For make bench: requests for each 10^9 instructions of the whole guest, so of client, Soft-RoCE
+# and server together. Leaves one line for each measurement in /out/speed.tsv.
+needs=(bin/nfs-rdma-proxy bench/fileless-server)
+count_instructions=yes
+in_make_test=no
+disks=(512M)
+check_seconds=900
+
+declare -A WORKLOADS=(
+  [read-1m]='--rw=read --bs=1m --iodepth=4 --io_size=64m'
+  [write-1m]='--rw=write --bs=1m --iodepth=4 --io_size=64m'
+  [read-4k]='--rw=randread --bs=4k --iodepth=16 --io_size=12m'
+  [write-4k]='--rw=randwrite --bs=4k --iodepth=16 --io_size=12m'
+)
+
+# run_fio WORKLOAD...: prints a rate for each.
+run_fio() {
+  local workload jobs=()
+  # shellcheck disable=SC2206 # Options are words.
+  for workload; do jobs+=("--name=$workload" --stonewall ${WORKLOADS[$workload]}); done
+  # In the terse format, the eighth and forty-ninth fields are read and write requests a second.
+  fio --filename=/mnt/speed/file --size=64m --ioengine=libaio --direct=1 --thread --invalidate=0 \
+    --minimal "${jobs[@]}" | /busybox awk -F';' '{ print $3, $8 + $49 }'
+}
+
+# record GROUP SERVER WORKLOAD...
+record() {
+  local rates workload rate
+  rates=$(run_fio "${@:3}")
+  while read -r workload rate; do
+    expect_number "$rate" -gt 0
+    printf '%s\t%s\t%s\t%s\n' "$1" "$workload" "$2" "$rate" >>/out/speed.tsv
+  done <<<"$rates"
+  note "$2: ${rates//$'\n'/, }"
+}
+
+# measure GROUP SERVER: on /mnt/speed, which it unmounts.
+measure() {
+  defer unmount /mnt/speed
+  /busybox dd if=/mnt/speed/file of=/dev/null bs=16M count=1 iflag=direct
+  record "$1" "$2" read-1m write-1m read-4k write-4k
+  [[ $1 == ext4 ]] || return 0
+  for workload in read-1m read-4k; do
+    sync
+    drop_caches
+    record ext4-uncached "$2" $workload
+  done
+}
+
+# kernel GROUP FOLDER
+kernel() {
+  mount_kernel /mnt/speed '' "$2"
+  measure "$1" kernel
+}
+
+# ours GROUP NAME EXPORT SETTING...
+ours() {
+  with_server server.portmap=off "${@:4}"
+  mount_ours /mnt/speed '' "$3"
+  measure "$1" "$2"
+}
+
+fileless() {
+  "$BIN/bench/fileless-server" "$ADDRESS" 5049 25049 2>/tmp/fileless.log 3>&- &
+  defer kill $!
+  wait_until 30 grep -q ready /tmp/fileless.log
+  mount_ours /mnt/speed port=25049,mountport=5049
+  measure tmpfs fileless
+}
+
+set_up_files() {
+  disk_format ext4 /dev/vda
+  disk_mount ext4 /dev/vda /srv/disk
+  for folder in kernel disk; do /busybox dd if=/dev/zero of=/srv/$folder/file bs=1M count=64 conv=fsync; done
+  kernel_server_start
+  kernel_server_export /srv/disk
+}
+
+scenario() {
+  prepare set_up_files
+  check kernel kernel tmpfs /srv/kernel
+  check ours ours tmpfs ours /data export.path=/srv/kernel
+  check proxy ours tmpfs proxy /srv/kernel \
+    "upstream.address=$ADDRESS:$KERNEL_TCP_PORT" "upstream.mount_port=$KERNEL_MOUNT_PORT"
+  check direct ours tmpfs direct /data export.path=/srv/kernel pool.strategy=direct
+  check fileless
+  check kernel-ext4 kernel ext4 /srv/disk
+  check ours-ext4 ours ext4 ours /data export.path=/srv/disk
+}
