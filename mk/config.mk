@@ -27,6 +27,8 @@ MAKEFLAGS += --no-print-directory
 LAUNCHER ?= $(shell command -v ccache)
 WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion \
   -Wno-missing-field-initializers -Werror
+# clang blames us for what libstdc++ 12's stable_sort uses inside.
+WARNINGS += $(if $(findstring clang,$(CXX)),-Wno-deprecated-declarations)
 INCLUDES := -iquote src -iquote . -Isrc/rdma/include
 LANGUAGE := -std=c++20 -pthread $(INCLUDES) -DPROJECT_VERSION='"$(VERSION)"'
 # FILE_FLAGS is for rules that give some objects flags of their own.
