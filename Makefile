@@ -25,6 +25,7 @@ demo: setup-lab
 	@BUILD=$(BUILD) tests/lab/run --no-build demo
 
 soak: setup-lab
+	@BUILD=$(BUILD) tests/lab/run crowds
 	@BUILD=$(BUILD) tests/lab/run soak
 
 run: setup-build

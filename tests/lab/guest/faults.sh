@@ -22,3 +22,6 @@ server_descriptors() {
   local descriptors=("/proc/$(server_pid)/fd/"*)
   echo "${#descriptors[@]}"
 }
+
+# Otherwise the kernel turns parts of the heap into huge pages, and it seems to grow by 2 MiB.
+count_memory_in_small_pages() { echo madvise >/sys/kernel/mm/transparent_hugepage/enabled; }

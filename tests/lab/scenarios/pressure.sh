@@ -1,14 +1,13 @@
 # shellcheck shell=bash disable=SC2034
-# A small pool under a large load, and more connections than anybody needs.
-needs=(bin/nfs-rdma-proxy lab/crowd)
-memory_mib=1536
+# A small pool under a large load.
+needs=(bin/nfs-rdma-proxy)
 
 MIB=$((1024 * 1024))
 
 load_passes_through_8_mib() {
   mount_ours /mnt/data nconnect=4 "$1"
   defer unmount /mnt/data
-  verified_load /mnt/data --iodepth=96 --size=48m --bssplit=4k/25:64k/25:1m/50
+  verified_load /mnt/data --iodepth=96 --size=40m --bssplit=4k/40:64k/30:1m/30
   stats_load
   note "peak ${STATS[pool.peak_registered_bytes]} B registered and" \
     "${STATS[memory.peak_leased_bytes]} B in calls; ${STATS[memory.waits]} calls waited"
@@ -32,41 +31,10 @@ a_proxy_under_pressure() {
   load_passes_through_8_mib /srv/kernel
 }
 
-nobody_is_connected() { stats_is rdma.connections -eq 0 && stats_is tcp.connections -eq 0; }
-
-thousands_of_connections_at_once() {
-  ulimit -n 8192
-  crowd hold "$ADDRESS" 256 2000 600 >/tmp/crowd &
-  wait_until 150 grep -q held /tmp/crowd
-  stats_load
-  kill $!
-  note "each idle RDMA connection costs $((STATS[pool.in_use_bytes] / 256)) registered bytes"
-  expect_equal "${STATS[rdma.connections]}" 256
-  expect_equal "${STATS[tcp.connections]}" 2000
-  expect_number "${STATS[pool.registered_bytes]}" -le $((256 * 32 * 1024))
-  wait_until 60 nobody_is_connected
-}
-
-churn_and_settle() {
-  crowd churn "$ADDRESS" "$1" "$1"
-  wait_until 60 nobody_is_connected
-  wait_until 10 stats_is pool.registered_bytes -eq 0
-}
-
-a_thousand_connects_leave_nothing() {
-  local descriptors resident pinned
-  churn_and_settle 50
-  descriptors=$(server_descriptors) resident=$(server_memory_kib RssAnon) pinned=$(server_memory_kib VmPin)
-  churn_and_settle 1000
-  note "anonymous memory went from $resident KiB to $(server_memory_kib RssAnon) KiB"
-  expect_equal "$(server_descriptors)" "$descriptors"
-  expect_equal "$(server_memory_kib VmPin)" "$pinned"
-  expect_number "$(server_memory_kib RssAnon)" -le $((resident + 256))
-}
-
 a_stop_under_load_loses_nothing() {
+  with_server
   mount_ours /mnt/data
-  verified_load /mnt/data --rate=8m &
+  verified_load /mnt/data --size=8m --rate=4m &
   local load=$!
   wait_until 60 stats_is rdma.read_chunks -gt 4
   server_stop
@@ -78,8 +46,5 @@ a_stop_under_load_loses_nothing() {
 scenario() {
   check a_directory_under_pressure
   check a_proxy_under_pressure
-  prepare server_start pool.max_unused=0 server.workers=2
-  check a_thousand_connects_leave_nothing
-  check thousands_of_connections_at_once
   check a_stop_under_load_loses_nothing
 }

@@ -80,6 +80,7 @@ no_wrong_byte_and_flat_memory() {
 }
 
 scenario() {
+  prepare count_memory_in_small_pages
   prepare server_start pool.max_size=8M pool.max_unused=0 server.workers=2
   check no_wrong_byte_and_flat_memory
   prepare server_stop

@@ -1,0 +1,45 @@
+# shellcheck shell=bash disable=SC2034
+# More connections than anybody needs. Emulated, this takes minutes, so make soak runs it.
+needs=(bin/nfs-rdma-proxy lab/crowd)
+memory_mib=1536
+in_make_test=no
+
+nobody_is_connected() { stats_is rdma.connections -eq 0 && stats_is tcp.connections -eq 0; }
+
+thousands_of_connections_at_once() {
+  ulimit -n 8192
+  crowd hold "$ADDRESS" 256 2000 600 >/tmp/crowd &
+  wait_until 150 grep -q held /tmp/crowd
+  stats_load
+  kill $!
+  note "each idle RDMA connection costs $((STATS[pool.in_use_bytes] / 256)) registered bytes"
+  expect_equal "${STATS[rdma.connections]}" 256
+  expect_equal "${STATS[tcp.connections]}" 2000
+  expect_number "${STATS[pool.registered_bytes]}" -le $((256 * 32 * 1024))
+  wait_until 60 nobody_is_connected
+}
+
+churn_and_settle() {
+  crowd churn "$ADDRESS" "$1" "$1"
+  wait_until 60 nobody_is_connected
+  wait_until 10 stats_is pool.registered_bytes -eq 0
+}
+
+a_thousand_connects_leave_nothing() {
+  local descriptors resident pinned
+  churn_and_settle 50
+  descriptors=$(server_descriptors) resident=$(server_memory_kib RssAnon) pinned=$(server_memory_kib VmPin)
+  churn_and_settle 1000
+  note "anonymous memory went from $resident KiB to $(server_memory_kib RssAnon) KiB"
+  expect_equal "$(server_descriptors)" "$descriptors"
+  expect_equal "$(server_memory_kib VmPin)" "$pinned"
+  expect_number "$(server_memory_kib RssAnon)" -le $((resident + 256))
+}
+
+scenario() {
+  prepare count_memory_in_small_pages
+  prepare server_start pool.max_unused=0 server.workers=2
+  check a_thousand_connects_leave_nothing
+  check thousands_of_connections_at_once
+  prepare server_stop
+}
