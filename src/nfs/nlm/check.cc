@@ -8,13 +8,27 @@
 namespace nfs::nlm {
 namespace {
 
-// The port of a live lock manager that is registered in this server's place, or 0.
-uint16_t rival_port(const std::vector<rpc::portmap::Entry>& table, uint16_t own_port) {
-  for (const rpc::portmap::Entry& entry : table) {
+using rpc::portmap::Entry;
+
+std::optional<std::string> registration_problem(const std::vector<Entry>& table, uint16_t port) {
+  bool registered = false;
+  for (const Entry& entry : table) {
     if (entry.program != kProgram || entry.version != kVersion || is_datagram(entry)) continue;
-    if (port_of(entry) != own_port && is_alive(entry)) return port_of(entry);
+    registered |= port_of(entry) == port;
+    if (port_of(entry) == port || !is_alive(entry)) continue;
+    return fmt::format(
+        "file locks are not served, because another lock manager, usually the kernel's lockd, is "
+        "registered on port {}; stop nfs-server and this machine's NFSv3 mounts without nolock, "
+        "then reload this server",
+        port_of(entry));
   }
-  return 0;
+  const Entry own{.address = rpc::portmap::universal_address(
+                      rpc::portmap::wildcard_address(AF_INET, port))};
+  if (registered || !is_alive(own)) return std::nullopt;
+  return fmt::format(
+      "clients' file locks hang, because the lock manager on port {} is not registered with "
+      "rpcbind; set portmap = auto, and reload or restart this server",
+      port);
 }
 
 }  // namespace
@@ -23,12 +37,8 @@ io::Task<std::vector<std::string>> check(Settings settings) {
   std::vector<std::string> problems;
   rpc::portmap::Rpcbind rpcbind(rpc::portmap::loopback_address(AF_INET, settings.portmap_port));
   const auto table = co_await rpcbind.dump();
-  if (const uint16_t port = table ? rival_port(*table, settings.port) : 0) {
-    problems.push_back(fmt::format(
-        "file locks are not served, because another lock manager, usually the kernel's lockd, is "
-        "registered on port {}; stop nfs-server and this machine's NFSv3 mounts without nolock, "
-        "then restart this server",
-        port));
+  if (const auto problem = table ? registration_problem(*table, settings.port) : std::nullopt) {
+    problems.push_back(*problem);
   }
 
   const StatusMonitor monitor(settings.portmap_port, rpc::ClientOptions());
