@@ -22,8 +22,8 @@ std::optional<std::string> registration_problem(const std::vector<Entry>& table,
         "then reload this server",
         port_of(entry));
   }
-  const Entry own{.address = rpc::portmap::universal_address(
-                      rpc::portmap::wildcard_address(AF_INET, port))};
+  const Entry own{
+      .address = rpc::portmap::universal_address(rpc::portmap::wildcard_address(AF_INET, port))};
   if (registered || !is_alive(own)) return std::nullopt;
   return fmt::format(
       "clients' file locks hang, because the lock manager on port {} is not registered with "

@@ -76,10 +76,8 @@ void add_own_entries(const PublisherSettings& settings, Entries& entries) {
 
 // The server's addresses, and the loopback address, where this machine's own programs ask.
 std::vector<io::Address> responder_addresses(const PublisherSettings& settings) {
-  std::vector<io::Address> addresses;
-  for (const io::Address& address : settings.listen) {
-    addresses.push_back(address.with_port(settings.port));
-  }
+  std::vector<io::Address> addresses = settings.listen;
+  for (io::Address& address : addresses) address = address.with_port(settings.port);
   const io::Address loopback = loopback_address(AF_INET, settings.port);
   const bool covered = std::any_of(addresses.begin(), addresses.end(), [&](const auto& address) {
     return address == loopback || address == wildcard_address(AF_INET, settings.port);

@@ -1,0 +1,172 @@
+#include "tests/nfs/fs/lock_fixture.h"
+#include "tests/nfs/nlm/fixture.h"
+
+namespace nfs::nlm {
+namespace {
+
+TEST_F(LockServiceTest, TestNamesTheHolder) {
+  Request held = lock_of(7);
+  held.lock.offset = 1ULL << 40;
+  held.lock.length = 10;
+  ASSERT_EQ(ask(held), Verdict::kGranted);
+  EXPECT_EQ(ask(as(Operation::kTest, lock_of(7))), Verdict::kGranted);
+  EXPECT_EQ(ask(lock_of(7), kOtherClient), Verdict::kDenied);
+
+  rpc::XdrWriter expected;
+  expected.string("cookie");
+  for (const uint32_t word : {1, 1, 7, 0}) expected.u32(word);  // Denied, exclusive, 7, no handle.
+  expected.u64(1ULL << 40);
+  expected.u64(10);
+  EXPECT_EQ(send(as(Operation::kTest, lock_of(8))), expected.message().flatten());
+}
+
+TEST_F(LockServiceTest, RangesBeyondTheLargestFileAreCutOrRefused) {
+  Request request = lock_of(1);
+  request.lock.offset = 5;
+  request.lock.length = UINT64_MAX;
+  EXPECT_EQ(ask(request), Verdict::kGranted);
+  request = lock_of(2);
+  request.lock.offset = INT64_MAX;
+  request.lock.length = 1;
+  EXPECT_EQ(ask(request), Verdict::kDenied);
+  ++request.lock.offset;
+  EXPECT_EQ(ask(request), Verdict::kTooBig);
+}
+
+TEST_F(LockServiceTest, TheExportsChecksApply) {
+  EXPECT_EQ(ask(lock_of(1), "127.0.0.9"), Verdict::kFailed);
+  EXPECT_EQ(ask(as(Operation::kUnlock, lock_of(1)), "127.0.0.9"), Verdict::kFailed);
+  Request request = lock_of(1);
+  request.lock.file = fs::Handle(rpc::as_bytes("not a handle"));
+  EXPECT_EQ(ask(request), Verdict::kStaleHandle);
+
+  fs::Export read_only = the_export();
+  read_only.read_only = true;
+  must(store_->reload({read_only}));
+  request = lock_of(1);
+  EXPECT_EQ(ask(request), Verdict::kFailed);
+  request.exclusive = false;
+  EXPECT_EQ(ask(request), Verdict::kGranted);
+}
+
+TEST_F(LockServiceTest, ARemovedFileCanBeUnlocked) {
+  ASSERT_EQ(ask(lock_of(1)), Verdict::kGranted);
+  ASSERT_EQ(unlink(path_.c_str()), 0);
+  EXPECT_EQ(unlock(1), Verdict::kGranted);
+  EXPECT_EQ(service_->stats().files, 0);
+}
+
+TEST_F(LockServiceTest, EveryTruncatedRequestIsGarbage) {
+  rpc::XdrWriter arguments;
+  encode_request(arguments, lock_of(1));
+  while (arguments.size() > 0) {
+    arguments.truncate(arguments.size() - 4);
+    const auto results = call(Operation::kLock, arguments);
+    ASSERT_FALSE(results);
+    EXPECT_EQ(results.error().code(), EPROTO);
+  }
+}
+
+TEST_F(LockServiceTest, AWaiterIsCalledBackWhenALocalProcessLetsGo) {
+  const io::Fd local(open(path_.c_str(), O_RDWR));
+  ASSERT_TRUE(testing_locks::lock_locally(local, F_WRLCK));
+  ASSERT_EQ(ask(wait_of(2)), Verdict::kBlocked);
+  ASSERT_TRUE(testing_locks::lock_locally(local, F_UNLCK));
+  ASSERT_TRUE(stat_becomes(&Stats::granted, 1));
+  ASSERT_EQ(lockd_.grants.size(), 1);
+  EXPECT_EQ(lockd_.grants[0].lock.process, 2);
+  EXPECT_EQ(lockd_.grants[0].lock.file, handle_);
+  EXPECT_FALSE(testing_locks::lock_locally(local, F_RDLCK));
+}
+
+TEST_F(LockServiceTest, AGrantThatTheClientDeniesIsTakenBack) {
+  lockd_.verdict = Verdict::kDenied;
+  ASSERT_EQ(ask(lock_of(1)), Verdict::kGranted);
+  ASSERT_EQ(ask(wait_of(2)), Verdict::kBlocked);
+  unlock(1);
+  EXPECT_TRUE(stat_becomes(&Stats::files, 0));
+  EXPECT_EQ(lockd_.grants.size(), 1);
+}
+
+TEST_F(LockServiceTest, AGrantThatMayHaveBeenTakenIsNot) {
+  lockd_.verdict = Verdict::kDenied;
+  lockd_.loses_next_answer = true;
+  ASSERT_EQ(ask(lock_of(1)), Verdict::kGranted);
+  ASSERT_EQ(ask(wait_of(2)), Verdict::kBlocked);
+  unlock(1);
+  ASSERT_TRUE(stat_becomes(&Stats::waiters, 0));
+  EXPECT_EQ(lockd_.grants.size(), 2);
+  EXPECT_EQ(ask(lock_of(1)), Verdict::kDenied);
+}
+
+TEST_F(LockServiceTest, AWaiterThatCannotBeCalledGetsTheLockWhenItAsksAgain) {
+  ASSERT_EQ(ask(lock_of(1)), Verdict::kGranted);
+  ASSERT_EQ(ask(wait_of(2), kOtherClient), Verdict::kBlocked);
+  unlock(1);
+  ASSERT_TRUE(server_.run_until([&] { return service_->stats().failed_callbacks > 0; }));
+  EXPECT_EQ(ask(lock_of(1)), Verdict::kDenied);
+  EXPECT_EQ(ask(wait_of(2), kOtherClient), Verdict::kGranted);
+  EXPECT_EQ(service_->stats().waiters, 0);
+}
+
+TEST_F(LockServiceTest, ACancelEndsTheWaitOrSaysThatItIsTooLate) {
+  ASSERT_EQ(ask(wait_of(1)), Verdict::kGranted);
+  ASSERT_EQ(ask(wait_of(2)), Verdict::kBlocked);
+  EXPECT_EQ(ask(as(Operation::kCancel, wait_of(2))), Verdict::kGranted);
+  EXPECT_EQ(ask(as(Operation::kCancel, wait_of(1))), Verdict::kDenied);
+  unlock(1);
+  EXPECT_EQ(service_->stats().files, 0);
+}
+
+TEST_F(LockServiceTest, AnUnlockDoesNotOvertakeItsLock) {
+  TestClient client(server_.address, kClient);
+  for (const Operation operation : {Operation::kLock, Operation::kUnlock}) {
+    rpc::XdrWriter message;
+    rpc::encode_call(message, static_cast<uint32_t>(operation), procedure_of(operation));
+    encode_request(message, as(operation, lock_of(1)));
+    ASSERT_TRUE(client.send(message.message()));
+  }
+  ASSERT_TRUE(client.receive() && client.receive());
+  EXPECT_EQ(service_->stats().granted, 1);
+  EXPECT_EQ(service_->stats().locks, 0);
+}
+
+TEST_F(LockServiceTest, OneWayCallsAreAnsweredByOneWayResults) {
+  const auto expect_result = [&](Operation operation, Request request, Verdict verdict) {
+    request.operation = operation;
+    request.one_way = true;
+    lockd_.results.clear();
+    EXPECT_TRUE(send(request).empty());
+    ASSERT_TRUE(server_.run_until([&] { return !lockd_.results.empty(); }));
+    EXPECT_EQ(lockd_.results[0], std::tuple(result_form(operation), request.cookie, verdict));
+  };
+  expect_result(Operation::kLock, lock_of(1), Verdict::kGranted);
+  expect_result(Operation::kTest, lock_of(2), Verdict::kDenied);
+  expect_result(Operation::kLock, wait_of(2), Verdict::kBlocked);
+  expect_result(Operation::kLock, wait_of(3), Verdict::kBlocked);
+  expect_result(Operation::kCancel, wait_of(2), Verdict::kGranted);
+  expect_result(Operation::kUnlock, lock_of(1), Verdict::kGranted);
+
+  ASSERT_TRUE(server_.run_until([&] { return !lockd_.grants.empty(); }));
+  const Request grant = lockd_.grants[0];
+  EXPECT_TRUE(grant.one_way);
+  EXPECT_EQ(grant.lock.process, 3);
+  rpc::XdrWriter denial;
+  encode_answer(denial, grant, {Verdict::kDenied});
+  must(call(Operation::kGrantedResult, denial, kOtherClient));  // It is not this one's to deny.
+  rpc::XdrWriter acceptance;
+  encode_answer(acceptance, grant, {Verdict::kGranted});
+  must(call(Operation::kGrantedResult, acceptance));
+  ASSERT_TRUE(stat_becomes(&Stats::waiters, 0));
+  EXPECT_EQ(service_->stats().locks, 1);
+}
+
+TEST_F(LockServiceTest, TheRefusingProgramRefusesAtOnce) {
+  front_.program = make_refusing_program();
+  EXPECT_EQ(ask(wait_of(1)), Verdict::kNoLocks);
+  EXPECT_EQ(ask(as(Operation::kTest, lock_of(1))), Verdict::kNoLocks);
+  EXPECT_EQ(unlock(1), Verdict::kGranted);
+}
+
+}  // namespace
+}  // namespace nfs::nlm

@@ -1,0 +1,139 @@
+#include "rpc/portmap/rpcbind.h"
+#include "tests/nfs/nlm/fixture.h"
+
+namespace nfs::nlm {
+namespace {
+
+class LockRecoveryTest : public LockServiceTest {
+ protected:
+  Request reclaim_of(uint32_t process) const {
+    Request request = lock_of(process);
+    request.reclaim = true;
+    return request;
+  }
+
+  std::string stored(const std::string& name) const {
+    const auto contents = io::read_file(folder_ + "/" + name);
+    return contents ? *contents : "missing";
+  }
+
+  void report_reboot(const std::string& cookie, uint32_t state) {
+    rpc::XdrWriter message;
+    rpc::encode_call(message, 1, procedure_of(Operation::kNotify));
+    message.string(kClient);
+    message.u32(state);
+    message.fixed(rpc::as_bytes(cookie));
+    exchange_datagram(address_at("127.0.0.1", service_->offers(0).back().port), message.xdr());
+  }
+
+  static bool mentions(const std::vector<std::string>& notices, std::string_view text) {
+    return notices.size() == 1 && notices[0].find(text) != std::string::npos;
+  }
+};
+
+TEST_F(LockRecoveryTest, OnlyNewsWithStatdsCookieReleasesAClientsLocks) {
+  ASSERT_EQ(ask(lock_of(1)), Verdict::kGranted);
+  const std::string cookie = statd_.watched.at("127.0.0.2");
+  report_reboot(std::string(cookie.size(), 'x'), 3);
+  EXPECT_EQ(call(Operation::kNotify, {}).error().code(), EPROTONOSUPPORT);
+  EXPECT_EQ(ask(lock_of(1), kOtherClient), Verdict::kDenied);
+  report_reboot(cookie, 3);
+  EXPECT_EQ(ask(lock_of(1), kOtherClient), Verdict::kGranted);
+}
+
+TEST_F(LockRecoveryTest, AfterARestartOnlyHoldersReclaimAndNewLocksWait) {
+  ASSERT_EQ(ask(lock_of(1)), Verdict::kGranted);
+  EXPECT_EQ(stored("lock-clients"), "nfs-rdma-proxy lock clients 1\n127.0.0.2 127.0.0.1\n");
+  EXPECT_TRUE(restart().empty());
+  EXPECT_TRUE(stored("notifier.ran").starts_with("-f -P /"));
+  EXPECT_TRUE(stored("sm-notify/sm/127.0.0.2").ends_with(" 127.0.0.2 127.0.0.1\n"));
+
+  EXPECT_EQ(ask(lock_of(2)), Verdict::kGracePeriod);
+  EXPECT_EQ(ask(as(Operation::kTest, lock_of(2))), Verdict::kGracePeriod);
+  EXPECT_EQ(ask(reclaim_of(1), kOtherClient), Verdict::kDenied);
+  restart();  // A second restart within the period costs nobody a lock.
+  statd_.running = false;
+  EXPECT_EQ(ask(reclaim_of(1)), Verdict::kGranted);
+}
+
+TEST_F(LockRecoveryTest, AClientThatMissesTheGracePeriodIsForgotten) {
+  ASSERT_EQ(ask(lock_of(1)), Verdict::kGranted);
+  settings_.grace = std::chrono::milliseconds(1);
+  restart();
+  ASSERT_TRUE(server_.run_until([&] { return statd_.watched.empty(); }));
+  EXPECT_EQ(stored("lock-clients"), "nfs-rdma-proxy lock clients 1\n");
+  EXPECT_EQ(ask(reclaim_of(1)), Verdict::kDenied);
+  EXPECT_EQ(ask(lock_of(1), kOtherClient), Verdict::kGranted);
+}
+
+TEST_F(LockRecoveryTest, ThereIsNoGracePeriodIfNobodyHeldALock) {
+  ASSERT_EQ(ask(lock_of(1)), Verdict::kGranted);
+  unlock(1);
+  settings_.linger = std::chrono::milliseconds(1);
+  restart();
+  EXPECT_EQ(stored("notifier.ran"), "missing");
+  EXPECT_EQ(ask(lock_of(1)), Verdict::kGranted);
+  unlock(1);
+  ASSERT_TRUE(server_.run_until([&] { return statd_.watched.empty(); }));
+  EXPECT_EQ(stored("lock-clients"), "nfs-rdma-proxy lock clients 1\n");
+}
+
+TEST_F(LockRecoveryTest, VersionOneOfTheRecordOpensAndAnUnknownOneIsKept) {
+  const std::string path = folder_ + "/lock-clients";
+  must(io::replace_file(path, "nfs-rdma-proxy lock clients 1\n::1 ::1\n127.0.0.3 127.0.0.1\n"));
+  restart();
+  EXPECT_EQ(ask(reclaim_of(1), kOtherClient), Verdict::kGranted);
+  for (const char* text :
+       {"nfs-rdma-proxy lock clients 2\n", "nfs-rdma-proxy lock clients 1\nx\n"}) {
+    must(io::replace_file(path, text));
+    const auto opened = Service::open(settings_, server_.blocking);
+    ASSERT_FALSE(opened);
+    EXPECT_TRUE(mentions({opened.error().message()}, "remove the file"));
+    EXPECT_EQ(stored("lock-clients"), text);
+  }
+}
+
+TEST_F(LockRecoveryTest, ALockThatCannotBeRecordedIsRefused) {
+  std::filesystem::create_directory(folder_ + "/lock-clients");
+  EXPECT_EQ(ask(lock_of(1)), Verdict::kNoLocks);
+  std::filesystem::remove(folder_ + "/lock-clients");
+  EXPECT_EQ(ask(lock_of(1)), Verdict::kGranted);
+}
+
+TEST_F(LockRecoveryTest, LocksAreRefusedUntilStatdRuns) {
+  statd_.running = false;
+  EXPECT_TRUE(mentions(restart(), "rpc-statd"));
+  EXPECT_TRUE(mentions(server_.run(check(settings_)), "rpc-statd"));
+  EXPECT_EQ(ask(wait_of(1)), Verdict::kNoLocks);
+  EXPECT_FALSE(service_->stats().offered);
+  statd_.running = true;
+  EXPECT_EQ(ask(wait_of(1)), Verdict::kGranted);
+  EXPECT_TRUE(service_->stats().offered);
+  EXPECT_TRUE(server_.run(check(settings_)).empty());
+}
+
+TEST_F(LockRecoveryTest, LocksAreRefusedWhileAnotherManagerIsRegistered) {
+  rpc::portmap::Rpcbind rpcbind(address_at("127.0.0.1", settings_.portmap_port));
+  must(server_.run(rpcbind.set(tcp_entry(kProgram, kVersion, lockd_listener_->address().port()))));
+  EXPECT_TRUE(mentions(server_.run(check(settings_)), "kernel's lockd"));
+  EXPECT_TRUE(mentions(restart(false), "kernel's lockd"));
+  EXPECT_EQ(ask(wait_of(1)), Verdict::kNoLocks);
+}
+
+TEST_F(LockRecoveryTest, ALostRegistrationIsReported) {
+  settings_.port = server_.address.port();
+  EXPECT_TRUE(mentions(server_.run(check(settings_)), "not registered"));
+  rpc::portmap::Rpcbind rpcbind(address_at("127.0.0.1", settings_.portmap_port));
+  must(server_.run(rpcbind.set(tcp_entry(kProgram, kVersion, settings_.port))));
+  EXPECT_TRUE(server_.run(check(settings_)).empty());
+}
+
+TEST_F(LockRecoveryTest, AMissingSmNotifyIsReported) {
+  ASSERT_EQ(ask(lock_of(1)), Verdict::kGranted);
+  settings_.sm_notify = "/nonexistent";
+  EXPECT_TRUE(mentions(restart(), "nfs-common"));
+  EXPECT_TRUE(mentions(server_.run(check(settings_)), "nfs-common"));
+}
+
+}  // namespace
+}  // namespace nfs::nlm
