@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <tuple>
 
 #include "rpc/portmap/responder.h"
 #include "rpc/portmap/rpcbind.h"
@@ -72,18 +73,6 @@ void add_own_entries(const PublisherSettings& settings, Entries& entries) {
       }
     }
   }
-}
-
-// The server's addresses, and the loopback address, where this machine's own programs ask.
-std::vector<io::Address> responder_addresses(const PublisherSettings& settings) {
-  std::vector<io::Address> addresses = settings.listen;
-  for (io::Address& address : addresses) address = address.with_port(settings.port);
-  const io::Address loopback = loopback_address(AF_INET, settings.port);
-  const bool covered = std::any_of(addresses.begin(), addresses.end(), [&](const auto& address) {
-    return address == loopback || address == wildcard_address(AF_INET, settings.port);
-  });
-  if (!covered) addresses.push_back(loopback);
-  return addresses;
 }
 
 template <class Test>
@@ -196,14 +185,19 @@ void Publisher::answer() {
   add_own_entries(settings_, entries);
   for (Entry& entry : entries_of(settings_)) entries.push_back(std::move(entry));
   auto responder = std::make_unique<Responder>(std::move(entries));
-  for (const io::Address& address : responder_addresses(settings_)) {
-    const auto listening = responder->listen(address);
+  for (const io::Address& address : settings_.listen) {
+    const auto listening = responder->listen(address.with_port(settings_.port));
     if (listening) continue;
     notices_.push_back(fmt::format(
         "portmap: rpcbind is not running, and this server {}; start rpcbind{}, or mount with "
         "port=, mountport= and nolock (locks then hold on each client alone)",
         listening.error().message(), listening.error().code() == EACCES ? ", run as root" : ""));
     return;
+  }
+  // This machine's own programs ask here: the kernel by IPv4, and libtirpc by IPv6 if it can. The
+  // addresses above may cover these already.
+  for (const int family : {AF_INET, AF_INET6}) {
+    std::ignore = responder->listen(loopback_address(family, settings_.port));
   }
   responder_ = std::move(responder);
   mode_ = Mode::kAnswering;

@@ -7,7 +7,7 @@ memory_mib=512
 
 GRACE_SECONDS=8
 ROWS=1000
-ROWS_PER_COMMIT=${LAB_ROWS_PER_COMMIT:-10}
+ROWS_PER_COMMIT=${LAB_ROWS_PER_COMMIT:-25}
 BUSY='temporarily unavailable'
 
 # A place is `server`, `a` or `b` (the peer's mounts), or `self` (a mount in the server's guest).
