@@ -2,6 +2,7 @@
 #include <rdmapool/memory_resource.h>
 #include <rdmapool/slice.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -263,8 +264,9 @@ TEST_P(Conformance, RegionsAreLeftOutOfForkedChildren) {
   start();
   const Buffer buffer = take(4096);
   ASSERT_EQ(msync(buffer.data(), 4096, MS_ASYNC), 0);
-  const pid_t child = fork();
-  if (child == 0) _exit(msync(buffer.data(), 4096, MS_ASYNC) == 0 ? 0 : errno);
+  // Without fork's handlers: jemalloc's take more locks than ThreadSanitizer can follow.
+  const auto child = static_cast<pid_t>(syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0));
+  if (child == 0) syscall(SYS_exit, syscall(SYS_msync, buffer.data(), 4096, MS_ASYNC) ? errno : 0);
   int status = 0;
   ASSERT_EQ(waitpid(child, &status, 0), child);
   EXPECT_EQ(WEXITSTATUS(status), ENOMEM);
