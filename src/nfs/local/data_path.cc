@@ -110,7 +110,9 @@ DataPath::Async<OpenFile> DataPath::open(const Request& request, const fs::Handl
 DataPath::Async<size_t> DataPath::read_some(const Node& node, uint64_t offset,
                                             std::span<std::byte> into) {
   const int fd = node.data_fd(Use::kRead);
-  if (ring_ != nullptr) {
+  // On Linux 6.1, an io_uring read of an overlay's file that was copied up after it was opened
+  // leaves the overlay busy for good.
+  if (ring_ != nullptr && !node.volume().traits().overlay) {
     const auto result = co_await ring_->read(fd, into, offset);
     co_return bytes_moved(result);
   }

@@ -23,6 +23,17 @@ Identity identity_of(const fs::Caller& caller, const fs::IdentityMap& map, const
 
 }  // namespace
 
+Gate::Gate(Shared& shared) : shared_(shared) {
+  const std::lock_guard lock(shared_.exports_mutex);
+  shared_.listeners.push_back(*this);
+}
+
+Gate::~Gate() {
+  const std::lock_guard lock(shared_.exports_mutex);
+  unlink();
+  loop_.retract(refresh_);
+}
+
 const ExportTable& Gate::exports() {
   const uint64_t version = shared_.exports_version.load();
   if (!exports_ || version != exports_version_) {

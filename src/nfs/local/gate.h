@@ -1,6 +1,7 @@
 // Applies the exports' policies: who gets in, and as whom.
 #pragma once
 
+#include "io/loop.h"
 #include "nfs/fs/caller.h"
 #include "nfs/local/request.h"
 
@@ -9,9 +10,10 @@ namespace nfs::local {
 enum class Intent : bool { kLook, kChange };
 
 // Threads: one loop's.
-class Gate {
+class Gate final : private ReloadListener {
  public:
-  explicit Gate(Shared& shared) : shared_(shared) {}
+  explicit Gate(Shared& shared);
+  ~Gate();
 
   // Vouches only for the export that the handle claims: resolve() checks the rest.
   io::Task<fs::Result<Request>> admit(const fs::Caller& caller, const fs::Handle& handle,
@@ -23,6 +25,7 @@ class Gate {
   fs::Result<void> check_same_export(const fs::Handle& first, const fs::Handle& second);
 
  private:
+  void exports_changed() override { loop_.post(refresh_); }
   const ExportTable& exports();
   fs::Result<const Served*> export_of(const fs::Handle& handle);
   fs::Result<Request> enter(const fs::Caller& caller, const Served& served);
@@ -31,6 +34,9 @@ class Gate {
   // This loop's own copy, so that calls share no reference count with other loops.
   std::shared_ptr<const ExportTable> exports_;
   uint64_t exports_version_ = 0;
+  io::Loop& loop_ = io::Loop::current();
+  // An idle loop must let go of a withdrawn export too, or its file system cannot be unmounted.
+  io::Callback refresh_{[this] { exports(); }};
 };
 
 }  // namespace nfs::local

@@ -16,6 +16,15 @@ struct Served {
 
 using ExportTable = std::vector<Served>;
 
+// Told of a reload on the reloading thread, with Shared::exports_mutex held.
+class ReloadListener : public io::ListNode {
+ public:
+  virtual void exports_changed() = 0;
+
+ protected:
+  ~ReloadListener() = default;
+};
+
 struct Shared {
   Shared(const StoreSettings& settings, const HandleKey& handle_key, size_t max_open_files)
       : state_dir(settings.state_dir),
@@ -38,6 +47,7 @@ struct Shared {
 
   std::mutex exports_mutex;
   ExportTable exports;
+  io::List<ReloadListener> listeners;
   std::atomic<uint64_t> exports_version = 0;  // Tells workers that their copies are old.
 };
 

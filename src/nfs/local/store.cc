@@ -73,6 +73,7 @@ io::Result<void> Store::reload(std::vector<fs::Export> exports) {
   const std::lock_guard lock(shared_->exports_mutex);
   shared_->exports.swap(table);
   ++shared_->exports_version;
+  for (ReloadListener& listener : shared_->listeners) listener.exports_changed();
   return {};
 }
 
