@@ -1,0 +1,1 @@
+$(call test_program,tests/lab/local): $(LAYERS_nfs)

@@ -1,0 +1,39 @@
+// The sanitizers have allocators of their own, and under ASan coroutine frames are not recycled.
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+
+#include "tests/allocation_counter.h"
+#include "tests/nfs/local/fixture.h"
+
+namespace testing_local {
+namespace {
+
+class WarmCalls : public StoreTest {
+ protected:
+  // The loop runs within one task, since entering it allocates.
+  io::Task<size_t> allocations_in_a_round(Handle file) {
+    const size_t before = heap_allocations;
+    const auto written =
+        co_await files->write(caller, file, 0, block, Stability::kUnstable, change);
+    const auto got = co_await files->read(caller, file, 0, block);
+    const auto found = co_await files->get_attributes(caller, file);
+    co_return written&& got&& found ? heap_allocations - before : SIZE_MAX;
+  }
+
+  std::array<std::byte, 4096> block{};
+};
+IN_EVERY_MODE(WarmCalls);
+
+TEST_P(WarmCalls, AllocateNothing) {
+  const Handle file = make_file("file");
+  // The first rounds warm up, and a long stall could let the file be closed.
+  size_t rounds_that_allocate = 0;
+  for (int round = 0; round < 50; ++round) {
+    if (run(allocations_in_a_round(file)) != 0) ++rounds_that_allocate;
+  }
+  EXPECT_LE(rounds_that_allocate, 5U);
+}
+
+}  // namespace
+}  // namespace testing_local
+
+#endif
