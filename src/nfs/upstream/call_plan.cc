@@ -54,7 +54,8 @@ CallPlan plan_version3(v3::Procedure procedure, rpc::XdrReader& in) {
       ask_for(plan.listing_bytes, count_after_handle(in, kCookieAndVerifierBytes + kWordBytes));
       break;
     case v3::Procedure::kSetattr:
-    case v3::Procedure::kWrite:  // A late first copy could overwrite what was written after the second.
+    case v3::Procedure::kWrite:  // A late first copy could overwrite what was written after the
+                                 // second.
     case v3::Procedure::kCreate:
     case v3::Procedure::kMkdir:
     case v3::Procedure::kSymlink:
@@ -148,7 +149,8 @@ CallPlan plan_bare(const rpc::Procedure& procedure, rpc::XdrReader& in) {
     return {.needs_reply_cache = procedure.number == kSetAclProcedure};
   }
   if (procedure.program != kNfsProgram) return {};
-  if (procedure.version == 3) return plan_version3(static_cast<v3::Procedure>(procedure.number), in);
+  if (procedure.version == 3)
+    return plan_version3(static_cast<v3::Procedure>(procedure.number), in);
   return procedure.number == kCompoundProcedure ? plan_compound(in) : CallPlan();
 }
 

@@ -82,7 +82,8 @@ io::Task<io::Result<io::Address>> Dialer::locate_service(io::Address nfs_address
   const io::Address portmapper = nfs_address.with_port(settings.portmap_port);
   const rpc::ClientOptions options{.timeout = settings.timeouts.connect,
                                    .interrupter = &interrupter_};
-  const auto port = co_await rpc::portmap::look_up(portmapper, kMountProgram, kMountVersion, options);
+  const auto port =
+      co_await rpc::portmap::look_up(portmapper, kMountProgram, kMountVersion, options);
   if (port) co_return nfs_address.with_port(*port);
   co_return io::Error(port.error().code(),
                       fmt::format("cannot find its MOUNT port ({}); set mount_port in [upstream], "
@@ -127,7 +128,8 @@ io::Task<io::SysResult<void>> Dialer::connect_from(uint16_t port, io::Address ad
 void Dialer::report(const io::Error& failure) {
   if (interrupter_.is_interrupted()) return;
   counters_.connect_failures.add();
-  if (reported_.size() == kMaxReportedFailures || !reported_.insert(failure.message()).second) return;
+  if (reported_.size() == kMaxReportedFailures || !reported_.insert(failure.message()).second)
+    return;
   io::log(io::LogLevel::kWarning, "calls from {} wait for the upstream: {}", client_.host_text(),
           failure.message());
 }

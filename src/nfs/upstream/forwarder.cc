@@ -17,8 +17,8 @@ io::Task<rpc::Status> Forwarder::forward(rpc::Call& call, Service service) {
   rpc::Connection& client = call.connection();
   if (client.is_closed()) co_return rpc::Status::kDisconnect;
   if (const char* objection = objection_to(call)) {
-    io::log(io::LogLevel::kWarning, "refused a call from {}: {} in [upstream]", client.peer().text(),
-            objection);
+    io::log(io::LogLevel::kWarning, "refused a call from {}: {} in [upstream]",
+            client.peer().text(), objection);
     counters_.refused_calls.add();
     co_return rpc::Status::kAuthTooWeak;
   }
@@ -27,9 +27,10 @@ io::Task<rpc::Status> Forwarder::forward(rpc::Call& call, Service service) {
   std::shared_ptr<Link> opened;
   if (link == nullptr || link->is_ending()) {
     if (shared_.is_own(client.peer(), client.local())) {
-      io::log(io::LogLevel::kError,
-              "the upstream at {} is this proxy itself; correct address or mount_port in [upstream]",
-              client.local().text());
+      io::log(
+          io::LogLevel::kError,
+          "the upstream at {} is this proxy itself; correct address or mount_port in [upstream]",
+          client.local().text());
       co_return rpc::Status::kSystemError;
     }
     opened = open_link(client, service);
@@ -40,7 +41,8 @@ io::Task<rpc::Status> Forwarder::forward(rpc::Call& call, Service service) {
   const OutgoingCall outgoing(call.message, call.header, policy_->identities, scratch_);
   if (outgoing.is_squashed()) counters_.squashed_calls.add();
   const rpc::Status status = co_await link->forward(call, outgoing.message(), plan);
-  if (status == rpc::Status::kSuccess && call.header.procedure == kFileSystemInfo3 && !plan.sealed) {
+  if (status == rpc::Status::kSuccess && call.header.procedure == kFileSystemInfo3 &&
+      !plan.sealed) {
     limit_transfer_sizes(call.reply);
   }
   co_return status;

@@ -176,7 +176,8 @@ io::Task<io::SysResult<void>> Link::read_reply(uint32_t xid) {
 
 io::Task<io::SysResult<void>> Link::read_callback(uint32_t xid) {
   rpc::XdrWriter callback;
-  const auto complete = co_await channel_->reader.read_whole(callback, Backchannel::kMaxRecordBytes);
+  const auto complete =
+      co_await channel_->reader.read_whole(callback, Backchannel::kMaxRecordBytes);
   if (!complete) co_return complete.error();
   if (*complete && service_ == Service::kNfs) {
     backchannel_.on_upstream_call(callback.xdr());

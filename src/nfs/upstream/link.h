@@ -56,8 +56,8 @@ class Link : public std::enable_shared_from_this<Link> {
   std::unique_ptr<Channel> channel_;
   Backchannel backchannel_;
 
-  size_t calls_ = 0;                // In forward().
-  io::List<Exchange> unanswered_;   // Oldest first. Only the reading task takes them out.
+  size_t calls_ = 0;               // In forward().
+  io::List<Exchange> unanswered_;  // Oldest first. Only the reading task takes them out.
   size_t unsent_callback_replies_ = 0;
   bool has_answered_ = false;
 

@@ -54,11 +54,13 @@ class WorkerPrograms final : public Programs {
 
  private:
   Forwarder forwarder_;
-  ForwardedProgram nfs3_{forwarder_, Service::kNfs, {kNfsProgram, {3, 3}, "nfs3", v3::kProcedureNames}};
+  ForwardedProgram nfs3_{
+      forwarder_, Service::kNfs, {kNfsProgram, {3, 3}, "nfs3", v3::kProcedureNames}};
   ForwardedProgram nfs4_{forwarder_, Service::kNfs, {kNfsProgram, {4, 4}, "nfs4", kNfs4Names}};
   ForwardedProgram acl_{forwarder_, Service::kNfs, {kAclProgram, {3, 3}, "nfsacl3", kAclNames}};
-  ForwardedProgram mount_{
-      forwarder_, Service::kMount, {kMountProgram, {kMountVersion, kMountVersion}, "mount3", kMountNames}};
+  ForwardedProgram mount_{forwarder_,
+                          Service::kMount,
+                          {kMountProgram, {kMountVersion, kMountVersion}, "mount3", kMountNames}};
 };
 
 }  // namespace

@@ -34,8 +34,8 @@ ReplyNeeds needs_of(const CallPlan& plan, const rpc::ReplyRoom& room, rpc::Trans
   if (!room.write_chunk_bytes.empty()) {
     size_t offered_bytes = 0;
     for (const size_t bytes : room.write_chunk_bytes) offered_bytes += bytes;
-    return {plan.shape, std::min<size_t>(std::max(offered_bytes, plan.payload_bytes),
-                                         kMaxTransferBytes)};
+    return {plan.shape,
+            std::min<size_t>(std::max(offered_bytes, plan.payload_bytes), kMaxTransferBytes)};
   }
   if (plan.payload_bytes > kSmallResultBytes) return {plan.shape, plan.payload_bytes};
 

@@ -29,7 +29,9 @@ class ReplyScanner::Cursor {
   void find_data() { data_bytes_ = word(); }
 
   size_t position() const { return position_; }
-  size_t missing_bytes() const { return position_ > stream_.size() ? position_ - stream_.size() : 0; }
+  size_t missing_bytes() const {
+    return position_ > stream_.size() ? position_ - stream_.size() : 0;
+  }
   std::optional<size_t> data_bytes() const { return data_bytes_; }
 
  private:

@@ -25,12 +25,12 @@ io::Result<void> check_reserved_ports() {
   if (!fd) return fd.error();
   const auto bound = bind_source_port(fd->get(), AF_INET, ReservedPorts::kFirst);
   if (bound || bound.error().code == EADDRINUSE) return {};
-  return io::Error(bound.error().code,
-                   "cannot call the upstream from a reserved port: " +
-                       io::describe_errno(bound.error().code) +
-                       "; run as root or with CAP_NET_BIND_SERVICE, or set reserved_port = no in "
-                       "[upstream] and let the upstream accept any port (the export option "
-                       "`insecure`)");
+  return io::Error(
+      bound.error().code,
+      "cannot call the upstream from a reserved port: " + io::describe_errno(bound.error().code) +
+          "; run as root or with CAP_NET_BIND_SERVICE, or set reserved_port = no in "
+          "[upstream] and let the upstream accept any port (the export option "
+          "`insecure`)");
 }
 
 }  // namespace nfs::upstream

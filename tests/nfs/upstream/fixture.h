@@ -199,7 +199,7 @@ class ProxyTest : public testing::Test {
   }
 
   nfs::upstream::Stats stats() const { return proxy->stats(); }
-  [[nodiscard]] bool count_reaches(uint64_t nfs::upstream::Stats::*counter, uint64_t value) {
+  [[nodiscard]] bool count_reaches(uint64_t nfs::upstream::Stats::* counter, uint64_t value) {
     return server.run_until([&] { return stats().*counter >= value; });
   }
 

@@ -52,7 +52,8 @@ TEST_F(Forwarding, PutsReadDataOfEverySizeInThePool) {
     const uint32_t count = std::max(bytes, 4096U);
     for (const int kind : {0, 1, 2}) {
       ++xid;
-      ChunkedCall& read = submit(kind < 2 ? read3_call(xid, count) : read4_call(xid, count), {count});
+      ChunkedCall& read =
+          submit(kind < 2 ? read3_call(xid, count) : read4_call(xid, count), {count});
       relay(read, kind < 2 ? read3_reply(xid, data, kind == 0) : read4_reply(xid, data));
       expect_pooled_item(read, data);
       read.call.reset();
@@ -81,7 +82,8 @@ TEST_F(Forwarding, MatchesRepliesInAnyOrder) {
   start();
   constexpr uint32_t kCalls = 40;
   std::vector<ChunkedCall*> reads;
-  for (uint32_t xid = 0; xid < kCalls; ++xid) reads.push_back(&submit(read3_call(xid, 8192), {8192}));
+  for (uint32_t xid = 0; xid < kCalls; ++xid)
+    reads.push_back(&submit(read3_call(xid, 8192), {8192}));
   for (uint32_t i = 0; i < kCalls; ++i) ASSERT_TRUE(link().receive());
   for (uint32_t i = 0; i < kCalls; ++i) {
     const uint32_t xid = i * 7 % kCalls;
@@ -172,7 +174,9 @@ TEST_F(Forwarding, SendsOneCopyOfACallThatIsStillUnanswered) {
 TEST_F(Forwarding, LowersTransferSizesToWhatItCarries) {
   start();
   const auto sizes = [](uint32_t most) {
-    return Builder::reply(1).words({0, 0, most, most, 4096, most, 65536, 4096, 16384, ~0U, ~0U}).wire();
+    return Builder::reply(1)
+        .words({0, 0, most, most, 4096, most, 65536, 4096, 16384, ~0U, ~0U})
+        .wire();
   };
   ChunkedCall& info = submit(plain_call(1, nfs3(nfs::v3::Procedure::kFsinfo)));
   ASSERT_TRUE(link().receive());

@@ -52,15 +52,20 @@ TEST(ReplyScanner, FindsVersion3Data) {
 }
 
 TEST(ReplyScanner, SkipsAVerifier) {
-  const Wire reply =
-      Builder().words({1, 1, 0, 6}).opaque(noise(37)).words({0, 0, 0, 3, 1}).opaque(noise(3)).wire();
+  const Wire reply = Builder()
+                         .words({1, 1, 0, 6})
+                         .opaque(noise(37))
+                         .words({0, 0, 0, 3, 1})
+                         .opaque(noise(3))
+                         .wire();
   EXPECT_EQ(items_in(reply, ReplyShape::kRead3), Items{noise(3)});
 }
 
 TEST(ReplyScanner, FindsNothingInFailures) {
-  for (const Wire& reply : {Builder::reply(1, rpc::Status::kAuthTooWeak).fixed(200).wire(),
-                            Builder::reply(1, rpc::Status::kSystemError).words({0, 0, 0, 0, 0}).wire(),
-                            Builder::reply(1).words({70, 0, 0, 0, 0}).wire()}) {
+  for (const Wire& reply :
+       {Builder::reply(1, rpc::Status::kAuthTooWeak).fixed(200).wire(),
+        Builder::reply(1, rpc::Status::kSystemError).words({0, 0, 0, 0, 0}).wire(),
+        Builder::reply(1).words({70, 0, 0, 0, 0}).wire()}) {
     EXPECT_EQ(items_in(reply, ReplyShape::kRead3), Items{});
     EXPECT_EQ(items_in(reply, ReplyShape::kCompound), Items{});
   }
@@ -95,9 +100,9 @@ TEST(ReplyScanner, StopsAtAnUnknownResultAndAtTheCount) {
     return std::move(start).result(Operation4::kRead).words({0}).opaque(noise(4)).wire();
   };
   EXPECT_EQ(items_in(then_read(compound_reply(2).words({999, 0})), ReplyShape::kCompound), Items{});
-  EXPECT_EQ(items_in(then_read(compound_reply(1).result(Operation4::kPutHandle)),
-                     ReplyShape::kCompound),
-            Items{});
+  EXPECT_EQ(
+      items_in(then_read(compound_reply(1).result(Operation4::kPutHandle)), ReplyShape::kCompound),
+      Items{});
 }
 
 TEST(ReplyScanner, NeverFindsMoreThanADamagedReplyHolds) {

@@ -36,7 +36,8 @@ TEST_F(Recovery, ALostUpstreamMakesTheClientReconnectAndGivesItNoError) {
   ChunkedCall& read = submit(read3_call(1, 8192), {8192});
   ChunkedCall& rename = submit(plain_call(2, kRename));
   ASSERT_TRUE(link().receive());
-  link().send_raw(Builder().words({kMarkOfAWholeReply, 1, 1, 0, 0, 0, 0, 0, 0, 8192, 0, 8192, 5}).wire());
+  link().send_raw(
+      Builder().words({kMarkOfAWholeReply, 1, 1, 0, 0, 0, 0, 0, 0, 8192, 0, 8192, 5}).wire());
   first_link.reset();
   EXPECT_FALSE(await(read));
   EXPECT_FALSE(await(rename));

@@ -32,11 +32,13 @@ bool is_handle_at(const Words& record, size_t at) {
 void lengthen_handles(Words& reply) {
   for (size_t at = 2; at < reply.size(); ++at) {
     // Other v4 results hold handles inside a counted list, which would have to grow too.
-    const bool may_grow = handle_bytes != kLongestVersion4Bytes || ntohl(reply[at - 2]) == kGetHandle;
+    const bool may_grow =
+        handle_bytes != kLongestVersion4Bytes || ntohl(reply[at - 2]) == kGetHandle;
     if (!may_grow || !is_handle_at(reply, at)) continue;
     const uint32_t words = ntohl(reply[at]) / 4;
     reply[at] = htonl(handle_bytes);
-    reply.insert(reply.begin() + static_cast<ptrdiff_t>(at + 1 + words), handle_bytes / 4 - words, 0);
+    reply.insert(reply.begin() + static_cast<ptrdiff_t>(at + 1 + words), handle_bytes / 4 - words,
+                 0);
   }
 }
 
