@@ -101,3 +101,29 @@ verified_load_finish() {
   : >/tmp/load-stop
   for job in "${load_jobs[@]}"; do wait "$job" || fail "fio failed: $(/busybox cat /tmp/load-*.txt)"; done
 }
+
+# locks_take FILE...: each is held by a process of its own, so that a server that this check starts
+# does not inherit it.
+locks_take() {
+  local file
+  /busybox rm -f /tmp/locks-*
+  for file; do
+    (
+      exec 9>"$file"
+      flock -n 9
+      : >"/tmp/locks-${file##*/}"
+      until [[ -e /tmp/locks-release ]]; do pause 0.5; done
+      # The client fails a write under a lock that it has lost.
+      echo kept | /busybox dd conv=fsync >&9
+    ) &
+    lock_jobs+=($!)
+    wait_until 60 test -e "/tmp/locks-${file##*/}"
+  done
+  defer eval ': >/tmp/locks-release; : >/tmp/load-stop; wait'
+}
+
+locks_use_and_release() {
+  local job
+  : >/tmp/locks-release
+  for job in "${lock_jobs[@]}"; do wait "$job" || fail "a lock was lost"; done
+}

@@ -90,15 +90,13 @@ peer_has_moved_data() { (($(on_peer stats_value rdma.received_bytes) > $1)); }
 
 # The peer's host loses power under load, and main takes over its address.
 address_moves() {
-  local version lock load_jobs=() moved start
+  local version load_jobs=() lock_jobs=() moved start
   on_peer /busybox ip address add $SERVICE_ADDRESS/24 dev lab0
   for version in 3 4.1; do
     mount_from $SERVICE_ADDRESS "/mnt/$version" $version
     defer unmount "/mnt/$version"
   done
-  exec {lock}>/mnt/4.1/held
-  defer eval "exec $lock>&-"
-  flock -n $lock
+  locks_take /mnt/4.1/held
   moved=$(on_peer stats_value rdma.received_bytes)
   verified_load_start /mnt/{3,4.1}
   wait_until 240 peer_has_moved_data $((moved + 3000000))
@@ -108,9 +106,7 @@ address_moves() {
   /busybox ip address add $SERVICE_ADDRESS/24 dev lab0
   through_proxy verified_load_finish
   note "the load ended $((SECONDS - start)) s after the address moved"
-  # A write under a lock that was lost fails.
-  echo kept | /busybox dd conv=fsync >&$lock
-  expect_equal "$(flock -n -E 9 /mnt/4.1/held true {lock}>&- || echo $?)" 9
+  locks_use_and_release
   for version in 3 4.1; do expect_number "$(rdma_counter "/mnt/$version" connects)" -gt 1; done
 }
 

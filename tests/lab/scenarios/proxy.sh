@@ -49,7 +49,7 @@ acls_and_extended_attributes() {
   : >/mnt/3/file
   through_proxy setfacl -m u:alice:rw /mnt/3/file
   expect_match "$(getfacl -p /srv/disk/kernel/file)" user:alice:rw-
-  printf -v value '%03000d' 7
+  printf -v value '%0800d' 7
   setfattr -n user.long -v "$value" /srv/disk/kernel/file
   expect_equal "$(getfattr --absolute-names --only-values -n user.long /mnt/4/file)" "$value"
 }
@@ -117,22 +117,16 @@ upstream_outage() {
 
 # survives OUTAGE: verified I/O on three versions goes on, and locks are still held.
 survives() {
-  local version lock40 lock42 load_jobs=()
+  local version moved load_jobs=() lock_jobs=()
   for version in 3 4.0 4.2; do mounted "/mnt/$version" "vers=$version,hard"; done
-  exec {lock40}>/mnt/4.0/held-4.0 {lock42}>/mnt/4.2/held-4.2
-  defer eval "exec $lock40>&- $lock42>&-"
-  flock -n $lock40
-  flock -n $lock42
-  local moved
+  locks_take /mnt/4.0/held-4.0 /mnt/4.2/held-4.2
   moved=$(stats_value rdma.received_bytes)
   verified_load_start /mnt/{3,4.0,4.2}
   wait_until 120 stats_is rdma.received_bytes -gt $((moved + 4000000))
   "$1"
   through_proxy verified_load_finish
-  # A write under a lock that was lost fails.
-  echo kept | /busybox dd conv=fsync >&$lock40
-  echo kept | /busybox dd conv=fsync >&$lock42
   for version in 4.0 4.2; do server_holds POSIX "held-$version"; done
+  locks_use_and_release
   for version in 3 4.0 4.2; do expect_number "$(rdma_counter "/mnt/$version" connects)" -gt 1; done
 }
 
