@@ -80,26 +80,23 @@ through_proxy() {
 # verified_load_start FOLDER...: fio writes and checks a file in each, over and over, until
 # verified_load_finish. Each pass has a new pattern, so that a lost write cannot hide.
 verified_load_start() {
-  local folder
-  /busybox rm -f /tmp/load-*
-  for folder; do
-    (
-      for ((pass = 1; ; pass++)); do
-        fio --name=load --filename="$folder/load-${folder##*/}" --size=4m --rw=randwrite --direct=1 \
-          --bsrange=4k-512k --ioengine=libaio --iodepth=8 --fallocate=none --randseed=$pass \
-          --verify=pattern --verify_pattern="\"pass $pass\"%o" --verify_fatal=1 --verify_state_save=0 \
-          --output="/tmp/load-${folder##*/}.txt" || exit
-        [[ ! -e /tmp/load-stop ]] || exit 0
-      done
-    ) &
-    load_jobs+=($!)
-  done
+  local folder files=()
+  /busybox rm -f /tmp/load-stop
+  for folder; do files+=("--name=${folder##*/}" "--filename=$folder/load-${folder##*/}"); done
+  (
+    for ((pass = 1; ; pass++)); do
+      fio --thread --size=6m --rw=randwrite --bsrange=4k-512k --direct=1 --ioengine=libaio --iodepth=8 \
+        --fallocate=none --randseed=$pass --verify=pattern --verify_pattern="\"pass $pass\"%o" \
+        --verify_fatal=1 --verify_state_save=0 --output=/tmp/load-report "${files[@]}" || exit
+      [[ ! -e /tmp/load-stop ]] || exit 0
+    done
+  ) &
+  load_job=$!
 }
 
 verified_load_finish() {
-  local job
   : >/tmp/load-stop
-  for job in "${load_jobs[@]}"; do wait "$job" || fail "fio failed: $(/busybox cat /tmp/load-*.txt)"; done
+  wait "$load_job" || fail "fio failed: $(</tmp/load-report)"
 }
 
 # locks_take FILE...: each is held by a process of its own, so that a server that this check starts

@@ -90,7 +90,7 @@ peer_has_moved_data() { (($(on_peer stats_value rdma.received_bytes) > $1)); }
 
 # The peer's host loses power under load, and main takes over its address.
 address_moves() {
-  local version load_jobs=() lock_jobs=() moved start
+  local version load_job lock_jobs=() moved start
   on_peer /busybox ip address add $SERVICE_ADDRESS/24 dev lab0
   for version in 3 4.1; do
     mount_from $SERVICE_ADDRESS "/mnt/$version" $version

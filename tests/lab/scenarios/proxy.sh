@@ -117,7 +117,7 @@ upstream_outage() {
 
 # survives OUTAGE: verified I/O on three versions goes on, and locks are still held.
 survives() {
-  local version moved load_jobs=() lock_jobs=()
+  local version moved load_job lock_jobs=()
   for version in 3 4.0 4.2; do mounted "/mnt/$version" "vers=$version,hard"; done
   locks_take /mnt/4.0/held-4.0 /mnt/4.2/held-4.2
   moved=$(stats_value rdma.received_bytes)

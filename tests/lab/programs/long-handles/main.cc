@@ -1,5 +1,5 @@
 // Stands in front of the kernel's NFS server and makes its handles as long as NFS allows, which no
-// packaged server does. That server ignores zeros after a handle, so only replies are rewritten.
+// packaged server does. In replies it fills each up with its true length, and in calls undoes that.
 //
 // usage: long-handles PORT SERVER_PORT FSID 64|128
 #include <arpa/inet.h>
@@ -10,6 +10,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <thread>
+#include <utility>
 #include <vector>
 
 namespace {
@@ -35,17 +36,22 @@ void lengthen_handles(Words& reply) {
     const bool may_grow =
         handle_bytes != kLongestVersion4Bytes || ntohl(reply[at - 2]) == kGetHandle;
     if (!may_grow || !is_handle_at(reply, at)) continue;
-    const uint32_t words = ntohl(reply[at]) / 4;
-    reply[at] = htonl(handle_bytes);
-    reply.insert(reply.begin() + static_cast<ptrdiff_t>(at + 1 + words), handle_bytes / 4 - words,
-                 0);
+    const uint32_t length = std::exchange(reply[at], htonl(handle_bytes));
+    const uint32_t words = ntohl(length) / 4;
+    const auto end = reply.begin() + static_cast<ptrdiff_t>(at + 1 + words);
+    reply.insert(end, handle_bytes / 4 - words, length);
   }
 }
 
-void report_first_long_handle(Words& call) {
+void shorten_handles(Words& call) {
   static std::atomic<bool> reported = false;
-  for (size_t at = 0; at < call.size() && !reported; ++at) {
-    if (is_handle_at(call, at) && ntohl(call[at]) == handle_bytes && !reported.exchange(true)) {
+  const size_t long_words = handle_bytes / 4;
+  for (size_t at = 0; at + long_words < call.size(); ++at) {
+    if (!is_handle_at(call, at) || ntohl(call[at]) != handle_bytes) continue;
+    call[at] = call[at + long_words];
+    const auto start = call.begin() + static_cast<ptrdiff_t>(at + 1);
+    call.erase(start + ntohl(call[at]) / 4, start + static_cast<ptrdiff_t>(long_words));
+    if (!reported.exchange(true)) {
       dprintf(STDOUT_FILENO, "a call came with a handle of %u bytes\n", handle_bytes);
     }
   }
@@ -77,7 +83,7 @@ int open_socket(int (*attach)(int, const sockaddr*, socklen_t), in_addr_t host, 
 }
 
 void serve(int client, int server) {
-  std::thread calls(relay, client, server, report_first_long_handle);
+  std::thread calls(relay, client, server, shorten_handles);
   relay(server, client, lengthen_handles);
   calls.join();
   close(client);
