@@ -22,7 +22,8 @@ private_dpkg() {
 private_dpkg --install "$debs"/*.deb
 
 server=$root/usr/bin/nfs-rdma-proxy
-"$server" check --config "$root/usr/share/doc/nfs-rdma-proxy/examples/exports.conf" >/dev/null
+"$server" check --config "$root/usr/share/doc/nfs-rdma-proxy/examples/exports.conf" \
+  --set "export.path=$scratch" >/dev/null
 
 for page in "$root"/usr/share/man/man{5,8}/*.gz; do
   warnings=$(zcat "$page" | groff -man -ww -Tutf8 -z 2>&1)

@@ -67,7 +67,8 @@ the_doctor_sees_the_kernels_server() {
 local_tools_reach_the_server() {
   with_server
   expect_match "$(rpcinfo -t 127.0.0.1 100003 3)" 'ready and waiting'
-  expect_match "$(rpcinfo -p)" '100005 +3 +tcp +20048'
+  expect_match "$(rpcinfo -p 127.0.0.1)" '100005 +3 +tcp +20048'
+  expect_match "$(showmount -e 127.0.0.1)" "/data +$NETWORK"
 }
 
 a_wildcard_listens_in_both_families() {
@@ -89,7 +90,7 @@ a_reload_leaves_the_mount_live() {
   stats_is pool.unused_bytes -gt 0 || stats_is pool.cached_bytes -gt 0
 
   reload export.read_only=yes pool.max_unused=0 pool.max_size=8M
-  expect_failure 'Read-only' write_mib 1
+  expect_failure 'Read-only' mkdir /mnt/data/refused
   wait_until 30 stats_is pool.unused_bytes -eq 0
   expect_equal "$(stats_value pool.max_size_bytes)" $((8 << 20))
 
@@ -109,6 +110,17 @@ stats_name_a_poor_setting() {
   echo "$table"
   expect_match "$table" 'nfs3 WRITE +48 '
   expect_match "$table" 'calls waited for memory; raise max_size from 3M'
+}
+
+is_listening_for_rdma() { [[ $(stats_value listeners.0.state) == listening ]]; }
+
+stats_show_a_listener_that_waits_for_its_device() {
+  rdma link delete rxe0
+  with_server server.rdma=auto
+  expect_match "$(stats_table)" "nfs/rdma +$ADDRESS +20049 +waiting .*device"
+  rdma link add rxe0 type rxe netdev lab0
+  wait_until 60 is_listening_for_rdma
+  with_mount
 }
 
 another_user_gets_no_stats() {
@@ -164,5 +176,6 @@ scenario() {
   check installed-packages serves_a_mount /usr/bin
   check installed-unit the_unit_is_valid
   check the_doctor_sees_the_kernels_server
+  check stats_show_a_listener_that_waits_for_its_device
   check the_doctor_finds_faults
 }

@@ -1,5 +1,9 @@
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 
 #include <filesystem>
@@ -70,6 +74,29 @@ TEST_F(Program, RaisesItsLimits) {
     ASSERT_EQ(prlimit(server_->pid(), resource, nullptr, &limit), 0);
     EXPECT_EQ(limit.rlim_cur, limit.rlim_max);
   }
+}
+
+// For the calling thread and its children, as a container's default profile does.
+bool forbid_io_uring() {
+  std::array<sock_filter, 4> rules{{BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+                                    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_io_uring_setup, 0, 1),
+                                    BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+                                    BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)}};
+  const sock_fprog filter{rules.size(), rules.data()};
+  return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+         prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0;
+}
+
+TEST_F(Program, SaysSoAndStartsWhereIoUringIsForbidden) {
+  std::jthread confined([this] {
+    ASSERT_TRUE(forbid_io_uring());
+    EXPECT_TRUE(has(run({"doctor"}).output, "warning  io_uring"));
+    Child server(command({"serve"}));
+    ASSERT_TRUE(server.logs("ready: "));
+    EXPECT_TRUE(has(server.errors(), "falls back to threads"));
+    const Outcome table = run({"stats"});
+    EXPECT_TRUE(has(table.output, "listening"));
+  });
 }
 
 // A sanitizer's own thread, which has the program's name too, wakes by itself.
