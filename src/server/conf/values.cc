@@ -35,9 +35,9 @@ io::Result<bool> parse_boolean(std::string_view text) {
 
 io::Result<uint64_t> parse_number(std::string_view text, uint64_t least, uint64_t most) {
   const std::string_view digits = text.starts_with('+') ? text.substr(1) : text;
-  const char* const end = digits.data() + digits.size();
+  const char* const end = digits.end();
   uint64_t number = 0;
-  const auto [stop, status] = std::from_chars(digits.data(), end, number);
+  const auto [stop, status] = std::from_chars(digits.begin(), end, number);
   if (status == std::errc::invalid_argument || stop != end) {
     return invalid(fmt::format(
         "'{}' is not a whole number; write one from {} to {}, in digits only", text, least, most));

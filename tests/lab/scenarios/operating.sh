@@ -3,6 +3,7 @@
 needs=(bin/nfs-rdma-proxy deb/SHA256SUMS)
 packages=(prometheus systemd)
 
+# shellcheck disable=SC2120 # It gets arguments through expect_failure.
 doctor() { nfs-rdma-proxy doctor --config "$(server_conf_file)" "$@"; }
 stats_table() { nfs-rdma-proxy stats --config "$(server_conf_file)"; }
 
