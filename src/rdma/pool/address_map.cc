@@ -19,15 +19,16 @@ void discard_whole_pages(std::span<std::byte> entries) noexcept {
 
 }  // namespace
 
-constinit std::atomic<AddressMap::Leaf*> AddressMap::leaves_[kLeaves];
+AddressMap::Leaf* AddressMap::leaves_[kLeaves];
 
 bool AddressMap::make_leaf(size_t index) noexcept {
   if (index >= kLeaves) return false;
-  if (leaves_[index].load(std::memory_order_acquire) != nullptr) return true;
+  const std::atomic_ref entry(leaves_[index]);
+  if (entry.load(std::memory_order_acquire) != nullptr) return true;
   auto* leaf = static_cast<Leaf*>(map_bookkeeping(sizeof(Leaf)));
   if (leaf == nullptr) return false;
   Leaf* none = nullptr;
-  if (!leaves_[index].compare_exchange_strong(none, leaf)) munmap(leaf, sizeof(Leaf));
+  if (!entry.compare_exchange_strong(none, leaf)) munmap(leaf, sizeof(Leaf));
   return true;
 }
 

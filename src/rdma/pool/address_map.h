@@ -74,7 +74,7 @@ class AddressMap {
     return reinterpret_cast<uintptr_t>(address) % kLeafSpanBytes;
   }
   static Leaf* known_leaf(const void* address) noexcept {
-    return leaves_[leaf_index(address)].load(std::memory_order_acquire);
+    return std::atomic_ref(leaves_[leaf_index(address)]).load(std::memory_order_acquire);
   }
   static Leaf* leaf_of(const void* address) noexcept {
     return leaf_index(address) < kLeaves ? known_leaf(address) : nullptr;
@@ -92,7 +92,8 @@ class AddressMap {
   static bool make_leaf(size_t index) noexcept;
   static void set_region(std::span<std::byte> memory, Region* region) noexcept;
 
-  static std::atomic<Leaf*> leaves_[kLeaves];
+  // Plain pointers, used through atomic_ref, so that no constructor touches them at start-up.
+  static Leaf* leaves_[kLeaves];
 };
 
 }  // namespace rdmapool::detail

@@ -44,9 +44,9 @@ Result<size_t> parse_max_size(std::string_view text) {
 Result<std::optional<unsigned>> parse_numa_node(std::string_view text) {
   if (detail::lower_case(text) == "any") return std::optional<unsigned>();
   unsigned node = 0;
-  const char* const end = text.data() + text.size();
-  const auto parsed = std::from_chars(text.data(), end, node);
-  if (parsed.ec == std::errc{} && parsed.ptr == end) return std::optional(node);
+  const auto parsed = std::from_chars(text.data(), text.data() + text.size(), node);
+  if (parsed.ec == std::errc{} && parsed.ptr == text.data() + text.size())
+    return std::optional(node);
   return Error(EINVAL, detail::quoted(text) + " is not a NUMA node; give its number, or any");
 }
 

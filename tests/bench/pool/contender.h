@@ -4,7 +4,6 @@
 #include <memory>
 #include <optional>
 #include <span>
-#include <string_view>
 #include <vector>
 
 #include "tests/bench/pool/workload.h"
@@ -35,7 +34,7 @@ class Contender {
 };
 
 struct Entrant {
-  std::string_view name;
+  const char* name;
   // Null if the allocator cannot run the workload.
   std::unique_ptr<Contender> (*make)(Workload workload);
 };

@@ -65,7 +65,7 @@ void print_times(const std::vector<Entrant>& field, Results& results) {
   for (const Workload workload : kWorkloads) std::printf(" `%s` | x2 |", name_of(workload));
   std::printf("\n|---|--:|--:|--:|--:|--:|--:|--:|--:|\n");
   for (const Entrant& entrant : field) {
-    std::printf("| %s |", entrant.name.data());
+    std::printf("| %s |", entrant.name);
     for (const Workload workload : kWorkloads) {
       for (const Figure time : results[{entrant.name, workload}].nanoseconds) {
         print_cell(time, time < 100 ? 1 : 0);
@@ -80,7 +80,7 @@ void print_footprints(const std::vector<Entrant>& field, Results& results) {
       "\nPeak memory over peak live bytes, and registrations in a million operations:\n\n"
       "| | Memory, `mixed` | Memory, `many` | Registrations, `mixed` |\n|---|--:|--:|--:|\n");
   for (const Entrant& entrant : field) {
-    std::printf("| %s |", entrant.name.data());
+    std::printf("| %s |", entrant.name);
     for (const Workload workload : kFootprintWorkloads) {
       print_cell(results[{entrant.name, workload}].footprint, 2);
     }

@@ -15,7 +15,7 @@ inline constexpr size_t kMiB = size_t{1} << 20;
 
 // The value. An error ends the test, with its message.
 template <class T>
-T must(Result<T> result) {
+T must(Result<T>&& result) {
   if (!result) throw std::runtime_error(result.error().message());
   if constexpr (!std::is_void_v<T>) return std::move(*result);
 }
