@@ -2,6 +2,8 @@
 
 #include <sys/uio.h>
 
+#include "nfs/local/operations.h"
+
 namespace nfs::local {
 namespace {
 
@@ -48,8 +50,7 @@ io::Task<fs::Result<fs::Attributes>> attributes_now(const Node& node) {
 }  // namespace
 
 bool runs_on_loop(const Request& request, const fs::Handle& handle) {
-  return request.volume().never_blocks() && claimed_kind(handle) == Proof::Kind::kKernelHandle &&
-         !request.switches_user();
+  return never_blocks(request, handle) && !request.switches_user();
 }
 
 DataPath::DataPath(Shared& shared) : shared_(shared) {
@@ -85,17 +86,40 @@ DataPath::Async<fs::Granted> DataPath::access(const Request& request, const fs::
   co_return std::move(granted);
 }
 
+DataPath::Async<fs::Entry> DataPath::look_up(const Request& request, const fs::Handle& directory,
+                                             std::string_view name,
+                                             std::optional<fs::Attributes>& directory_attributes) {
+  if (const auto parent = resolve_at_once(request, directory);
+      parent && parent->attributes.type == fs::FileType::kDirectory) {
+    bool may_search = request.owns(parent->attributes) && (parent->attributes.mode & S_IXUSR) != 0;
+    if (!may_search && parent->node->permissions_loaded()) {
+      const Modes modes = co_await permissions_.ask(request, *parent, mode_bit(X_OK));
+      may_search = modes != 0;
+    }
+    if (may_search) {
+      directory_attributes = parent->attributes;
+      auto entry = operations::look_up_at_once(request, *parent->node, name);
+      if (entry) co_return std::move(*entry);
+    }
+  }
+  auto find = [&] { return operations::look_up(request, directory, name, directory_attributes); };
+  auto entry = co_await io::offload(find);
+  co_return std::move(entry);
+}
+
 DataPath::Async<OpenFile> DataPath::open(const Request& request, const fs::Handle& handle,
                                          Use use) {
-  // check_use() and open_data(), for a file that is open already.
-  if (auto file = resolve_at_once(request, handle); file && file->node->data_fd(use) >= 0) {
-    if (use == Use::kWrite) file->node->note_writer_used();
-    if (request.owns(file->attributes)) co_return std::move(*file);
-    if (file->node->permissions_loaded()) {
+  // open_for(), where it need not leave the loop.
+  if (auto file = resolve_at_once(request, handle);
+      file && file->attributes.type == fs::FileType::kRegular &&
+      (file->node->data_fd(use) >= 0 || never_blocks(request, handle))) {
+    bool allowed = request.owns(file->attributes);
+    if (!allowed && file->node->permissions_loaded()) {
       const Modes any_of = use == Use::kRead ? mode_bit(R_OK) | mode_bit(X_OK) : mode_bit(W_OK);
-      const Modes allowed = co_await permissions_.ask(request, *file, any_of);
-      if (allowed != 0) co_return std::move(*file);
+      const Modes modes = co_await permissions_.ask(request, *file, any_of);
+      allowed = modes != 0;
     }
+    if (allowed && file->node->open_data(use)) co_return std::move(*file);
   }
   auto prepare = [&]() -> fs::Result<OpenFile> {
     auto file = resolve(request, handle);

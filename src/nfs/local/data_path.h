@@ -1,5 +1,6 @@
-// The calls that clients make most: attributes, access, reads, writes and commits. For a file that
-// is already open they allocate nothing, and leave the loop only to wait for a disk.
+// The calls that clients make most: attributes, access, look-ups, reads, writes and commits. For a
+// file that is already open they leave the loop only to wait for a disk, or to act as a caller
+// whose rights are not known.
 #pragma once
 
 #include "io/blocking_pool.h"
@@ -31,6 +32,9 @@ class DataPath {
 
   Async<fs::Attributes> get_attributes(const Request& request, const fs::Handle& handle);
   Async<fs::Granted> access(const Request& request, const fs::Handle& handle, fs::Rights wanted);
+  Async<fs::Entry> look_up(const Request& request, const fs::Handle& directory,
+                           std::string_view name,
+                           std::optional<fs::Attributes>& directory_attributes);
   Async<fs::DataRead> read(const Request& request, const fs::Handle& handle, uint64_t offset,
                            std::span<std::byte> into);
   Async<fs::DataWritten> write(const Request& request, const fs::Handle& handle, uint64_t offset,

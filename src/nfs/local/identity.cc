@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <thread>
 
 #include "io/log.h"
 
@@ -53,8 +54,9 @@ Self Self::of_this_thread() {
   __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
   ::syscall(SYS_capget, &header, self.capabilities.data());
   constexpr uint32_t kNeeded = CAP_TO_MASK(CAP_SETUID) | CAP_TO_MASK(CAP_SETGID);
-  self.can_switch =
-      (self.capabilities[0].effective & kNeeded) == kNeeded && set_thread_groups(self.groups);
+  if ((self.capabilities[0].effective & kNeeded) != kNeeded) return self;
+  // A user namespace may forbid this. Trying it here would replace this thread's credentials.
+  std::thread([&] { self.can_switch = set_thread_groups(self.groups); }).join();
   return self;
 }
 

@@ -1,5 +1,7 @@
 // Finding files: by a MOUNT path, by name, and by listing.
 #include <fcntl.h>
+#include <linux/openat2.h>
+#include <sys/syscall.h>
 
 #include "nfs/local/operations.h"
 
@@ -79,6 +81,7 @@ fs::Result<fs::Entry> look_up(const Request& request, const fs::Handle& director
   const auto parent = resolve_directory(request, directory);
   if (!parent) return parent.error();
   directory_attributes = parent->attributes;
+  parent->node->load_permissions();  // For the next look-up.
   const auto checked_name = Name::from(name);
   if (!checked_name) return checked_name.error();
   auto child = request.as_caller([&] { return open_child(*parent->node, checked_name->c_str()); });
@@ -86,6 +89,26 @@ fs::Result<fs::Entry> look_up(const Request& request, const fs::Handle& director
   const fs::Entry entry = child->file.entry;
   if (!is_dot_or_dot_dot(name)) keep_open(request, *parent->node, std::move(*child));
   return entry;
+}
+
+std::optional<fs::Result<fs::Entry>> look_up_at_once(const Request& request, const Node& directory,
+                                                     std::string_view name) {
+  const auto checked_name = Name::from(name);
+  if (!checked_name || is_dot_or_dot_dot(name) || !request.volume().opens_handles()) {
+    return std::nullopt;
+  }
+  open_how how{.flags = O_PATH | O_NOFOLLOW | O_CLOEXEC, .resolve = RESOLVE_NO_XDEV};
+  if (!request.volume().traits().in_memory) how.resolve |= RESOLVE_CACHED;
+  io::Fd fd(static_cast<int>(
+      ::syscall(SYS_openat2, directory.fd(), checked_name->c_str(), &how, sizeof how)));
+  if (!fd && errno == ENOENT) return fs::Failure::kNotFound;
+  if (!fd) return std::nullopt;
+  const auto file = request.volume().identify(fd.get());
+  if (!file) return std::nullopt;
+  if (request.shared->nodes.has_room_at_once(file->inode)) {
+    keep_open(request, directory, {std::move(fd), *file});
+  }
+  return file->entry;
 }
 
 fs::Result<fs::Listed> list(const Request& request, const fs::Handle& directory, fs::Cookie start,

@@ -12,7 +12,9 @@ thread_local bool thread_must_not_block = false;
 
 // Closing frees a deleted file's blocks, and a directory's index of names.
 bool closes_at_once(const Node& node) {
-  if (!node.volume().traits().in_memory) return false;
+  const Traits& traits = node.volume().traits();
+  const bool has_data_open = node.data_fd(Use::kRead) >= 0 || node.data_fd(Use::kWrite) >= 0;
+  if (!traits.in_memory && (has_data_open || !traits.quick_status || traits.overlay)) return false;
   const auto attributes = node.attributes();
   return attributes && attributes->links > 0 && attributes->type != fs::FileType::kDirectory;
 }
@@ -77,6 +79,7 @@ NodeRef NodeCache::find(const fs::Handle& handle) {
 }
 
 NodeRef NodeCache::insert(std::shared_ptr<Volume> volume, Located place, const Identified& file) {
+  if (NodeRef present = find(file.entry.handle)) return present;
   Shard& shard = shard_of(file.inode);
   NodeRef node(new Node(std::move(volume), std::move(place), file, verifier_),
                [this](Node* unused) { dispose(unused); });
@@ -94,6 +97,14 @@ NodeRef NodeCache::insert(std::shared_ptr<Volume> volume, Located place, const I
   const std::lock_guard lock(mutex_);
   if (!std::exchange(occupied_, true)) changed_.notify_one();
   return node;
+}
+
+bool NodeCache::has_room_at_once(uint64_t inode) {
+  Shard& shard = shard_of(inode);
+  const std::scoped_lock lock(shard.mutex, mutex_);
+  if (shard.slots.size() < shard_capacity_) return true;
+  return retired_.size() < shard_capacity_ &&
+         !shard.by_age.front().node->syncs().has_unsynced_writes();
 }
 
 void NodeCache::make_room(Shard& shard) {

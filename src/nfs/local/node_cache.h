@@ -26,6 +26,8 @@ class NodeCache {
   NodeRef find(const fs::Handle& handle);
   // Gives the node that is already there, if one is.
   NodeRef insert(std::shared_ptr<Volume> volume, Located place, const Identified& file);
+  // If not, staying within the capacity takes an insert() on a thread that may block.
+  bool has_room_at_once(uint64_t inode);
   void forget(const Node& node);
   // Under every export and handle.
   void forget_deleted(dev_t device, uint64_t inode);

@@ -35,6 +35,9 @@ fs::Result<fs::Handle> mount(const Request& request, std::span<const std::string
 fs::Result<fs::Entry> look_up(const Request& request, const fs::Handle& directory,
                               std::string_view name,
                               std::optional<fs::Attributes>& directory_attributes);
+// Never blocks, and checks no permission. Nothing if it takes look_up().
+std::optional<fs::Result<fs::Entry>> look_up_at_once(const Request& request, const Node& directory,
+                                                     std::string_view name);
 fs::Result<fs::Listed> list(const Request& request, const fs::Handle& directory, fs::Cookie start,
                             fs::Details details, fs::DirectorySink& sink);
 

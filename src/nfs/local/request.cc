@@ -5,6 +5,10 @@
 
 namespace nfs::local {
 
+bool never_blocks(const Request& request, const fs::Handle& handle) {
+  return request.volume().never_blocks() && claimed_kind(handle) == Proof::Kind::kKernelHandle;
+}
+
 fs::Result<OpenFile> resolve(const Request& request, const fs::Handle& handle) {
   NodeCache& nodes = request.shared->nodes;
   if (NodeRef node = nodes.find(handle)) {
@@ -30,6 +34,11 @@ fs::Result<OpenFile> resolve_directory(const Request& request, const fs::Handle&
 }
 
 std::optional<OpenFile> resolve_at_once(const Request& request, const fs::Handle& handle) {
+  if (never_blocks(request, handle)) {
+    auto file = resolve(request, handle);
+    if (!file) return std::nullopt;
+    return std::move(*file);
+  }
   if (!request.volume().traits().quick_status) return std::nullopt;
   NodeRef node = request.shared->nodes.find(handle);
   if (!node) return std::nullopt;

@@ -29,6 +29,9 @@ struct Request {
   Identity identity;
 };
 
+// Whether nothing can block in finding `handle`'s file and working on it.
+bool never_blocks(const Request& request, const fs::Handle& handle);
+
 fs::Result<OpenFile> resolve(const Request& request, const fs::Handle& handle);
 fs::Result<OpenFile> resolve_directory(const Request& request, const fs::Handle& handle);
 // Never blocks. Nothing if it takes resolve().

@@ -110,9 +110,10 @@ class WorkerFileSystem final : public fs::FileSystem {
 
   Async<fs::Entry> look_up(const Caller& caller, const Handle& directory, std::string_view name,
                            std::optional<fs::Attributes>& directory_attributes) override {
-    return run<fs::Entry>(
-        caller, directory, Intent::kLook, Pace::kBrief, [&, name](const Request& request) {
-          return operations::look_up(request, directory, name, directory_attributes);
+    return await<fs::Entry>(
+        caller, directory, Intent::kLook,
+        [this, &directory, name, &directory_attributes](const Request& request) {
+          return data_.look_up(request, directory, name, directory_attributes);
         });
   }
 

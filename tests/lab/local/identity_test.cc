@@ -110,6 +110,24 @@ TEST_P(Identity, ADirectorysPermissionsApply) {
   for (const Listing::Item& item : listing.items) EXPECT_FALSE(item.details) << item.name;
 }
 
+TEST_P(Identity, RepeatedLookUpsHeedTheDirectorysPermissions) {
+  become(kAlice);
+  const Handle folder = make_directory(root, "folder");
+  const Handle file = must(create(folder, "file")).handle;
+  for (const auto& [uid, closed] : {std::pair(kAlice, 0655), std::pair(kBob, 0754)}) {
+    become(uid);
+    ASSERT_EQ(chmod(path("folder").c_str(), 0755), 0);
+    std::this_thread::sleep_for(std::chrono::milliseconds(70));  // Answers are kept after this.
+    for (int round = 0; round < 3; ++round) {
+      EXPECT_EQ(must(look_up(folder, "file")).handle, file);
+      EXPECT_EQ(failure(look_up(folder, "missing")), Failure::kNotFound);
+    }
+    ASSERT_EQ(chmod(path("folder").c_str(), closed), 0);
+    EXPECT_EQ(failure(look_up(folder, "file")), Failure::kAccessDenied);
+    EXPECT_EQ(failure(look_up(folder, "missing")), Failure::kAccessDenied);
+  }
+}
+
 TEST_P(Identity, WritingOrTruncatingClearsSetuid) {
   const Handle file = file_of_alice(0777);
   for (const uint32_t writer : {kAlice, kBob}) {
