@@ -25,7 +25,7 @@ enum class Details : bool { kNamesOnly, kWithEntries };
 
 // What a lock manager needs of a regular file.
 struct LockableFile {
-  io::Fd fd;  // An open file description of its own, read-write if the server can open it so.
+  io::Fd fd;  // An open file description of its own, read-write if the caller may write.
   Attributes attributes;
   bool caller_may_read = false;
   bool caller_may_write = false;

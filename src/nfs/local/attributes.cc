@@ -146,7 +146,8 @@ fs::Result<fs::LockableFile> open_for_locking(const Request& request, const fs::
   const bool writable =
       !request.served->settings.read_only && check_use(request, *file, Use::kWrite);
 
-  auto fd = file->node->open_description(O_RDWR);
+  // Opening for writing has effects: an overlay copies the file up, and it cannot be executed.
+  auto fd = file->node->open_description(writable ? O_RDWR : O_RDONLY);
   if (!fd && fd.error() != fs::Failure::kTryLater) fd = file->node->open_description(O_RDONLY);
   if (!fd) return fd.error();
   return fs::LockableFile{std::move(*fd), file->attributes, readable.ok(), writable};
