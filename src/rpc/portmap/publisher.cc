@@ -64,7 +64,6 @@ Entries entries_of(const PublisherSettings& settings) {
 // The portmapper's entries for itself.
 void add_own_entries(const PublisherSettings& settings, Entries& entries) {
   for (const int family : {AF_INET, AF_INET6}) {
-    if (family == AF_INET6 && !has_family(settings.listen, family)) continue;
     for (const bool datagram : {false, true}) {
       const uint32_t oldest = family == AF_INET ? kPortmapVersion : kRpcbindVersion;
       for (uint32_t version = kNewestVersion; version >= oldest; --version) {

@@ -103,7 +103,7 @@ void add_chunks(Group group, const Snapshot& snapshot) {
 void add_locks(Group group, const nfs::nlm::Stats& locks) {
   group.gauge("offered", locks.offered ? 1 : 0, "1 if locks can be granted");
   group.gauge("in_grace", locks.in_grace ? 1 : 0, "1 during the grace period");
-  group.gauge("clients", locks.clients, "Clients on record");
+  group.gauge("clients", locks.clients, "Clients with locks or waiters");
   group.gauge("files", locks.files, "Files with locks");
   group.gauge("locks", locks.locks, "Locks held");
   group.gauge("waiters", locks.waiters, "Blocked requests");

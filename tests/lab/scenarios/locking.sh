@@ -5,7 +5,7 @@ guests=2
 disks=(16M)
 memory_mib=512
 
-GRACE_SECONDS=8
+SETTINGS=("server.grace=$((8 * ${LAB_TIME_SCALE:-1}))s" server.workers=2)
 ROWS=1000
 ROWS_PER_COMMIT=${LAB_ROWS_PER_COMMIT:-25}
 BUSY='temporarily unavailable'
@@ -176,7 +176,8 @@ a_lock_survives_a_killed_server() {
   hold b ranger fcntl shared survivor-range 10 10
   queue b waiter flock exclusive survivor
   server_kill
-  server_launch
+  server_start "${SETTINGS[@]}" server.mount_port=20050
+  expect_equal "$(registered_port 100005)" 20050
   expect_equal "$(stats_value locks.in_grace)" 1
   wait_until 60 stats_is locks.reclaimed -eq 2
   expect_failure "$BUSY" try_lock server flock exclusive survivor
@@ -194,7 +195,7 @@ a_lock_survives_a_killed_server() {
 no_grace_when_nobody_held_a_lock() {
   try_lock a flock exclusive graceless
   server_stop
-  expect_failure '' registered_port 100003
+  [[ $(rpcinfo -p 127.0.0.1) != *100003* ]] || fail 'NFS is still registered'
   server_launch
   expect_equal "$(stats_value locks.in_grace)" 0
   try_lock a flock exclusive graceless
@@ -209,7 +210,8 @@ a_rebooted_client_loses_its_lock() {
   on_peer boot_client
   wait_until 60 stats_is locks.client_reboots -eq 1
   try_lock server flock exclusive rebooted
-  expect_no_locks
+  on_peer mount_with_locks /mnt/a
+  try_lock a flock exclusive rebooted
 }
 
 # registered_port PROGRAM [VERSION], for TCP.
@@ -231,6 +233,7 @@ the_built_in_portmapper_answers() {
   expect_match "$(on_peer showmount -e "$MAIN_ADDRESS")" "/data +$NETWORK"
   expect_match "$(on_peer rpcinfo -p "$MAIN_ADDRESS")" '100021 +4 +tcp +20047'
   expect_match "$(on_peer rpcinfo -T udp "$MAIN_ADDRESS" 100000 4)" 'ready and waiting'
+  expect_match "$(rpcinfo -T tcp6 ::1 100000 3)" 'ready and waiting'
 }
 
 # statd and the kernel's lockd register with the built-in portmapper.
@@ -267,7 +270,7 @@ the_kernels_lockd_keeps_its_registration() {
 }
 
 scenario() {
-  prepare server_start "server.grace=${GRACE_SECONDS}s" server.workers=2
+  prepare server_start "${SETTINGS[@]}"
   prepare on_peer set_up_client
   check the_built_in_portmapper_answers
   check without_statd_locks_are_refused_at_once
