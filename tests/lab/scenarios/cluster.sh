@@ -20,8 +20,10 @@ store_start() {
   disk_mount ext4 "$3" "/srv/$1"
   host_start "$1" "$2"
   on_host "$1" /busybox mkdir -p /var/lib/glusterd /var/log/glusterfs /run/gluster
-  # Without geo-replication, whose set-up starts Python dozens of times.
-  on_host "$1" /busybox mount --bind /usr/bin/false /usr/lib/x86_64-linux-gnu/glusterfs/gsyncd
+  # Geo-replication's set-up starts Python dozens of times, unless its program seems to be absent.
+  echo '#!/absent' >/tmp/absent
+  /busybox chmod +x /tmp/absent
+  on_host "$1" /busybox mount --bind /tmp/absent /usr/lib/x86_64-linux-gnu/glusterfs/gsyncd
   on_host "$1" glusterd --volfile /host/tools/etc/glusterfs/glusterd.vol --log-file "/out/glusterd-$1.txt"
   wait_until 120 host_listens "$1" 24007
 }
