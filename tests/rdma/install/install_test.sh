@@ -34,8 +34,23 @@ build_with_cmake() {
     cmake --build "$scratch/cmake" && echo "cmake worked"
 }
 
+# serves RELEASE WANTED: whether CMake takes that release for a program that wants this version.
+serves() {
+  sed "s/@VERSION@/$1/" src/rdma/package/rdmapoolConfigVersion.cmake.in >"$scratch/version.cmake"
+  echo "message(\"serves: [\${PACKAGE_VERSION_COMPATIBLE}]\")" >>"$scratch/version.cmake"
+  cmake -DPACKAGE_FIND_VERSION="$2" -DPACKAGE_FIND_VERSION_MAJOR="${2%%.*}" -P "$scratch/version.cmake"
+}
+
+exports() { echo "exports $(nm -DC --defined-only "$lib/librdmapool.so" | grep -c " $1")."; }
+
+prints 'serves: [TRUE]' serves 2.1.0 2.0
+prints 'serves: []' serves 2.1.0 2.2
+prints 'serves: []' serves 2.1.0 1.0
+
 prints 'install-library worked' make_target install-library
 prints '[librdmapool.so.0]' readelf -d "$lib/librdmapool.so"
+prints 'exports 1.' exports rdmapool::Lease::release
+prints 'exports 0.' exports rdmapool::cache::UnmapMonitor::set_hook
 read -ra shared < <(flags rdmapool)
 read -ra static < <(flags --static rdmapool | sed 's/-lrdmapool/-l:librdmapool.a/')
 read -ra addon < <(flags rdmapool-jemalloc)
