@@ -128,6 +128,10 @@ void print_targets(Results& results) {
   print_target("Time of `buddy` over `ucs_mpool`'s", Workload::kFixed,
                ratio(time("buddy", Workload::kFixed), time("ucs_mpool", Workload::kFixed)),
                Bound::kAtMost, 1.5);
+  std::printf(
+      "\nThe target of 1.6 is for the three design workloads. Freeing on another thread does not\n"
+      "scale so, because every buffer then passes through the depot, under the pool's lock: see\n"
+      "`handoff` on two threads.\n");
 }
 
 int run(const Names& arguments) {
