@@ -10,6 +10,7 @@
 #include "rdma/pool/core.h"
 #include "rdma/pool/errors.h"
 #include "rdma/pool/internals.h"
+#include "rdma/verbs/last_error.h"
 
 struct rdmapool_pool {
   // Copies of the pool's own, which save the fast paths a load.
@@ -21,25 +22,9 @@ struct rdmapool_pool {
 namespace rdmapool {
 namespace {
 
-// Plain bytes, so that it can be used during a thread's destructors.
-constexpr size_t kLongestErrorBytes = 384;
-thread_local char last_error[kLongestErrorBytes];
-
-[[gnu::cold]] int report(const Error& error) noexcept {
-  const size_t length = strnlen(error.message(), kLongestErrorBytes - 1);
-  std::memcpy(last_error, error.message(), length);
-  last_error[length] = '\0';
-  return error.code();
-}
-
-template <class T>
-int status_of(const Result<T>& result) noexcept {
-  return result ? 0 : report(result.error());
-}
-
-[[gnu::cold, gnu::noinline]] int null_argument() noexcept {
-  return report(Error::fixed(EINVAL, "a pointer argument is NULL; pass a valid one"));
-}
+using detail::null_argument;
+using detail::report;
+using detail::status_of;
 
 inline void hand_out(detail::Block block, size_t length, rdmapool_buffer* buffer) noexcept {
   detail::AddressMap::hold_by_address(block);
@@ -164,4 +149,4 @@ int rdmapool_destroy(rdmapool_pool* pool) {
   return 0;
 }
 
-const char* rdmapool_last_error() { return last_error; }
+const char* rdmapool_last_error() { return detail::last_error(); }

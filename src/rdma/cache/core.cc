@@ -10,10 +10,6 @@ namespace {
 
 constexpr AddressRange kAllAddresses{0, std::numeric_limits<uintptr_t>::max()};
 
-Error cache_out_of_memory() {
-  return Error::fixed(ENOMEM, "out of memory for the cache's records");
-}
-
 Error bad_range() {
   return Error::fixed(EINVAL, "the range is null or empty, or wraps around the address space");
 }
@@ -27,6 +23,10 @@ AddressRange range_to_register(AddressRange range, Access access) {
 }
 
 }  // namespace
+
+Error cache_out_of_memory() {
+  return Error::fixed(ENOMEM, "out of memory for the cache's records");
+}
 
 // Holds the lock on a table that is up to date with every event read so far. Entries that are
 // dropped meanwhile are deregistered once the lock is let go.
@@ -92,11 +92,11 @@ Core::Core(std::shared_ptr<ProtectionDomain> domain, const CacheSettings& settin
 }
 
 void Core::destroy(std::unique_ptr<Core> core) noexcept {
-  if (core->origin_.forked()) {
-    [[maybe_unused]] const Core* left_alone = core.release();
-    return;
-  }
   core->flush();
+  // A leased entry's watch is known to the monitor, which outlives this cache.
+  if (core->origin_.forked() || core->in_use()) {
+    [[maybe_unused]] const Core* left_alone = core.release();
+  }
 }
 
 void Core::catch_up() noexcept { const Locked locked(*this); }

@@ -11,13 +11,15 @@
 
 namespace rdmapool::cache {
 
+Error cache_out_of_memory();
+
 // Threads: any. Most hits and releases take no lock. The monitor's reader never takes `mutex_`, so
 // its holder may allocate and free. The device is never called under it.
 class Core {
  public:
   static Result<std::unique_ptr<Core>> create(std::shared_ptr<ProtectionDomain> domain,
                                               const CacheSettings& settings);
-  // A forked child's copy is left as it is.
+  // A forked child's copy is left as it is, and a core that still has leases is never freed.
   static void destroy(std::unique_ptr<Core> core) noexcept;
 
   // The entry comes with one lease, and its keys are fixed until that is released.
@@ -76,7 +78,7 @@ class Core {
   Result<Entry*> acquire_uncached(AddressRange range, Access access, Uncached reason);
   void release_uncached(Entry& entry) noexcept;
 
-  const ForkWitness origin_;
+  const detail::ForkWitness origin_;
   const CacheSettings settings_;
   const std::shared_ptr<ProtectionDomain> domain_;
   UnmapMonitor::Share monitor_;              // Null where there is no userfaultfd.

@@ -8,10 +8,10 @@
 #include <memory>
 #include <set>
 
-#include "rdma/cache/fork_witness.h"
 #include "rdma/cache/interval_tree.h"
 #include "rdma/cache/linked_queue.h"
 #include "rdma/cache/unmap_monitor.h"
+#include "rdma/verbs/fork_witness.h"
 
 namespace rdmapool {
 class MemoryRegion;
@@ -83,7 +83,7 @@ struct HitFields {
   std::atomic<uint64_t> last_used = 0;
   Keys keys;
   Core* core = nullptr;
-  ForkWitness origin;
+  detail::ForkWitness origin;
   bool single_use = false;  // Allocated for one uncached acquire, and never in a table.
 };
 

@@ -7,8 +7,8 @@
 #include <thread>
 #include <unordered_map>
 
-#include "rdma/cache/fork_witness.h"
 #include "rdma/cache/unmap_monitor.h"
+#include "rdma/verbs/fork_witness.h"
 
 namespace rdmapool {
 namespace {
@@ -42,7 +42,7 @@ struct UnmapNotifier::State {
     return notifier_out_of_memory();
   }
 
-  cache::ForkWitness origin;
+  detail::ForkWitness origin;
   cache::UnmapMonitor::Share monitor;
   cache::Descriptor event_fd;
   cache::Mailbox mailbox;

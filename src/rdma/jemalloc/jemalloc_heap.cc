@@ -1,7 +1,9 @@
 // The jemalloc strategy: an arena of its own, whose extent hooks give it registered pages.
 //
 // jemalloc runs the hooks only inside the calls below, and so under the pool's lock: the arena
-// never decays by itself, and is purged when the pool wants pages back.
+// never decays by itself, and is purged when the pool wants pages back. The program must not purge
+// it too. The hooks cannot defend against that: jemalloc retains an extent that they refuse, and
+// would hand it out after the pool had unmapped its region.
 #include <jemalloc/jemalloc.h>
 
 #include <algorithm>

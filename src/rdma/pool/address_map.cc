@@ -40,11 +40,23 @@ void AddressMap::set_region(std::span<std::byte> memory, Region* region) noexcep
   }
 }
 
+// In a forked child, the map still has the parent's regions, whose addresses are free again.
+void AddressMap::clear_inherited_marks(std::span<std::byte> memory) noexcept {
+  for (size_t offset = 0; offset < memory.size(); offset += kPageBytes) {
+    const std::byte* page = &memory[offset];
+    if (region_at(page) == nullptr) continue;
+    for (size_t granule = 0; granule < kPageBytes; granule += kGranuleBytes) {
+      mark_entry(*known_leaf(page), page + granule).store(0, std::memory_order_relaxed);
+    }
+  }
+}
+
 bool AddressMap::add(Region& region) noexcept {
   const std::span<std::byte> memory = region.mapping.memory();
   for (size_t index = leaf_index(memory.data()); index <= leaf_index(&memory.back()); ++index) {
     if (!make_leaf(index)) return false;
   }
+  clear_inherited_marks(memory);
   set_region(memory, &region);
   return true;
 }

@@ -90,6 +90,7 @@ class AddressMap {
   }
 
   static bool make_leaf(size_t index) noexcept;
+  static void clear_inherited_marks(std::span<std::byte> memory) noexcept;
   static void set_region(std::span<std::byte> memory, Region* region) noexcept;
 
   // Plain pointers, used through atomic_ref, so that no constructor touches them at start-up.

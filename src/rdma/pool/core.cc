@@ -54,6 +54,7 @@ PoolCore::PoolCore(const PoolSettings& settings)
 PoolCore::~PoolCore() { pthread_mutex_destroy(&mutex_); }
 
 void PoolCore::close() noexcept {
+  if (origin_.forked()) return;
   const Locked locked(*this);
   closed_ = true;
   cap_bytes_ = 0;
@@ -64,6 +65,7 @@ void PoolCore::close() noexcept {
 }
 
 bool PoolCore::in_use() noexcept {
+  if (origin_.forked()) return false;
   const Locked locked(*this);
   return !waiters_.empty() || regions_.lent_fragments() != caches_.contents().fragments;
 }
@@ -177,8 +179,10 @@ Result<Block> PoolCore::grow_for(PartitionState& partition, Shape shape, uint8_t
   const RegionPlan plan = partition.heap->plan(shape, std::min(room_bytes(), spare_bytes));
   if (const auto grown = regions_.grow(partition, plan, settings_); !grown) return grown.error();
   const Block block = regions_.lend(partition, shape, size_class, Search::kExhaustive);
-  if (!block.origin) return no_bookkeeping_memory();
-  return block;
+  if (block.origin) return block;
+  // A single-use region that stayed would be carved for the next request, whatever its size.
+  regions_.release(regions_.idle().back());
+  return no_bookkeeping_memory();
 }
 
 ThreadCache* PoolCore::own_cache(PartitionState& partition) noexcept {
@@ -187,6 +191,7 @@ ThreadCache* PoolCore::own_cache(PartitionState& partition) noexcept {
 }
 
 void PoolCore::release(Block block) noexcept {
+  if (origin_.forked()) return;
   if (poisoning()) poison(block.data, AddressMap::fragment_of(block)->bytes);
   if (caches_.push(block)) return;
 
@@ -200,6 +205,7 @@ void PoolCore::release(Block block) noexcept {
 }
 
 void PoolCore::retire(ThreadCache& cache) noexcept {
+  if (origin_.forked()) return;
   const Locked locked(*this);
   if (!closed_) caches_.remove(cache);
 }
@@ -227,6 +233,7 @@ void PoolCore::wait(Waiter& waiter, size_t bytes, const AllocateOptions& options
 }
 
 bool PoolCore::cancel(Waiter& waiter) noexcept {
+  if (origin_.forked()) return std::exchange(waiter.place_in_pool_.queued, false);
   const Locked locked(*this);
   if (!std::exchange(waiter.place_in_pool_.queued, false)) return false;
   waiters_.erase(waiter);

@@ -12,6 +12,7 @@
 #include "rdma/pool/region_set.h"
 #include "rdma/pool/thread_cache.h"
 #include "rdma/pool/wait_queue.h"
+#include "rdma/verbs/fork_witness.h"
 
 namespace rdmapool::detail {
 
@@ -94,6 +95,7 @@ class PoolCore {
   Result<void> grow_to_preallocate();
 
   std::array<std::atomic<PartitionState*>, kMaxPartitions> partitions_{};
+  const ForkWitness origin_;  // In a child, whatever a destructor may call does nothing.
   FragmentStore store_;
   std::vector<std::unique_ptr<PartitionState>> owned_partitions_;
   RegionSet regions_{store_};

@@ -72,6 +72,7 @@ void PoolCore::enforce_limits() noexcept {
 
 // Idleness is timed from the tick that first sees it, so that freeing never reads the clock.
 bool PoolCore::tick(std::chrono::steady_clock::time_point now) noexcept {
+  if (origin_.forked()) return false;
   const Locked locked(*this);
   caches_.drain();
   const auto has_excess = [this] { return regions_.unused_bytes() > settings_.max_unused; };
@@ -89,6 +90,7 @@ bool PoolCore::tick(std::chrono::steady_clock::time_point now) noexcept {
 }
 
 size_t PoolCore::trim() noexcept {
+  if (origin_.forked()) return 0;
   const Locked locked(*this);
   caches_.drain();
   const size_t released_bytes = regions_.unused_bytes();
@@ -143,6 +145,7 @@ Result<DeviceId> PoolCore::attach(const std::shared_ptr<Registrar>& registrar) {
 }
 
 void PoolCore::detach(DeviceId device) noexcept {
+  if (origin_.forked()) return;
   std::shared_ptr<Registrar> destroyed_after_unlocking;
   const Locked locked(*this);
   destroyed_after_unlocking = regions_.detach(device);

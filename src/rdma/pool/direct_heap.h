@@ -19,7 +19,10 @@ class DirectHeap final : public Heap {
     return {round_up(shape.bytes, system_page_bytes()), shape.alignment, /*single_use=*/true};
   }
   void add(Region& region) noexcept override { just_added_ = store_.span(region); }
-  void remove(Region& region) noexcept override { store_.recycle(region.lowest); }
+  void remove(Region& region) noexcept override {
+    if (just_added_ == region.lowest) just_added_ = nullptr;
+    store_.recycle(region.lowest);
+  }
 
   size_t largest_free_bytes() const noexcept override { return 0; }
 

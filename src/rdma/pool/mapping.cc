@@ -107,7 +107,7 @@ Result<Mapping> Mapping::create(size_t bytes, size_t alignment, const PoolSettin
 }
 
 Mapping::~Mapping() {
-  if (!memory_.empty()) munmap(memory_.data(), memory_.size());
+  if (!memory_.empty() && !kept_) munmap(memory_.data(), memory_.size());
 }
 
 }  // namespace rdmapool::detail

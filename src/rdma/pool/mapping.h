@@ -36,18 +36,23 @@ class Mapping {
   static Result<Mapping> create(size_t bytes, size_t alignment, const PoolSettings& settings);
 
   Mapping(Mapping&& other) noexcept
-      : memory_(std::exchange(other.memory_, {})), pages_(other.pages_) {}
+      : memory_(std::exchange(other.memory_, {})), pages_(other.pages_), kept_(other.kept_) {}
   Mapping& operator=(Mapping&&) = delete;
   ~Mapping();
 
   std::span<std::byte> memory() const noexcept { return memory_; }
   PageKind pages() const noexcept { return pages_; }
 
+  // For memory that a device can still reach: it is never unmapped.
+  void keep_for_ever() noexcept { kept_ = true; }
+  bool is_kept_for_ever() const noexcept { return kept_; }
+
  private:
   Mapping(std::span<std::byte> memory, PageKind pages) noexcept : memory_(memory), pages_(pages) {}
 
   std::span<std::byte> memory_;
   PageKind pages_;
+  bool kept_ = false;
 };
 
 }  // namespace rdmapool::detail

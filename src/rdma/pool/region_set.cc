@@ -139,7 +139,7 @@ void RegionSet::take_back(Block block) noexcept {
   if (--region.lent_fragments > 0) return;
   idle_.splice(idle_.end(), busy_, region.position);
   unused_bytes_ += region.bytes();
-  if (region.single_use) release(region);
+  if (region.single_use || region.mapping.is_kept_for_ever()) release(region);
 }
 
 Result<void> RegionSet::register_with(size_t device, Region& region) noexcept {
@@ -155,6 +155,9 @@ Result<void> RegionSet::register_with(size_t device, Region& region) noexcept {
     return {};
   } catch (const std::bad_alloc&) {
     return no_bookkeeping_memory();
+  } catch (...) {
+    ++refusals_;
+    return Error::fixed(EIO, "a registrar's register_region threw; make it return an Error");
   }
 }
 
@@ -162,7 +165,7 @@ void RegionSet::deregister_from(size_t device, Region& region) noexcept {
   std::optional<Registration>& registration = region.registrations[device];
   if (!registration) return;
   publish_keys(region, device, {});
-  devices_[device]->deregister_region(*registration);
+  if (!devices_[device]->deregister_region(*registration)) region.mapping.keep_for_ever();
   registration.reset();
 }
 
@@ -194,6 +197,10 @@ std::shared_ptr<Registrar> RegionSet::detach(DeviceId device) noexcept {
   if (index >= kMaxDevices) return nullptr;
   for (auto* list : {&busy_, &idle_}) {
     for (Region& region : *list) deregister_from(index, region);
+  }
+  for (auto next = idle_.begin(); next != idle_.end();) {
+    Region& region = *next++;
+    if (region.mapping.is_kept_for_ever()) release(region);
   }
   return std::move(devices_[index]);
 }

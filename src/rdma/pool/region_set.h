@@ -23,7 +23,7 @@ class RegionSet {
   RegionSet(const RegionSet&) = delete;
   RegionSet& operator=(const RegionSet&) = delete;
 
-  // The new region is idle.
+  // The new region is the last of idle().
   Result<void> grow(PartitionState& partition, RegionPlan plan,
                     const PoolSettings& settings) noexcept;
   void release(Region& idle_region) noexcept;

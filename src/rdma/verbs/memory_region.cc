@@ -2,6 +2,7 @@
 
 #include <cerrno>
 
+#include "rdma/verbs/register_memory.h"
 #include "rdma/verbs/system.h"
 
 namespace rdmapool {
@@ -37,21 +38,29 @@ Error registration_error(int code, const ProtectionDomain& domain, size_t bytes,
 
 }  // namespace
 
-Result<std::shared_ptr<MemoryRegion>> MemoryRegion::create(std::shared_ptr<ProtectionDomain> domain,
-                                                           std::span<std::byte> memory,
-                                                           Access access, Metadata metadata) {
-  if (!domain) return Error::fixed(EINVAL, "the protection domain is null; allocate one");
+Result<ibv_mr*> detail::register_memory(const ProtectionDomain* domain, std::span<std::byte> memory,
+                                        Access access) {
+  if (domain == nullptr) return Error::fixed(EINVAL, "the protection domain is null; allocate one");
   if (memory.empty()) return Error::fixed(EINVAL, "cannot register 0 bytes; give at least 1");
   if (auto supported = domain->supports(access); !supported) return supported.error();
 
-  std::shared_ptr<MemoryRegion> region(new MemoryRegion);
   const auto flags = static_cast<unsigned>(access);
   errno = 0;
   // The kernel takes the address that peers use from the iova, not from the zero-based flag.
-  region->mr_ = includes(access, Access::kZeroBased)
-                    ? ibv_reg_mr_iova2(domain->get(), memory.data(), memory.size(), 0, flags)
-                    : ibv_reg_mr(domain->get(), memory.data(), memory.size(), flags);
-  if (region->mr_ == nullptr) return registration_error(errno, *domain, memory.size(), access);
+  ibv_mr* mr = includes(access, Access::kZeroBased)
+                   ? ibv_reg_mr_iova2(domain->get(), memory.data(), memory.size(), 0, flags)
+                   : ibv_reg_mr(domain->get(), memory.data(), memory.size(), flags);
+  if (mr == nullptr) return registration_error(errno, *domain, memory.size(), access);
+  return mr;
+}
+
+Result<std::shared_ptr<MemoryRegion>> MemoryRegion::create(std::shared_ptr<ProtectionDomain> domain,
+                                                           std::span<std::byte> memory,
+                                                           Access access, Metadata metadata) {
+  std::shared_ptr<MemoryRegion> region(new MemoryRegion);
+  const auto mr = detail::register_memory(domain.get(), memory, access);
+  if (!mr) return mr.error();
+  region->mr_ = *mr;
   region->domain_ = std::move(domain);
   region->metadata_ = std::move(metadata);
   region->memory_ = memory;

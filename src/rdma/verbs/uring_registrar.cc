@@ -110,10 +110,11 @@ class UringRegistrar final : public Registrar {
     return Registration{{LocalKey{slot}, RemoteKey{}}};
   }
 
-  void deregister_region(const Registration& registration) noexcept override {
+  bool deregister_region(const Registration& registration) noexcept override {
     const std::lock_guard lock(mutex_);
     clear(raw(registration.keys.lkey));
     free_slots_.push_back(raw(registration.keys.lkey));
+    return true;
   }
 
   unsigned lock_charges() const noexcept override { return static_cast<unsigned>(tables_.size()); }

@@ -3,6 +3,8 @@
 
 #include <cerrno>
 
+#include "rdma/verbs/register_memory.h"
+
 namespace rdmapool {
 namespace {
 
@@ -11,14 +13,14 @@ class VerbsRegistrar final : public Registrar {
   explicit VerbsRegistrar(std::shared_ptr<ProtectionDomain> domain) : domain_(std::move(domain)) {}
 
   Result<Registration> register_region(std::span<std::byte> memory, Access access) override {
-    auto region = MemoryRegion::create(domain_, memory, access);
-    if (!region) return region.error();
-    const Keys keys = (*region)->keys();
-    return Registration{keys, new Handle(std::move(*region))};
+    const auto mr = detail::register_memory(domain_.get(), memory, access);
+    if (!mr) return mr.error();
+    return Registration{{LocalKey{(*mr)->lkey}, RemoteKey{(*mr)->rkey}}, *mr};
   }
 
-  void deregister_region(const Registration& registration) noexcept override {
-    delete static_cast<Handle*>(registration.handle);
+  // Any other error, as from a device that was removed, leaves no valid key.
+  bool deregister_region(const Registration& registration) noexcept override {
+    return ibv_dereg_mr(static_cast<ibv_mr*>(registration.handle)) != EBUSY;
   }
 
   Result<void> supports(Access access) const override {
@@ -27,8 +29,6 @@ class VerbsRegistrar final : public Registrar {
   }
 
  private:
-  using Handle = std::shared_ptr<MemoryRegion>;
-
   std::shared_ptr<ProtectionDomain> domain_;
 };
 

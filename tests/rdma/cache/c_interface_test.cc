@@ -1,6 +1,8 @@
 #include <rdmapool/rdmapool_cache.h>
 
 #include "tests/rdma/cache/fixtures.h"
+// After the C++ headers.
+#include <rdmapool/rdmapool.h>
 
 namespace rdmapool::testing {
 namespace {
@@ -67,6 +69,24 @@ TEST_F(CacheInC, RefusesBadArguments) {
   rdmapool_lease_release(nullptr);
   EXPECT_EQ(rdmapool_cache_destroy(handle), 0);
   EXPECT_EQ(rdmapool_cache_destroy(nullptr), 0);
+}
+
+TEST_F(CacheInC, AFailureSetsTheLastError) {
+  const auto says = [](int code, std::string_view words) {
+    return code != 0 && std::string_view(rdmapool_last_error()).find(words) != std::string::npos;
+  };
+  rdmapool_cache* handle = nullptr;
+  EXPECT_TRUE(says(rdmapool_cache_flush(nullptr), "NULL"));
+  EXPECT_TRUE(says(rdmapool_cache_create(device.pd(), "colour=red", &handle), "colour"));
+  ASSERT_EQ(rdmapool_cache_create(device.pd(), "max_entries=0", &handle), 0);
+  char byte = 0;
+  rdmapool_lease* held = nullptr;
+  EXPECT_TRUE(says(rdmapool_cache_acquire(handle, &byte, 0, 0, &held), "empty"));
+  ASSERT_EQ(rdmapool_cache_acquire(handle, &byte, 1, 0, &held), 0);
+  EXPECT_TRUE(says(rdmapool_cache_destroy(handle), "leases"));
+  EXPECT_TRUE(says(rdmapool_cache_invalidate(handle, nullptr, 1), "null"));
+  rdmapool_lease_release(held);
+  EXPECT_EQ(rdmapool_cache_destroy(handle), 0);
 }
 
 }  // namespace

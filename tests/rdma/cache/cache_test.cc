@@ -193,5 +193,21 @@ TEST(CacheSettingsText, AnErrorQuotesTheSetting) {
   }
 }
 
+// In a child, because what leaks would keep the monitor running for the other tests.
+TEST_F(Cache, ALeaseThatOutlivesItsCacheIsStillSafe) {
+  EXPECT_TRUE(passes_in_child([this] {
+    open({});
+    const Mapping leased(kPage);
+    const Mapping idle(kPage);
+    Lease held = lease(leased.data(), kPage);
+    key(idle);
+    cache.reset();
+    EXPECT_EQ(device.live, 1U);
+    map_over(leased.data(), kPage);
+    held.release();
+    EXPECT_EQ(device.live, 0U);
+  }));
+}
+
 }  // namespace
 }  // namespace rdmapool::testing

@@ -54,13 +54,17 @@ Result<Registration> FakeRegistrar::register_region(std::span<std::byte> memory,
   return Registration{entry.keys, memory.data()};
 }
 
-void FakeRegistrar::deregister_region(const Registration& registration) noexcept {
+bool FakeRegistrar::deregister_region(const Registration& registration) noexcept {
   const std::lock_guard lock(mutex_);
   const auto found = entries_.find(static_cast<std::byte*>(registration.handle));
-  ASSERT_NE(found, entries_.end()) << "deregistered twice";
+  if (found == entries_.end()) {
+    ADD_FAILURE() << "deregistered twice";
+    return true;
+  }
   if (on_deregister) on_deregister(found->second);
   bytes_ -= found->second.memory.size();
   entries_.erase(found);
+  return !keys_stay_valid;
 }
 
 FakeRegistrar::Entry FakeRegistrar::covering(std::span<const std::byte> bytes) const {

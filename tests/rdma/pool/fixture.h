@@ -25,7 +25,7 @@ class FakeRegistrar final : public Registrar {
   ~FakeRegistrar() override { EXPECT_TRUE(entries_.empty()) << "a registration was leaked"; }
 
   Result<Registration> register_region(std::span<std::byte> memory, Access access) override;
-  void deregister_region(const Registration& registration) noexcept override;
+  bool deregister_region(const Registration& registration) noexcept override;
   unsigned lock_charges() const noexcept override { return charges; }
 
   // The registration that holds all of `bytes`. Throws if there is none.
@@ -37,6 +37,7 @@ class FakeRegistrar final : public Registrar {
   size_t limit_bytes = SIZE_MAX;
   size_t limit_regions = SIZE_MAX;
   unsigned charges = 1;
+  bool keys_stay_valid = false;
   std::function<void(const Entry&)> on_register;
   std::function<void(const Entry&)> on_deregister;
 

@@ -231,5 +231,52 @@ TEST_F(Buddy, SizesArePowersOfTwoUpTo16MiB) {
   }
 }
 
+TEST_P(Limits, ARegionWhoseKeysOutliveADetachIsGivenUpOnceIdle) {
+  start("thread_cache=0");
+  const auto other = std::make_shared<FakeRegistrar>();
+  other->keys_stay_valid = true;
+  const DeviceId id = must(pool->attach(other));
+  Buffer live = take(kMiB);
+  take(8 * kMiB);
+  const std::vector<RegionInfo> before = pool->regions();
+  ASSERT_EQ(before.size(), 2);
+  pool->detach(id);
+  EXPECT_EQ(pool->stats().regions, 1);
+  live.reset();
+  EXPECT_EQ(pool->stats().regions, 0);
+  const Buffer next = take(kMiB);
+  for (const RegionInfo& old : before) {
+    EXPECT_GE(number(next.data()) - number(old.address), old.size_bytes);
+  }
+}
+
+TEST_F(Fit, ARegistrarsExceptionIsAnError) {
+  struct Throwing final : Registrar {
+    Result<Registration> register_region(std::span<std::byte> /*memory*/,
+                                         Access /*access*/) override {
+      throw std::runtime_error("no device");
+    }
+    bool deregister_region(const Registration& /*registration*/) noexcept override { return true; }
+  };
+  start();
+  const DeviceId id = must(pool->attach(std::make_shared<Throwing>()));
+  EXPECT_TRUE(fails_with(pool->allocate(100), EIO, "threw"));
+  pool->detach(id);
+  EXPECT_TRUE(pool->allocate(100).ok());
+}
+
+TEST_F(Fit, AHugeRegionClosesCachesUnlessTrimmingIsDelayedOrNotNeeded) {
+  start("max_unused=8M");
+  const Buffer huge = take(10 * kMiB);
+  const auto caches_with = [this](const char* settings) {
+    change(settings);
+    take(4096);
+    return pool->stats().cached_bytes != 0;
+  };
+  EXPECT_FALSE(caches_with("trim_delay=0"));
+  EXPECT_TRUE(caches_with("trim_delay=1s"));
+  EXPECT_TRUE(caches_with("trim_delay=0,max_unused=1G"));
+}
+
 }  // namespace
 }  // namespace rdmapool::testing

@@ -162,5 +162,24 @@ TEST_P(Waiting, ALongQueueIsServedWithoutRecursion) {
   }
 }
 
+TEST_P(Waiting, AWaiterThatWasAnsweredInTheSameBatchCannotBeCancelled) {
+  struct Canceller final : Waiter {
+    void on_ready(Result<Buffer> /*buffer*/) noexcept override {
+      EXPECT_FALSE(pool->cancel(next));
+      EXPECT_EQ(next.calls, 0);
+    }
+    Pool* pool = nullptr;
+    RecordingWaiter next;
+  };
+  start("max_size=4M");
+  const auto held = fill(kMostOfARegion);
+  Canceller first;
+  first.pool = pool.get();
+  pool->wait(first, kMostOfARegion);
+  pool->wait(first.next, kMostOfARegion);
+  change("max_size=16M");
+  EXPECT_EQ(first.next.calls, 1);
+}
+
 }  // namespace
 }  // namespace rdmapool::testing

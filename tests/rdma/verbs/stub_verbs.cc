@@ -20,5 +20,5 @@ ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* addr, size_t length, uint64_t /*iova*
 int ibv_dereg_mr(ibv_mr* mr) {
   EXPECT_EQ(WithStubVerbs::registered.erase(mr), 1);
   delete mr;
-  return 0;
+  return WithStubVerbs::deregister_with;
 }

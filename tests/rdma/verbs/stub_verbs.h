@@ -14,6 +14,7 @@ class WithStubVerbs : public ::testing::Test {
   static inline std::set<ibv_mr*> registered;
   static inline unsigned last_access = 0;
   static inline int refuse_with = 0;  // An errno.
+  static inline int deregister_with = 0;
 
  protected:
   // Reading through it would crash, as it may with any program's stubs.
@@ -21,6 +22,7 @@ class WithStubVerbs : public ::testing::Test {
 
   void TearDown() override {
     refuse_with = 0;
+    deregister_with = 0;
     EXPECT_TRUE(registered.empty());
   }
 };

@@ -40,8 +40,9 @@ class FakeFabric::Regions final : public rdmapool::Registrar {
     return rdmapool::Registration{{rdmapool::LocalKey{last_key_}, rdmapool::RemoteKey{last_key_}}};
   }
 
-  void deregister_region(const rdmapool::Registration& registration) noexcept override {
+  bool deregister_region(const rdmapool::Registration& registration) noexcept override {
     EXPECT_EQ(regions_.erase(raw(registration.keys.lkey)), 1);
+    return true;
   }
 
   // What the device may use through `element`. Empty, and a failure, if it is not registered so.

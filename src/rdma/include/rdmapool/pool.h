@@ -106,8 +106,8 @@ class Pool {
   // unless cancelled. It gets an error if waiting cannot help: a bad request, one larger than
   // max_size, or a refused registration.
   void wait(Waiter& waiter, size_t bytes, const AllocateOptions& options = {}) noexcept;
-  // False if on_ready has run or is about to.
-  bool cancel(Waiter& waiter) noexcept;
+  // False if on_ready has run or will: from inside another on_ready, perhaps later on this thread.
+  bool cancel(Waiter& waiter) noexcept;  // After false, the waiter must live until it has run.
 
   // Frees what Buffer::release gave. EINVAL, and no harm, for any other address.
   Result<void> free(void* address) noexcept;

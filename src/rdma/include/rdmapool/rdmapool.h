@@ -77,7 +77,7 @@ int rdmapool_get_stats(rdmapool_pool* pool, struct rdmapool_stats* stats, size_t
 /* EBUSY: buffers are live; nothing changes. Does nothing with NULL. */
 int rdmapool_destroy(rdmapool_pool* pool);
 
-/* The cause and remedy of this thread's last failure in the functions above. */
+/* The cause and remedy of this thread's last failure in a pool's or a cache's function. */
 const char* rdmapool_last_error(void);
 
 #ifdef __cplusplus

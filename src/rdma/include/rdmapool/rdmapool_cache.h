@@ -1,6 +1,7 @@
 /* The registration cache, for C. See <rdmapool/registration_cache.h> for the details.
  *
- * Functions return 0 or a positive errno, and may be called from any thread. */
+ * Functions return 0 or a positive errno, and may be called from any thread. After a failure,
+ * rdmapool_last_error() in <rdmapool/rdmapool.h> gives the cause. */
 #ifndef RDMAPOOL_RDMAPOOL_CACHE_H
 #define RDMAPOOL_RDMAPOOL_CACHE_H
 

@@ -24,9 +24,12 @@ class Registrar {
  public:
   virtual ~Registrar() = default;
 
-  // After ENOMEM, the pool releases its idle regions and tries again.
+  // After ENOMEM, the pool releases its idle regions and tries again. An exception becomes EIO,
+  // or ENOMEM if it is std::bad_alloc.
   virtual Result<Registration> register_region(std::span<std::byte> memory, Access access) = 0;
-  virtual void deregister_region(const Registration& registration) noexcept = 0;
+  // False if the keys are still valid, as while a memory window is bound. The pool does not ask
+  // again, and never unmaps that region. A device that has gone counts as success.
+  virtual bool deregister_region(const Registration& registration) noexcept = 0;
 
   // Asked before any region with this access is registered.
   virtual Result<void> supports(Access /*access*/) const { return {}; }

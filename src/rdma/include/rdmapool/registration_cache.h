@@ -58,7 +58,7 @@ struct CacheStats {
 // the keys go on naming the old pages, and the lease is still safe to release.
 //
 // Threads: one at a time for each object, and any thread may release it.
-// Ownership: the cache must outlive it.
+// Ownership: the cache should outlive it. If not, it stays valid, and the cache's records leak.
 class [[nodiscard]] Lease {
  public:
   Lease() noexcept = default;

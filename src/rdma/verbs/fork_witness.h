@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-namespace rdmapool::cache {
+namespace rdmapool::detail {
 
 // Such a copy must be left alone: its locks may be held by threads that the child does not have,
 // and its kernel objects are still the parent's.
@@ -19,4 +19,4 @@ class ForkWitness {
   uint32_t born_at_depth_ = depth_;
 };
 
-}  // namespace rdmapool::cache
+}  // namespace rdmapool::detail

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <rdmapool/verbs.h>
+
+namespace rdmapool::detail {
+
+// ibv_reg_mr, with its arguments checked and its refusal explained. The caller deregisters.
+Result<ibv_mr*> register_memory(const ProtectionDomain* domain, std::span<std::byte> memory,
+                                Access access);
+
+}  // namespace rdmapool::detail
