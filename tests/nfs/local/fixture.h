@@ -44,7 +44,7 @@ std::optional<Failure> failure(const Result<T>& result) {
 
 // Ends the test if there is no value.
 template <class T, class E>
-T must(io::Result<T, E> result, int line = __builtin_LINE()) {
+T must(io::Result<T, E>&& result, int line = __builtin_LINE()) {
   if (!result) {
     std::string why;
     if constexpr (std::is_same_v<E, Failure>) {
