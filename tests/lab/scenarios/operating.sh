@@ -56,6 +56,16 @@ the_doctor_finds_faults() {
   expect_failure 'FAILED +RDMA device +rxe0 port 1 is down' doctor
 }
 
+the_doctor_finds_statd() {
+  local report
+  statd_start
+  defer stop_daemon rpc.statd
+  server_configure
+  report=$(doctor)
+  expect_match "$report" 'ok +file locks'
+  expect_match "$report" "mount -t nfs -o vers=3,proto=rdma,port=20049 $ADDRESS:/data"
+}
+
 the_doctor_sees_the_kernels_server() {
   kernel_server_start
   defer kernel_server_stop
@@ -176,6 +186,7 @@ scenario() {
   prepare install_the_packages
   check installed-packages serves_a_mount /usr/bin
   check installed-unit the_unit_is_valid
+  check the_doctor_finds_statd
   check the_doctor_sees_the_kernels_server
   check stats_show_a_listener_that_waits_for_its_device
   check the_doctor_finds_faults
