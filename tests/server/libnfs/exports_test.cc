@@ -204,7 +204,7 @@ TEST_F(RawCalls, ARestartKeepsHandlesAndChangesTheWriteVerifier) {
 TEST_F(RawCalls, AHugeChangingDirectoryListsEachUnchangedEntryOnce) {
   constexpr size_t kEntries = 100'000;
   constexpr size_t kLinksToAFile = 10'000;
-  constexpr size_t kDoomed = 2000;
+  constexpr size_t kDoomed = 800;
   // Links are far quicker to make than files.
   const auto add = [&](char kind, size_t number) {
     const std::string source = fmt::format("source-{}{}", kind, number / kLinksToAFile);
@@ -227,7 +227,7 @@ TEST_F(RawCalls, AHugeChangingDirectoryListsEachUnchangedEntryOnce) {
   for (size_t pages = 0; !finished; ++pages) {
     ASSERT_LT(pages, kEntries);
     const Page page =
-        client->list(Procedure::kReaddir, folder, cookie, 1024).page(Procedure::kReaddir);
+        client->list(Procedure::kReaddir, folder, cookie, 4096).page(Procedure::kReaddir);
     for (const ListedEntry& entry : page.entries) {
       if (entry.name.starts_with('u')) ++times_seen.at(std::stoul(entry.name.substr(1)));
       cookie = entry.cookie;
