@@ -1,5 +1,7 @@
 #include "tests/nfs/v3/fixture.h"
 
+// Under ASan, coroutine frames are not recycled, so there is no count to hold to.
+#ifndef __SANITIZE_ADDRESS__
 namespace {
 
 size_t allocations_while_handling = 0;
@@ -15,6 +17,7 @@ void* operator new(size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
 }
 void operator delete(void* memory) noexcept { free(memory); }
 void operator delete(void* memory, size_t /*bytes*/) noexcept { free(memory); }
+#endif
 
 namespace testing_nfs {
 namespace {
@@ -120,6 +123,7 @@ TEST_F(Data, OnlyRegularFilesHaveData) {
   EXPECT_EQ(client.status_of(Procedure::kReadlink, fifo), Status::kInval);
 }
 
+#ifndef __SANITIZE_ADDRESS__
 TEST_F(Data, WarmCallsAllocateNoHeap) {
   const std::string block(64 << 10, 'x');
   const Handle file = make_file("file", block);
@@ -139,6 +143,7 @@ TEST_F(Data, WarmCallsAllocateNoHeap) {
   client.call(nfs::mount::Procedure::kExport);
   EXPECT_GT(allocations_while_handling, 0U) << "allocations are not being counted";
 }
+#endif
 
 }  // namespace
 }  // namespace testing_nfs

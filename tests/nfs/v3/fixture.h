@@ -40,7 +40,7 @@ class Served : public testing::Test {
     for (Instrumented& program : programs) server.endpoint.add(program);
     root = client.mount("/data");
   }
-  ~Served() override { server.stop(); }
+  void TearDown() override { server.stop(); }
 
   static nfs::fs::Export export_of(std::string name, std::string path) {
     return {.name = std::move(name),

@@ -25,7 +25,7 @@ class Libnfs : public testing::Test {
     nfs_set_dircache(nfs, 0);
     ASSERT_EQ(nfs_mount(nfs, parts->server, parts->path), 0) << nfs_get_error(nfs);
   }
-  ~Libnfs() override { nfs_destroy_context(nfs); }
+  void TearDown() override { nfs_destroy_context(nfs); }
 
   std::string read(nfsfh* file, size_t offset, size_t bytes) {
     std::string data(bytes, '?');
