@@ -16,6 +16,7 @@ bool lease_holds(const Lease& lease, Bytes data) {
 
 io::Task<std::span<std::byte>> Call::allocate(size_t bytes) {
   Connection& owner = connection();
+  if (owner.is_stranger()) co_return std::span<std::byte>();
   Lease lease = owner.account().try_acquire(bytes, Use::kData);
   if (!lease) {
     // Calls that hold memory while they wait could wait for each other for ever.
@@ -31,6 +32,7 @@ io::Task<std::span<std::byte>> Call::allocate(size_t bytes) {
 }
 
 io::Task<std::span<std::byte>> Call::allocate_arguments(size_t bytes, Use use) {
+  if (connection().is_stranger()) co_return std::span<std::byte>();
   argument_lease_ = co_await connection().account().acquire(bytes, use, connection().cancellation());
   if (!argument_lease_) co_return std::span<std::byte>();
   co_return argument_lease_.bytes().first(bytes);

@@ -37,6 +37,8 @@ class Connection : public io::ListNode, public std::enable_shared_from_this<Conn
   // The same, and they log and count the cause.
   void close_as_stalled(std::string_view reason);
   void close_for_violation(std::string_view reason);
+  // A stranger's host is in no client list. It gets no pool memory.
+  virtual bool is_stranger() const { return false; }
   bool is_closed() const { return cancellation_.cancelled; }
   // For waits that should end when the connection closes.
   Cancellation& cancellation() { return cancellation_; }

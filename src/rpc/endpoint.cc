@@ -6,6 +6,7 @@ namespace rpc {
 namespace {
 
 constexpr auto kPoolTickInterval = std::chrono::milliseconds(250);
+constexpr size_t kConnectionsOfOneMount = 16;  // The most that Linux's nconnect opens.
 
 }  // namespace
 
@@ -50,6 +51,13 @@ void Endpoint::close_if(const std::function<bool(Connection&)>& condition,
     if (condition(connection)) chosen.push_back(connection.shared_from_this());
   }
   for (const auto& connection : chosen) connection->close(reason);
+}
+
+bool Endpoint::has_room_for(const io::Address& peer, Transport transport) const {
+  if (draining_ || connection_count_ >= settings_.max_connections) return false;
+  const bool scarce = connection_count_ >= settings_.max_connections / 4 * 3 ||
+                      (transport == Transport::kRdma && memory_.queues_are_scarce());
+  return !scarce || memory_.account_of(peer)->connections() < kConnectionsOfOneMount;
 }
 
 io::Task<bool> Endpoint::serve(Call& call) {

@@ -21,6 +21,9 @@ struct EndpointSettings {
   size_t max_connections = 4096;
   // A connection that holds memory and moves no data for this long is closed.
   io::Duration stall_timeout = std::chrono::seconds(20);
+  // RDMA has no keep-alive, so a connection that is silent for this long, or up to twice that, is
+  // closed. Linux closes its own after five minutes.
+  io::Duration rdma_idle_timeout = std::chrono::minutes(6);
   Admission admits;  // Unset: everybody.
 };
 
@@ -71,7 +74,8 @@ class Endpoint {
   bool admits(const io::Address& peer, const io::Address& local) const {
     return !settings_.admits || settings_.admits(peer, local);
   }
-  bool has_room() const { return !draining_ && connection_count_ < settings_.max_connections; }
+  // The last quarter of the connections, and of the queues' memory, is for hosts that have few.
+  bool has_room_for(const io::Address& peer, Transport transport) const;
   bool is_draining() const { return draining_; }
 
   // Takes call.message, a call or a reply. True if call.reply is then to be sent.

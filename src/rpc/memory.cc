@@ -13,6 +13,9 @@ namespace {
 // A refused registration usually clears when other calls end, so it is not final at once.
 constexpr auto kRegistrationRetryDelay = std::chrono::milliseconds(50);
 constexpr int kRegistrationRetries = 100;
+// The pool's queue is strict, so a request that cannot be met must not stand in it for ever.
+constexpr auto kPoolWaitLimit = std::chrono::seconds(45);
+constexpr const char* kNoRoom = "gave up waiting for pool memory; raise max_size in [pool]";
 
 size_t round_up(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * unit; }
 
@@ -89,6 +92,7 @@ Account::~Account() {
 }
 
 bool Account::charge(size_t bytes) {
+  bytes = memory_.footprint(bytes);
   const size_t limit = memory_.client_limit_bytes_.load(std::memory_order_relaxed);
   size_t held = held_bytes_.load();
   do {
@@ -98,7 +102,7 @@ bool Account::charge(size_t bytes) {
 }
 
 void Account::refund(size_t bytes) {
-  held_bytes_ -= bytes;
+  held_bytes_ -= memory_.footprint(bytes);
   if (waiting_.load() == 0) return;
   const std::lock_guard lock(mutex_);
   if (!turns_.empty()) turns_.front().wakeup.notify();
@@ -169,7 +173,10 @@ io::Result<std::unique_ptr<Memory>> Memory::create(rdmapool::Pool& pool) {
 
 Memory::Memory(rdmapool::Pool& pool, rdmapool::Partition queues,
                rdmapool::Partition remote_writable)
-    : pool_(pool), queues_(queues), remote_writable_(remote_writable) {
+    : pool_(pool),
+      region_bytes_(pool.settings().region_size),
+      queues_(queues),
+      remote_writable_(remote_writable) {
   update_budget();
 }
 
@@ -202,6 +209,13 @@ io::Task<io::Result<QueueMemory>> Memory::acquire_queue(size_t bytes, Cancellati
   co_return QueueMemory(std::move(*buffer), *this);
 }
 
+// Buffers just over a region, or half of one, leave the rest of it useless to their like.
+size_t Memory::footprint(size_t bytes) const {
+  if (bytes <= region_bytes_ / 8) return bytes;
+  return bytes > region_bytes_ ? round_up(bytes, region_bytes_)
+                               : region_bytes_ / (region_bytes_ / bytes);
+}
+
 rdmapool::AllocateOptions Memory::options_for(Use use) const {
   rdmapool::AllocateOptions options;
   if (use == Use::kQueues) options.partition = queues_;
@@ -217,9 +231,14 @@ io::Task<io::Result<rdmapool::Buffer>> Memory::wait_for_pool(size_t bytes, Use u
     const io::Condition::Subscription subscription(cancellation.changed, wait.wakeup);
     pool_.wait(wait, bytes, options_for(use));
     auto answer = wait.take_answer();
+    bool in_time = true;
     while (!answer) {
-      if (cancellation.cancelled && pool_.cancel(wait)) co_return cancelled;
-      co_await wait.wakeup.wait();
+      if ((cancellation.cancelled || !in_time) && pool_.cancel(wait)) {
+        if (cancellation.cancelled) co_return cancelled;
+        io::log(io::LogLevel::kWarning, "{}", kNoRoom);
+        co_return io::Error::fixed(ETIMEDOUT, kNoRoom);
+      }
+      in_time = co_await wait.wakeup.wait(kPoolWaitLimit);
       answer = wait.take_answer();
     }
     if (answer->ok()) co_return std::move(*answer);

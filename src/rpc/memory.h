@@ -66,7 +66,7 @@ class Account : public std::enable_shared_from_this<Account> {
 
   // Empty if it would have to wait.
   Lease try_acquire(size_t bytes, Use use);
-  // Empty if it was cancelled, or the pool can never give that much.
+  // Empty if it was cancelled, or the pool did not give that much in good time.
   io::Task<Lease> acquire(size_t bytes, Use use, Cancellation& cancellation);
 
   bool is_waiting() const { return waiting_.load(std::memory_order_relaxed) > 0; }
@@ -153,6 +153,7 @@ class Memory {
   bool can_spare_for_queue(size_t bytes) const {
     return queue_bytes_ + bytes <= queue_limit_bytes_ / 2;
   }
+  bool queues_are_scarce() const { return queue_bytes_ > queue_limit_bytes_ / 4 * 3; }
 
   rdmapool::Pool& pool() { return pool_; }
   MemoryStats stats();
@@ -163,12 +164,14 @@ class Memory {
   friend class QueueMemory;
 
   Memory(rdmapool::Pool& pool, rdmapool::Partition queues, rdmapool::Partition remote_writable);
+  size_t footprint(size_t bytes) const;
   rdmapool::AllocateOptions options_for(Use use) const;
   io::Task<io::Result<rdmapool::Buffer>> wait_for_pool(size_t bytes, Use use,
                                                        Cancellation& cancellation);
   void count_lease(size_t bytes);
 
   rdmapool::Pool& pool_;
+  const size_t region_bytes_;
   const rdmapool::Partition queues_;
   const rdmapool::Partition remote_writable_;
   std::atomic<size_t> queue_limit_bytes_ = 0;

@@ -11,9 +11,9 @@ class Sharing : public testing::Test {
     return server.memory->account_of(*io::Address::parse(host));
   }
 
-  std::vector<rpc::Lease> take_all(rpc::Account& from) {
+  std::vector<rpc::Lease> take_all(rpc::Account& from, size_t bytes = kMebibyte) {
     std::vector<rpc::Lease> leases;
-    while (auto lease = from.try_acquire(kMebibyte, rpc::Use::kData)) {
+    while (auto lease = from.try_acquire(bytes, rpc::Use::kData)) {
       leases.push_back(std::move(lease));
     }
     return leases;
@@ -35,6 +35,13 @@ TEST_F(Sharing, OneAddressCannotTakeEverything) {
   EXPECT_EQ(greedy.size(), 4);
   EXPECT_TRUE(take_all(*account("192.0.2.1")).empty());
   EXPECT_FALSE(take_all(*account("192.0.2.2")).empty());
+}
+
+TEST_F(Sharing, AwkwardSizesCannotTakeEverythingEither) {
+  for (const size_t bytes : {kMebibyte + 1, kMebibyte / 2 + 1, kMebibyte / 3 + 1}) {
+    const auto greedy = take_all(*account("192.0.2.1"), bytes);
+    EXPECT_GE(take_all(*account("192.0.2.2")).size(), 3) << bytes;
+  }
 }
 
 TEST_F(Sharing, AddressesTakeTurnsHoweverManyCallsEachHas) {

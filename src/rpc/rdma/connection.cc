@@ -44,7 +44,7 @@ class RdmaConnection final : public Connection, private LinkEvents {
     const auto accepted = co_await accept();
     if (accepted) {
       counters_.rdma.accepted.add();
-      while (!is_closed()) co_await cancellation().changed.wait();
+      co_await wait_until_closed();
       // A receive that is still with this link would be lost to the others.
       if (receives_->shared_target() != nullptr) {
         co_await receives_drained_.wait(kReceiveDrainLimit);
@@ -92,6 +92,16 @@ class RdmaConnection final : public Connection, private LinkEvents {
               ours.remote_invalidation && theirs.remote_invalidation};
     const auto private_data = ours.encode();
     co_return link_->accept(private_data);
+  }
+
+  io::Task<> wait_until_closed() {
+    while (!is_closed()) {
+      const uint64_t calls_before = calls_taken_;
+      co_await cancellation().changed.wait(endpoint().settings().rdma_idle_timeout);
+      if (calls_taken_ == calls_before && calls_taken_ == sends_->replies_posted()) {
+        close("it has been silent for too long");
+      }
+    }
   }
 
   // Each connection brings receives of its own while memory is plentiful and the queue has room.
@@ -247,7 +257,10 @@ void note_refusal(Endpoint& endpoint, const io::Address& peer, std::string_view 
 
 void serve_link(Endpoint& endpoint, const Settings& settings, std::unique_ptr<Link> link,
                 SharedReceives& shared) {
-  if (!endpoint.has_room()) return note_refusal(endpoint, link->request().peer, "too many are open");
+  const io::Address& peer = link->request().peer;
+  if (!endpoint.has_room_for(peer, Transport::kRdma)) {
+    return note_refusal(endpoint, peer, "too many are open; raise max_connections or max_size");
+  }
   auto receives = receive_queue_for(*link, settings, shared);
   const auto connection =
       std::make_shared<RdmaConnection>(endpoint, settings, std::move(link), std::move(receives));

@@ -1,5 +1,8 @@
 #include "rpc/tcp/connection.h"
 
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
+
 #include "io/log.h"
 #include "rpc/recycled.h"
 #include "rpc/tcp/records.h"
@@ -13,6 +16,8 @@ constexpr size_t kMaxUnsentCallbacks = 32;
 // A host that is in no client list may stay only long enough to ask for a mount and be refused.
 constexpr auto kStrangerLifetime = std::chrono::seconds(10);
 constexpr size_t kMaxStrangerConnections = 16;
+constexpr int kDeliveryChecks = 50;
+constexpr auto kDeliveryCheckInterval = std::chrono::milliseconds(20);
 
 struct TcpCall : Call {
   std::array<std::byte, kSmallRecordBytes> small_record;
@@ -23,6 +28,7 @@ class TcpConnection final : public Connection {
   TcpConnection(Endpoint& endpoint, io::Fd fd, const io::Address& peer, const io::Address& local,
                 bool admitted)
       : Connection(endpoint, Transport::kTcp, peer, local),
+        admitted_(admitted),
         counters_(endpoint.counters().tcp),
         socket_(std::move(fd)),
         reader_(socket_, admitted ? kMaxMessageBytes : kSmallRecordBytes,
@@ -58,11 +64,28 @@ class TcpConnection final : public Connection {
     return {};
   }
 
+  bool is_stranger() const override { return !admitted_; }
+
  private:
   void on_close() override {
     lifetime_.stop();
-    socket_.shut_down();
     call_ended_.notify_all();
+    shut_down_socket();
+  }
+
+  // Closing with calls unread resets the connection, and drops what the kernel has yet to deliver.
+  // A server that stops has no reply cache to answer the repeats from, so it waits for that.
+  io::Detached shut_down_socket() {
+    const auto self = shared_from_this();
+    for (int i = 0; i < kDeliveryChecks && endpoint().is_draining() && has_undelivered(); ++i) {
+      co_await io::sleep_for(kDeliveryCheckInterval);
+    }
+    socket_.shut_down();
+  }
+
+  bool has_undelivered() const {
+    int bytes = 0;
+    return ioctl(socket_.fd(), SIOCOUTQ, &bytes) == 0 && bytes > 0;
   }
 
   void fail(io::Errno error, std::string_view if_stalled) {
@@ -128,6 +151,7 @@ class TcpConnection final : public Connection {
     }
   }
 
+  const bool admitted_;
   TransportCounters& counters_;
   io::Socket socket_;
   RecordReader reader_;
@@ -145,7 +169,7 @@ void serve_connection(Endpoint& endpoint, io::Fd fd, const io::Address& peer) {
   const bool admitted = endpoint.admits(peer, local);
   const bool crowding =
       !admitted && endpoint.memory().account_of(peer)->connections() >= kMaxStrangerConnections;
-  if (!endpoint.has_room() || crowding) {
+  if (!endpoint.has_room_for(peer, Transport::kTcp) || crowding) {
     endpoint.counters().tcp.refused.add();
     io::log(io::LogLevel::kWarning, "refused a TCP connection from {}: too many are open",
             peer.text());

@@ -134,8 +134,15 @@ TEST_P(Faults, WorkThatNeverCompletesEndsItsConnection) {
 
 TEST_P(Faults, AConnectionThatCannotBeAffordedIsRefused) {
   std::list<RdmaClient> clients;
-  while (clients.emplace_back(server, fabric).peer().is_connected()) ASSERT_LT(clients.size(), 1000);
-  EXPECT_EQ(server.endpoint.counters().rdma.refused.get(), 1);
+  const auto connect = [&] { return clients.emplace_back(server, fabric).peer().is_connected(); };
+  while (connect()) ASSERT_LT(clients.size(), 1000);
+  // That address has had its share. Others get the rest.
+  const size_t greedy = clients.size();
+  do {
+    fabric.client_address = *io::Address::parse("198.51.100." + std::to_string(clients.size()));
+  } while (connect());
+  EXPECT_GT(clients.size(), greedy + 4);
+  EXPECT_EQ(server.endpoint.counters().rdma.refused.get(), 2);
   EXPECT_LE(server.memory->stats().queue_bytes / clients.size(), (GetParam() ? 20 : 60) << 10);
   EXPECT_TRUE(clients.front().round_trip(1, Probe::kGet, 1 << 20, {.data_chunk = true}));
 }
@@ -162,6 +169,18 @@ TEST_P(Faults, InvalidatesOnlyAKeyThatAllSegmentsShare) {
   const WireHeader call = client.prepare(2, Probe::kGet, 8192, shape);
   EXPECT_TRUE(client.exchange(call));
   EXPECT_EQ(fabric.invalidated_keys, std::vector{call.writes[0][0].key});
+}
+
+TEST(Silence, EndsAConnectionUnlessACallIsRunning) {
+  ProbeServer server(8, {.rdma_idle_timeout = std::chrono::milliseconds(300)});
+  FakeFabric fabric(server, {});
+  server.program.set_gate(false);
+  RdmaClient waiting(server, fabric);
+  waiting.send(waiting.prepare(1, Probe::kCount, 0));
+  ASSERT_TRUE(server.run_until([&] { return server.program.counted == 1; }));
+  for (int i = 0; i < 3; ++i) EXPECT_FALSE(RdmaClient(server, fabric).receive());
+  server.program.set_gate(true);
+  EXPECT_TRUE(waiting.receive());
 }
 
 TEST(PrivateData, IsFoundAtAnyOffset) {

@@ -1,3 +1,4 @@
+#include <list>
 #include <random>
 
 #include "tests/rpc/probe_program.h"
@@ -137,6 +138,12 @@ TEST(Tcp, AStrangerGetsAnswersButNoPoolMemory) {
   TestClient client(server.address);
   EXPECT_TRUE(client.exchange(probe_call(1, Probe::kNull)));
   EXPECT_FALSE(client.exchange(probe_call(2, Probe::kPut, 4096)));
+  EXPECT_FALSE(TestClient(server.address).exchange(probe_call(3, Probe::kGet, 4096)));
+  TestClient in_fragments(server.address);
+  rpc::XdrWriter stream;
+  append_fragment(stream, pattern(2048, 0), false);
+  send_raw(server, in_fragments, stream.xdr());
+  EXPECT_FALSE(in_fragments.receive());
   EXPECT_EQ(server.pool->stats().peak_registered_bytes, 0);
 }
 
@@ -146,6 +153,15 @@ TEST(Tcp, RefusesConnectionsPastItsLimit) {
   TestClient second(server.address);
   EXPECT_FALSE(second.receive());
   EXPECT_TRUE(first.exchange(probe_call(1, Probe::kNull)));
+}
+
+TEST(Tcp, OneAddressCannotTakeEveryConnection) {
+  ProbeServer server(64, {.max_connections = 32});
+  std::list<TestClient> greedy;
+  while (greedy.emplace_back(server.address).exchange(probe_call(1, Probe::kNull))) {
+  }
+  EXPECT_EQ(greedy.size() - 1, 24);
+  EXPECT_TRUE(TestClient(server.address, "127.0.0.2").exchange(probe_call(1, Probe::kNull)));
 }
 
 TEST(Tcp, CarriesCallsToTheClient) {
