@@ -5,46 +5,33 @@
 #include "io/log.h"
 
 namespace rpc::rdma {
-namespace {
 
-// Null if `context` is no longer among the machine's devices.
-DeviceList list_with(const ibv_context* context) {
-  int count = 0;
-  DeviceList list(rdma_get_devices(&count));
-  if (list && std::find(&list[0], &list[count], context) == &list[count]) list.reset();
-  return list;
-}
-
-}  // namespace
-
-io::Result<std::shared_ptr<Device>> Device::open(ibv_context* context, Memory& memory) {
-  DeviceList pin = list_with(context);
-  if (!pin) return io::Error::fixed(ENODEV, "the device has been removed");
+io::Result<std::shared_ptr<Device>> Device::open(std::shared_ptr<Context> context, Memory& memory) {
   ibv_device_attr limits{};
-  if (const int code = ibv_query_device(context, &limits)) {
+  if (const int code = ibv_query_device(context->get(), &limits)) {
     return io::system_error("cannot query the device", code);
   }
-  auto domain = rdmapool::ProtectionDomain::allocate(context);
+  auto domain = rdmapool::ProtectionDomain::allocate(context->get());
   if (!domain) return domain.error();
   const auto keys = memory.pool().attach(*domain);
   if (!keys) return keys.error();
   memory.update_budget();
-  make_non_blocking(context->async_fd);
-  return std::shared_ptr<Device>(new Device(memory, std::move(pin), *domain, limits, *keys));
+  make_non_blocking(context->get()->async_fd);
+  return std::shared_ptr<Device>(new Device(memory, std::move(context), *domain, limits, *keys));
 }
 
-Device::Device(Memory& memory, DeviceList pin, std::shared_ptr<rdmapool::ProtectionDomain> domain,
+Device::Device(Memory& memory, std::shared_ptr<Context> context, std::shared_ptr<rdmapool::ProtectionDomain> domain,
                const ibv_device_attr& limits, rdmapool::DeviceId keys)
     : memory_(memory),
-      pin_(std::move(pin)),
+      context_(std::move(context)),
       domain_(std::move(domain)),
       limits_(limits),
       traits_{.keys = keys,
-              .reads_need_remote_write = context()->device->transport_type == IBV_TRANSPORT_IWARP,
+              .reads_need_remote_write = context_->get()->device->transport_type == IBV_TRANSPORT_IWARP,
               .can_invalidate = (limits.device_cap_flags & IBV_DEVICE_MEM_MGT_EXTENSIONS) != 0,
               .max_gather = std::min(kMaxGather, static_cast<uint32_t>(limits.max_sge)),
               .max_queue_depth = static_cast<uint32_t>(limits.max_qp_wr)},
-      name_(ibv_get_device_name(context()->device)) {}
+      name_(ibv_get_device_name(context_->get()->device)) {}
 
 Device::~Device() {
   memory_.pool().detach(traits_.keys);
@@ -100,13 +87,6 @@ bool Device::handle(const ibv_async_event& event) {
       // that are not used: alternate paths, drained send queues, queue limits, work queues.
       io::log(io::LogLevel::kDebug, "RDMA device {}: {}", name_, what);
   }
-  return true;
-}
-
-bool Device::is_present() {
-  DeviceList fresh = list_with(context());
-  if (!fresh) return false;
-  pin_ = std::move(fresh);  // The old list may hold other devices, whose removal waits for it.
   return true;
 }
 

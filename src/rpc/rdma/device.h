@@ -9,8 +9,8 @@
 
 #include "io/list.h"
 #include "rpc/memory.h"
+#include "rpc/rdma/contexts.h"
 #include "rpc/rdma/link.h"
-#include "rpc/rdma/verbs_handles.h"
 
 namespace rpc::rdma {
 
@@ -29,10 +29,10 @@ class AsyncListener : public io::ListNode {
 // Threads: the listening loop, except what is const or says otherwise. Any may destroy it.
 class Device {
  public:
-  static io::Result<std::shared_ptr<Device>> open(ibv_context* context, Memory& memory);
+  static io::Result<std::shared_ptr<Device>> open(std::shared_ptr<Context> context, Memory& memory);
   ~Device();
 
-  ibv_context* context() const { return domain_->get()->context; }
+  ibv_context* context() const { return context_->get(); }
   ibv_pd* domain() const { return domain_->get(); }
   const ibv_device_attr& limits() const { return limits_; }
   const DeviceTraits& traits() const { return traits_; }
@@ -44,17 +44,17 @@ class Device {
 
   // Passes on what context()->async_fd has. False if the device has failed.
   bool read_async_events();
-  bool is_present();
+  bool is_removed() const { return context_->is_removed(); }
   // Tells every listener that the device is gone.
   void fail();
 
  private:
-  Device(Memory& memory, DeviceList pin, std::shared_ptr<rdmapool::ProtectionDomain> domain,
+  Device(Memory& memory, std::shared_ptr<Context> context, std::shared_ptr<rdmapool::ProtectionDomain> domain,
          const ibv_device_attr& limits, rdmapool::DeviceId keys);
   bool handle(const ibv_async_event& event);
 
   Memory& memory_;
-  DeviceList pin_;
+  std::shared_ptr<Context> context_;
   std::shared_ptr<rdmapool::ProtectionDomain> domain_;
   const ibv_device_attr limits_;
   const DeviceTraits traits_;

@@ -99,6 +99,7 @@ class Server::Internals {
     listener.state.problem = id ? "" : id.error().message();
     if (!id) return id.error();
     listener.id = std::move(*id);
+    contexts_.refresh();
     return {};
   }
 
@@ -179,7 +180,7 @@ class Server::Internals {
     for (DeviceInUse& known : devices_) {
       if (known.device->context() == context) return &known;
     }
-    auto device = Device::open(context, memory_);
+    auto device = Device::open(contexts_.track(context), memory_);
     if (!device) return device.error();
     return &devices_.emplace_back(*this, std::move(*device));
   }
@@ -191,13 +192,13 @@ class Server::Internals {
 
   void review() {
     // The kernel may be waiting for a removed device to be let go of.
+    if (channel_) contexts_.refresh();
     devices_.remove_if([](DeviceInUse& known) {
-      if (!known.failed && known.device->is_present()) return false;
+      if (!known.failed && !known.device->is_removed()) return false;
       io::log(io::LogLevel::kWarning, "RDMA device {} is gone", known.device->name());
       known.device->fail();
       return true;
     });
-    if (channel_) const DeviceList lets_librdmacm_close_removed_ones(rdma_get_devices(nullptr));
 
     bool all_listening = true;
     for (Listener& listener : listeners_) {
@@ -216,6 +217,7 @@ class Server::Internals {
   const Settings settings_;
   const std::vector<Endpoint*> endpoints_;
   size_t next_worker_ = 0;
+  Contexts contexts_;
   EventChannel channel_;
   std::optional<io::FdWatcher> channel_watcher_;
   std::list<DeviceInUse> devices_;

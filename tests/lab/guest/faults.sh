@@ -8,6 +8,18 @@ verified_load() {
     --group_reporting --eta=never "${@:2}"
 }
 
+# load_until_told FIO_OPTION...: passes of verified_load on /mnt/data, each with other bytes, until
+# /tmp/enough exists. Prints how many there were.
+load_until_told() {
+  local passes=0
+  until [[ -e /tmp/enough ]]; do
+    passes=$((passes + 1))
+    verified_load /mnt/data --randseed=$passes "$@" >/tmp/fio.log || fail "pass $passes: $(</tmp/fio.log)"
+  done
+  /busybox rm /tmp/enough
+  echo $passes
+}
+
 # link_down_for SECONDS. Soft-RoCE loses its addresses with the link, and gets them back.
 link_down_for() {
   /busybox ip link set lab0 down

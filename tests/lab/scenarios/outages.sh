@@ -20,9 +20,18 @@ listener_is() {
 start_load() {
   local before
   before=$(stats_value rdma.read_chunks)
-  on_peer verified_load /mnt/data --size=8m --rate=2m "$@" &
+  on_peer load_until_told --size=4m --rate=1m "$@" &
   load=$!
   wait_until 60 stats_is rdma.read_chunks -gt $((before + 2))
+}
+
+# The load must go on, and end with every byte right.
+finish_load() {
+  local before
+  before=$(stats_value rdma.calls)
+  wait_until 90 stats_is rdma.calls -gt "$before"
+  on_peer /busybox touch /tmp/enough
+  wait "$load"
 }
 
 a_device_that_appears_after_the_start() {
@@ -37,7 +46,7 @@ a_device_that_appears_after_the_start() {
 the_link_goes_down_under_load() {
   start_load
   link_down_for 4
-  wait $load
+  finish_load
 }
 
 the_device_is_replaced_under_load() {
@@ -48,7 +57,7 @@ the_device_is_replaced_under_load() {
   wait_until 20 listener_is waiting
   wait_until 20 stats_is pool.devices -eq 0
   restore_rdma_device
-  wait $load
+  finish_load
   listener_is listening
   stats_is rdma.accepted -gt "$accepted"
 }
@@ -56,7 +65,7 @@ the_device_is_replaced_under_load() {
 a_client_dies_in_mid_write() {
   start_load --rate=0 --bs=1m --loops=1000
   peer_cut_power
-  kill $load
+  kill "$load"
   wait_until 90 stats_is memory.leased_bytes -eq 0
   MOUNT_HOST=$ADDRESS mount_ours /mnt/data
   echo served >/mnt/data/after

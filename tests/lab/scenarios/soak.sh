@@ -7,17 +7,6 @@ in_make_test=no
 check_seconds=$((${LAB_SOAK_SECONDS:=900} + 600))
 MOUNT_HOST=$MAIN_ADDRESS
 
-# Each pass writes other bytes, and only ends well if it reads them all back.
-load_until_told() {
-  local passes=0
-  until [[ -e /tmp/enough ]]; do
-    passes=$((passes + 1))
-    verified_load /mnt/data --iodepth=32 --rate=2m --randseed=$passes >/tmp/fio.log ||
-      fail "pass $passes: $(</tmp/fio.log)"
-  done
-  echo $passes
-}
-
 fault_link() { link_down_for $((1 + RANDOM % 5)); }
 fault_churn() { crowd churn "$ADDRESS" 20 20; }
 fault_reload() { kill -HUP "$(server_pid)"; }
@@ -44,8 +33,7 @@ heap_kib() { echo $(($(server_memory_kib RssAnon) - $(stats_value pool.registere
 soak_for() {
   local faults=(link churn reload device freeze half_a_record noise) end=$((SECONDS + $1)) load before
   on_peer mount_ours /mnt/data nconnect=4
-  on_peer /busybox rm -f /tmp/enough
-  on_peer load_until_told &
+  on_peer load_until_told --iodepth=32 --rate=2m &
   load=$!
   while ((SECONDS < end)); do
     before=$(stats_value rdma.calls)
