@@ -33,7 +33,8 @@ io::Task<std::span<std::byte>> Call::allocate(size_t bytes) {
 
 io::Task<std::span<std::byte>> Call::allocate_arguments(size_t bytes, Use use) {
   if (connection().is_stranger()) co_return std::span<std::byte>();
-  argument_lease_ = co_await connection().account().acquire(bytes, use, connection().cancellation());
+  argument_lease_ =
+      co_await connection().account().acquire(bytes, use, connection().cancellation());
   if (!argument_lease_) co_return std::span<std::byte>();
   co_return argument_lease_.bytes().first(bytes);
 }

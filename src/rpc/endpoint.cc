@@ -40,8 +40,9 @@ io::Task<> Endpoint::shut_down(io::Duration patience) {
 }
 
 void Endpoint::close_unadmitted() {
-  close_if([this](Connection& connection) { return !admits(connection.peer(), connection.local()); },
-           "its host is no longer in a client list");
+  close_if(
+      [this](Connection& connection) { return !admits(connection.peer(), connection.local()); },
+      "its host is no longer in a client list");
 }
 
 void Endpoint::close_if(const std::function<bool(Connection&)>& condition,

@@ -46,7 +46,8 @@ std::string call_header(const rpc::Procedure& procedure) {
 bool run_transport_header(rpc::Bytes input) {
   using namespace rpc::rdma;
   const PrivateData sizes = PrivateData::decode(input);
-  require(sizes.send_bytes >= 1024 && sizes.receive_bytes >= 1024, "inline sizes are 1 KiB or more");
+  require(sizes.send_bytes >= 1024 && sizes.receive_bytes >= 1024,
+          "inline sizes are 1 KiB or more");
 
   TransportHeader header;
   if (decode_header(input, header) != Verdict::kValid) return false;
@@ -124,8 +125,9 @@ std::vector<std::string> record_seeds() {
 }
 
 void check_name(const nfs::v3::NameInDirectory& where, rpc::Bytes input) {
-  require(where.name.size() <= nfs::v3::kMaxTextBytes && lies_within(rpc::as_bytes(where.name), input),
-          "a name is a bounded part of the input");
+  require(
+      where.name.size() <= nfs::v3::kMaxTextBytes && lies_within(rpc::as_bytes(where.name), input),
+      "a name is a bounded part of the input");
 }
 
 using Decoder = void (*)(rpc::XdrReader&, rpc::Bytes);
@@ -223,14 +225,16 @@ std::vector<std::string> upstream_reply_seeds() {
           words({2}) + success + words({0, 0, 4, 0}),
           words({3}) + success + words({0, 0, 4, 53, 0}) + std::string(36, '\0') +
               words({22, 0, 25, 0, 1, 5, 0, 0, 9, 0, 1, 0, 4, 0}),
-          words({0}) + call_header({100003, 4, 1}) + words({0, 1, 2, 22, 4, 0, 25, 0, 0, 0, 0, 0, 0, 99})};
+          words({0}) + call_header({100003, 4, 1}) +
+              words({0, 1, 2, 22, 4, 0, 25, 0, 0, 0, 0, 0, 0, 99})};
 }
 
 bool run_conf(rpc::Bytes input) {
   const auto resolve = [](std::string_view) -> io::Result<std::vector<io::Address>> {
     return std::vector{*io::Address::parse("192.0.2.9")};
   };
-  const server::conf::Loaded loaded = server::conf::parse(rpc::as_text(input), {"fuzz.conf"}, resolve);
+  const server::conf::Loaded loaded =
+      server::conf::parse(rpc::as_text(input), {"fuzz.conf"}, resolve);
   for (const std::string& error : loaded.errors) {
     require(error.starts_with("fuzz.conf"), "an error names the file");
   }
@@ -238,12 +242,13 @@ bool run_conf(rpc::Bytes input) {
 }
 
 std::vector<std::string> conf_seeds() {
-  return {"[server]\nlisten = 192.0.2.1, ::1\nrdma = auto ; comment\ntcp_port = 2049\nworkers = 2\n"
-          "[pool]\nstrategy = fit\nregion_size = 1M\nmax_size = 1.5G\ntrim_delay = 1s\n"
-          "[rdma]\ncredits = 64\ninline_size = 4K\n[export /data]\npath = \"/\"\n"
-          "clients = 192.0.2.0/24 198.51.100.0/255.255.255.0 host.example *\nread_only = yes\n",
-          "\xef\xbb\xbf[Upstream]\r\naddress = [2001:db8::1]:2049\r\nMount-Port\t= auto # x\r\n"
-          "squash = all\r\nanon_uid = 7"};
+  return {
+      "[server]\nlisten = 192.0.2.1, ::1\nrdma = auto ; comment\ntcp_port = 2049\nworkers = 2\n"
+      "[pool]\nstrategy = fit\nregion_size = 1M\nmax_size = 1.5G\ntrim_delay = 1s\n"
+      "[rdma]\ncredits = 64\ninline_size = 4K\n[export /data]\npath = \"/\"\n"
+      "clients = 192.0.2.0/24 198.51.100.0/255.255.255.0 host.example *\nread_only = yes\n",
+      "\xef\xbb\xbf[Upstream]\r\naddress = [2001:db8::1]:2049\r\nMount-Port\t= auto # x\r\n"
+      "squash = all\r\nanon_uid = 7"};
 }
 
 constexpr Target kTargets[] = {

@@ -37,7 +37,8 @@ TEST(ReplyCache, ARepeatOnANewConnectionGetsTheFirstReply) {
   ProbeServer server;
   for (int attempt = 0; attempt < 2; ++attempt) {
     TestClient client(server.address);
-    EXPECT_TRUE(same(client.exchange(probe_call(5, Probe::kCount)), probe_reply(5, Probe::kCount, 1)));
+    EXPECT_TRUE(
+        same(client.exchange(probe_call(5, Probe::kCount)), probe_reply(5, Probe::kCount, 1)));
   }
   EXPECT_EQ(server.endpoint.counters().replayed_replies.get(), 1);
 }

@@ -120,7 +120,8 @@ inline std::vector<std::byte> probe_reply(uint32_t xid, Probe procedure, size_t 
   rpc::XdrWriter reply;
   rpc::encode_reply(reply, xid, rpc::Status::kSuccess);
   if (procedure == Probe::kPut) reply.boolean(true);
-  if (procedure == Probe::kPut || procedure == Probe::kCount) reply.u32(static_cast<uint32_t>(size));
+  if (procedure == Probe::kPut || procedure == Probe::kCount)
+    reply.u32(static_cast<uint32_t>(size));
   if (procedure == Probe::kGet || procedure == Probe::kList) {
     reply.opaque(pattern(size, xid));
     reply.u32(kTrailer);
@@ -134,8 +135,8 @@ inline bool same(const std::optional<std::vector<std::byte>>& got, rpc::Bytes ex
 }
 
 // Sizes around 1 KiB, 4 KiB and 1 MiB, with every remainder mod 4.
-inline constexpr size_t kProbeSizes[] = {0,    1,    2,    3,    900,     1021,    1022,    1023,
-                                         1024, 1025, 3999, 4093, 4094,    4095,    4096,    4097,
+inline constexpr size_t kProbeSizes[] = {0,    1,    2,     3,       900,     1021,    1022,   1023,
+                                         1024, 1025, 3999,  4093,    4094,    4095,    4096,   4097,
                                          4098, 5001, 65539, 1048573, 1048574, 1048575, 1048576};
 
 class ProbeServer : public TestServer {

@@ -19,12 +19,13 @@ std::shared_ptr<ReceiveQueue> receive_queue_for(Link& link, const Settings& sett
                                                 SharedReceives& shared) {
   if (auto existing = shared.lock()) return existing;
   const DeviceTraits& device = link.request().device;
-  const auto shared_depth = static_cast<uint32_t>(Settings::kSharedReceiveSets * settings.receives());
+  const auto shared_depth =
+      static_cast<uint32_t>(Settings::kSharedReceiveSets * settings.receives());
   auto target = settings.shared_receive_queue ? link.make_shared_queue(shared_depth) : nullptr;
   const uint32_t capacity =
       target ? shared_depth : std::min(settings.receives(), device.max_queue_depth);
-  auto queue =
-      std::make_shared<ReceiveQueue>(std::move(target), capacity, settings.inline_bytes, device.keys);
+  auto queue = std::make_shared<ReceiveQueue>(std::move(target), capacity, settings.inline_bytes,
+                                              device.keys);
   if (queue->shared_target() != nullptr) shared = queue;
   return queue;
 }
@@ -74,7 +75,8 @@ class RdmaConnection final : public Connection, private LinkEvents {
     const uint32_t send_depth = std::min(
         std::max(kSendSlotsPerCredit * settings_.credits, kMinSendSlots), device.max_queue_depth);
 
-    auto ring = co_await endpoint().memory().acquire_queue(settings_.send_ring_bytes(), cancellation());
+    auto ring =
+        co_await endpoint().memory().acquire_queue(settings_.send_ring_bytes(), cancellation());
     if (!ring) co_return ring.error();
     sends_.emplace(*this, *link_, send_depth, std::move(*ring));
 
@@ -109,13 +111,15 @@ class RdmaConnection final : public Connection, private LinkEvents {
     Memory& memory = endpoint().memory();
     const bool plentiful = memory.can_spare_for_queue(settings_.receive_set_bytes());
     const auto connections = static_cast<size_t>(receives_.use_count());
-    const size_t wanted = std::min<size_t>(connections * settings_.receives(), receives_->capacity());
+    const size_t wanted =
+        std::min<size_t>(connections * settings_.receives(), receives_->capacity());
     if (receives_->depth() >= wanted || (receives_->depth() > 0 && !plentiful)) {
       co_return io::Result<void>();
     }
-    const uint32_t count =
-        plentiful ? settings_.receives() : std::min(settings_.receives(), Settings::kFrugalReceives);
-    auto set = co_await memory.acquire_queue(size_t{count} * settings_.inline_bytes, cancellation());
+    const uint32_t count = plentiful ? settings_.receives()
+                                     : std::min(settings_.receives(), Settings::kFrugalReceives);
+    auto set =
+        co_await memory.acquire_queue(size_t{count} * settings_.inline_bytes, cancellation());
     if (!set) co_return set.error();
     if (receives_->depth() < receives_->capacity() && !receives_->add(std::move(*set))) {
       co_return io::Error::fixed(EIO, "the device refused a receive");

@@ -20,17 +20,19 @@ io::Result<std::shared_ptr<Device>> Device::open(std::shared_ptr<Context> contex
   return std::shared_ptr<Device>(new Device(memory, std::move(context), *domain, limits, *keys));
 }
 
-Device::Device(Memory& memory, std::shared_ptr<Context> context, std::shared_ptr<rdmapool::ProtectionDomain> domain,
-               const ibv_device_attr& limits, rdmapool::DeviceId keys)
+Device::Device(Memory& memory, std::shared_ptr<Context> context,
+               std::shared_ptr<rdmapool::ProtectionDomain> domain, const ibv_device_attr& limits,
+               rdmapool::DeviceId keys)
     : memory_(memory),
       context_(std::move(context)),
       domain_(std::move(domain)),
       limits_(limits),
-      traits_{.keys = keys,
-              .reads_need_remote_write = context_->get()->device->transport_type == IBV_TRANSPORT_IWARP,
-              .can_invalidate = (limits.device_cap_flags & IBV_DEVICE_MEM_MGT_EXTENSIONS) != 0,
-              .max_gather = std::min(kMaxGather, static_cast<uint32_t>(limits.max_sge)),
-              .max_queue_depth = static_cast<uint32_t>(limits.max_qp_wr)},
+      traits_{
+          .keys = keys,
+          .reads_need_remote_write = context_->get()->device->transport_type == IBV_TRANSPORT_IWARP,
+          .can_invalidate = (limits.device_cap_flags & IBV_DEVICE_MEM_MGT_EXTENSIONS) != 0,
+          .max_gather = std::min(kMaxGather, static_cast<uint32_t>(limits.max_sge)),
+          .max_queue_depth = static_cast<uint32_t>(limits.max_qp_wr)},
       name_(ibv_get_device_name(context_->get()->device)) {}
 
 Device::~Device() {

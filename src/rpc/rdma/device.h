@@ -49,8 +49,9 @@ class Device {
   void fail();
 
  private:
-  Device(Memory& memory, std::shared_ptr<Context> context, std::shared_ptr<rdmapool::ProtectionDomain> domain,
-         const ibv_device_attr& limits, rdmapool::DeviceId keys);
+  Device(Memory& memory, std::shared_ptr<Context> context,
+         std::shared_ptr<rdmapool::ProtectionDomain> domain, const ibv_device_attr& limits,
+         rdmapool::DeviceId keys);
   bool handle(const ibv_async_event& event);
 
   Memory& memory_;

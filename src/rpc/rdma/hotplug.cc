@@ -9,9 +9,9 @@
 namespace rpc::rdma {
 
 HotplugMonitor::Source::Source(HotplugMonitor& monitor, io::Fd socket, std::string_view keyword)
-    : fd(std::move(socket)),
-      watcher(fd.get(), io::Readiness::kReadable,
-              [this, &monitor, keyword] { monitor.read(fd.get(), keyword); }) {
+    : fd(std::move(socket)), watcher(fd.get(), io::Readiness::kReadable, [this, &monitor, keyword] {
+        monitor.read(fd.get(), keyword);
+      }) {
   watcher.start();
 }
 

@@ -108,7 +108,8 @@ class Server::Internals {
     if (!channel_) {
       auto channel = open_event_channel();
       if (!channel) {
-        return io::Error(ENODEV, fmt::format("{}; run `modprobe rdma_ucm`", channel.error().message()));
+        return io::Error(ENODEV,
+                         fmt::format("{}; run `modprobe rdma_ucm`", channel.error().message()));
       }
       channel_ = std::move(*channel);
       channel_watcher_.emplace(channel_->fd, io::Readiness::kReadable, [this] { read_events(); });
@@ -170,7 +171,8 @@ class Server::Internals {
     }
     auto link = make_verbs_link(std::move(request), (*in_use)->device);
     if (!link) return refuse(link.error());
-    endpoint->loop().post([endpoint, worker, settings = settings_, shared = (*in_use)->shared_receives,
+    endpoint->loop().post([endpoint, worker, settings = settings_,
+                           shared = (*in_use)->shared_receives,
                            owner = std::make_shared<std::unique_ptr<Link>>(std::move(*link))] {
       serve_link(*endpoint, settings, std::move(*owner), (*shared)[worker]);
     });

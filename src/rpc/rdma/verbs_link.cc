@@ -65,7 +65,8 @@ class VerbsLink final : public Link, private AsyncListener {
   std::unique_ptr<ReceiveTarget> make_shared_queue(uint32_t depth) override {
     const ibv_device_attr& limits = device_->limits();
     const bool can_retry_sends = !device_->traits().reads_need_remote_write;
-    if (!can_retry_sends || limits.max_srq == 0 || depth > static_cast<uint32_t>(limits.max_srq_wr)) {
+    if (!can_retry_sends || limits.max_srq == 0 ||
+        depth > static_cast<uint32_t>(limits.max_srq_wr)) {
       return nullptr;
     }
     ibv_srq_init_attr attributes{.attr = {.max_wr = depth, .max_sge = 1}};

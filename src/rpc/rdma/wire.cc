@@ -129,7 +129,8 @@ void encode_header(XdrWriter& out, const TransportHeader& header, uint32_t credi
   out.u32(header.xid);
   out.u32(kVersion);
   out.u32(credits);
-  out.u32(static_cast<uint32_t>(placement == Placement::kInline ? Type::kMessage : Type::kNoMessage));
+  out.u32(
+      static_cast<uint32_t>(placement == Placement::kInline ? Type::kMessage : Type::kNoMessage));
   out.boolean(false);  // A reply has no read list.
   for (const Chunk& chunk : header.write_chunks) {
     out.boolean(true);
@@ -140,7 +141,8 @@ void encode_header(XdrWriter& out, const TransportHeader& header, uint32_t credi
   if (header.reply_chunk) encode_chunk(out, header, *header.reply_chunk);
 }
 
-void encode_error(XdrWriter& out, const TransportHeader& header, uint32_t credits, Verdict verdict) {
+void encode_error(XdrWriter& out, const TransportHeader& header, uint32_t credits,
+                  Verdict verdict) {
   out.u32(header.xid);
   out.u32(header.version);
   out.u32(credits);

@@ -48,10 +48,10 @@ void Listener::accept_waiting() {
       return;
     }
     Endpoint* endpoint = endpoints_[next_endpoint_++ % endpoints_.size()];
-    endpoint->loop().post(
-        [endpoint, accepted = std::make_shared<io::Fd>(std::move(fd)), peer = io::Address(raw_peer)] {
-          serve_connection(*endpoint, std::move(*accepted), peer);
-        });
+    endpoint->loop().post([endpoint, accepted = std::make_shared<io::Fd>(std::move(fd)),
+                           peer = io::Address(raw_peer)] {
+      serve_connection(*endpoint, std::move(*accepted), peer);
+    });
   }
 }
 

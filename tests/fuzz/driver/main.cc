@@ -24,7 +24,8 @@ extern "C" int LLVMFuzzerInitialize(int* /*argc*/, char*** /*argv*/) {
   if (corpus == nullptr) return 0;
   int index = 0;
   for (const std::string& seed : chosen->seeds()) {
-    std::ofstream(std::string(corpus) + "/seed-" + std::to_string(index++), std::ios::binary) << seed;
+    std::ofstream(std::string(corpus) + "/seed-" + std::to_string(index++), std::ios::binary)
+        << seed;
   }
   return 0;
 }

@@ -62,6 +62,8 @@ set_up_system() {
   else
     /busybox ip link add lab0 type dummy
   fi
+  # Soft-RoCE sums every packet. Counted in instructions, the plain code would drown all else.
+  if [[ $count_instructions == yes ]]; then modprobe crc32_pclmul; fi
   add_rdma_device lab0 rxe0 "$ADDRESS"
   # udev would do this.
   /busybox chmod 666 /dev/infiniband/*

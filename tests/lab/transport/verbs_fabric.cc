@@ -50,10 +50,8 @@ class VerbsPeer final : public Peer {
     Data& copy = sent_.emplace_back(message.begin(), message.end());
     ibv_sge memory{reinterpret_cast<uintptr_t>(copy.data()), static_cast<uint32_t>(copy.size()),
                    raw(add_region(copy, Access::kLocalWrite).lkey())};
-    ibv_send_wr request{.sg_list = &memory,
-                        .num_sge = 1,
-                        .opcode = IBV_WR_SEND,
-                        .send_flags = IBV_SEND_SIGNALED};
+    ibv_send_wr request{
+        .sg_list = &memory, .num_sge = 1, .opcode = IBV_WR_SEND, .send_flags = IBV_SEND_SIGNALED};
     ibv_send_wr* refused = nullptr;
     if (ibv_post_send(id_->qp, &request, &refused) != 0) over_ = true;
   }

@@ -154,7 +154,8 @@ class RdmaClient {
         call.reads.emplace_back(0, segment);
       }
     }
-    for (const Segment& segment : data_segments) call.reads.emplace_back(kArgumentsStart + 4, segment);
+    for (const Segment& segment : data_segments)
+      call.reads.emplace_back(kArgumentsStart + 4, segment);
     if (procedure == Probe::kGet && shape.data_chunk) {
       call.writes.push_back(offer(size, shape.segment_bytes));
       if (size % 4 != 0) call.writes.back().push_back(offer(4, 4).front());  // As Linux does.

@@ -114,8 +114,10 @@ class FakeFabric::FakeLink final : public rpc::rdma::Link, public io::ListNode {
       : fabric_(fabric),
         wire_(std::move(wire)),
         fails_(fabric.fails),
-        request_{fabric.client_address, *io::Address::parse("192.0.2.1", 20049),
-                 {private_data.begin(), private_data.end()}, fabric.traits},
+        request_{fabric.client_address,
+                 *io::Address::parse("192.0.2.1", 20049),
+                 {private_data.begin(), private_data.end()},
+                 fabric.traits},
         step_timer_([this] { step(); }) {
     wire_->wake_server = [this] { wake(); };
   }
@@ -270,7 +272,8 @@ class FakeFabric::FakeLink final : public rpc::rdma::Link, public io::ListNode {
     if (request.opcode == IBV_WR_SEND || request.opcode == IBV_WR_SEND_WITH_INV) {
       if (fails(Fault::kFailSend)) return IBV_WC_RETRY_EXC_ERR;
       EXPECT_LE(work.content.size(), wire_->client_receive_bytes);
-      if (request.opcode != IBV_WR_SEND) fabric_.invalidated_keys.push_back(request.invalidate_rkey);
+      if (request.opcode != IBV_WR_SEND)
+        fabric_.invalidated_keys.push_back(request.invalidate_rkey);
       wire_->to_client.push_back(work.content);
       return IBV_WC_SUCCESS;
     }
@@ -281,7 +284,8 @@ class FakeFabric::FakeLink final : public rpc::rdma::Link, public io::ListNode {
       return IBV_WC_REM_ACCESS_ERR;
     }
     const Segment& exposed = wire_->exposed[key];
-    if (address < exposed.address || address + work.content.size() > exposed.address + exposed.bytes) {
+    if (address < exposed.address ||
+        address + work.content.size() > exposed.address + exposed.bytes) {
       return IBV_WC_REM_ACCESS_ERR;
     }
     const auto remote = span_at(address, work.content.size());

@@ -28,8 +28,8 @@ bool try_every_way(RdmaClient& client) {
     const auto reply = client.receive();
     if (!reply) return false;
     const Request& request = kEveryWay[reply->xid];
-    EXPECT_TRUE(
-        same(RdmaClient::assemble(*reply), probe_reply(reply->xid, request.procedure, request.size)));
+    EXPECT_TRUE(same(RdmaClient::assemble(*reply),
+                     probe_reply(reply->xid, request.procedure, request.size)));
   }
   return true;
 }
@@ -88,7 +88,8 @@ TEST_P(Faults, RandomFaultsOnManyConnections) {
       std::list<RdmaClient> victims;
       for (int i = 0; i < 4; ++i) {
         RdmaClient& victim = victims.emplace_back(server, fabric);
-        victim.send(victim.prepare(0, kEveryWay[0].procedure, kEveryWay[0].size, kEveryWay[0].shape));
+        victim.send(
+            victim.prepare(0, kEveryWay[0].procedure, kEveryWay[0].size, kEveryWay[0].shape));
       }
       for (RdmaClient& victim : victims) try_every_way(victim);
       ASSERT_TRUE(try_every_way(bystander));
@@ -154,7 +155,8 @@ TEST_P(Faults, WorksOnTheMeanestDevice) {
   RdmaClient client(server, fabric);
   EXPECT_TRUE(try_every_way(client));
   for (const Probe procedure : {Probe::kPut, Probe::kGet}) {
-    EXPECT_TRUE(client.round_trip(1, procedure, 100000, {.data_chunk = true, .segment_bytes = 1000}));
+    EXPECT_TRUE(
+        client.round_trip(1, procedure, 100000, {.data_chunk = true, .segment_bytes = 1000}));
   }
 }
 

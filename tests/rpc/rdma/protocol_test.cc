@@ -70,9 +70,12 @@ TEST_P(Protocol, MovesSmallDataInlineWithNoCopy) {
 
 TEST_P(Protocol, TakesPaddedAndPositionZeroReadChunks) {
   for (uint32_t size = 5000; size < 5004; ++size) {
-    EXPECT_TRUE(client.round_trip(1, Probe::kPut, size, {.data_chunk = true, .padded_chunk = true}));
-    EXPECT_TRUE(client.round_trip(2, Probe::kPut, size, {.position_zero = true, .segment_bytes = 999}));
-    EXPECT_TRUE(client.round_trip(3, Probe::kPut, size, {.data_chunk = true, .position_zero = true}));
+    EXPECT_TRUE(
+        client.round_trip(1, Probe::kPut, size, {.data_chunk = true, .padded_chunk = true}));
+    EXPECT_TRUE(
+        client.round_trip(2, Probe::kPut, size, {.position_zero = true, .segment_bytes = 999}));
+    EXPECT_TRUE(
+        client.round_trip(3, Probe::kPut, size, {.data_chunk = true, .position_zero = true}));
   }
 }
 
@@ -114,7 +117,8 @@ TEST_P(Protocol, RepliesWhileThePoolIsFull) {
     while (auto buffer = server.pool->allocate(bytes)) everything.push_back(std::move(*buffer));
   }
   client.send(client.prepare(1, Probe::kGet, 8192, {.data_chunk = true}));
-  const auto list = client.exchange(client.prepare(2, Probe::kList, 200000, {.reply_chunk_bytes = 300000}));
+  const auto list =
+      client.exchange(client.prepare(2, Probe::kList, 200000, {.reply_chunk_bytes = 300000}));
   ASSERT_TRUE(list);
   EXPECT_TRUE(same(RdmaClient::assemble(*list), probe_reply(2, Probe::kList, 200000)));
   EXPECT_LT(list->credits, kCredits);
@@ -144,7 +148,8 @@ TEST_P(Protocol, ServesAFullWindowOfLargeCallsWithinTheCap) {
 TEST_P(Protocol, AClientThatSaysNothingGetsOneKibibyteInline) {
   RdmaClient small(server, *fabric, {});
   EXPECT_TRUE(small.round_trip(1, Probe::kList, 1024 - 28 - 32));
-  EXPECT_EQ(small.exchange(small.prepare(2, Probe::kList, 1024 - 28 - 31))->type, WireHeader::kError);
+  EXPECT_EQ(small.exchange(small.prepare(2, Probe::kList, 1024 - 28 - 31))->type,
+            WireHeader::kError);
   EXPECT_TRUE(small.round_trip(3, Probe::kList, 1000, {.reply_chunk_bytes = 2000}));
   EXPECT_EQ(counters().reply_chunks.get(), 1);
 }
@@ -191,7 +196,8 @@ TEST_P(Protocol, DiscardsShortHeadersDoneAndError) {
 
 TEST_P(Protocol, AnswersMalformedHeadersWithAChunkError) {
   const auto changed = [&](const std::function<void(WireHeader&)>& change) {
-    WireHeader call = client.prepare(1, Probe::kPut, 3000, {.data_chunk = true, .segment_bytes = 2000});
+    WireHeader call =
+        client.prepare(1, Probe::kPut, 3000, {.data_chunk = true, .segment_bytes = 2000});
     change(call);
     return call;
   };
@@ -249,7 +255,8 @@ TEST_P(Protocol, DisconnectsAClientThatIgnoresItsCredits) {
   server.program.set_gate(false);
   for (uint32_t xid = 0; xid < 3 * kCredits; ++xid) {
     client.send(client.prepare(xid, Probe::kCount, 0));
-    ASSERT_TRUE(server.run_until([&] { return server.program.counted > xid || client.peer().is_over(); }));
+    ASSERT_TRUE(
+        server.run_until([&] { return server.program.counted > xid || client.peer().is_over(); }));
   }
   EXPECT_FALSE(client.receive());
   EXPECT_LE(server.program.counted, 2 * kCredits + 2);

@@ -30,8 +30,8 @@ TEST(Tcp, CarriesEverySizeBothWays) {
   for (const size_t size : kProbeSizes) {
     for (const Probe procedure : {Probe::kPut, Probe::kGet, Probe::kList}) {
       ++xid;
-      EXPECT_TRUE(
-          same(client.exchange(probe_call(xid, procedure, size)), probe_reply(xid, procedure, size)))
+      EXPECT_TRUE(same(client.exchange(probe_call(xid, procedure, size)),
+                       probe_reply(xid, procedure, size)))
           << size;
     }
   }
@@ -123,7 +123,8 @@ TEST(Tcp, HalfARecordDoesNotHoldMemoryForLong) {
 TEST(Tcp, AClientThatNeverReadsStarvesNobodyAndIsDropped) {
   ProbeServer server(8, {.stall_timeout = std::chrono::seconds(2)});
   TestClient deaf(server.address, "127.0.0.2");
-  for (uint32_t xid = 1; xid <= 64; ++xid) deaf.send(probe_call(xid, Probe::kGet, 1 << 20).message());
+  for (uint32_t xid = 1; xid <= 64; ++xid)
+    deaf.send(probe_call(xid, Probe::kGet, 1 << 20).message());
   ASSERT_TRUE(server.run_until([&] { return server.memory->stats().waits > 0; }));
 
   TestClient client(server.address);

@@ -73,8 +73,8 @@ class NoFiles final : public FileSystem {
   Async<void> remove_directory(const Caller&, const Handle&, std::string_view, Change&) override {
     return refuse<void>();
   }
-  Async<void> rename(const Caller&, const Handle&, std::string_view, const Handle&, std::string_view,
-                     Change&, Change&) override {
+  Async<void> rename(const Caller&, const Handle&, std::string_view, const Handle&,
+                     std::string_view, Change&, Change&) override {
     return refuse<void>();
   }
   Async<Attributes> link(const Caller&, const Handle&, const Handle&, std::string_view,

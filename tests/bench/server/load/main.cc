@@ -72,9 +72,11 @@ void run_until_idle(std::span<Lane> lanes) {
     busy.clear();
     descriptors.clear();
     for (const Lane& lane : lanes) {
-      if (!lane.busy || std::find(busy.begin(), busy.end(), lane.connection) != busy.end()) continue;
+      if (!lane.busy || std::find(busy.begin(), busy.end(), lane.connection) != busy.end())
+        continue;
       busy.push_back(lane.connection);
-      descriptors.push_back({rpc_get_fd(busy.back()), static_cast<short>(rpc_which_events(busy.back()))});
+      descriptors.push_back(
+          {rpc_get_fd(busy.back()), static_cast<short>(rpc_which_events(busy.back()))});
     }
     if (busy.empty()) return;
     require(poll(descriptors.data(), descriptors.size(), kSilenceLimitMilliseconds) > 0, "waiting");
@@ -88,12 +90,15 @@ void run_until_idle(std::span<Lane> lanes) {
 Connection connect_to(int port, int program) {
   Connection connection(rpc_init_context(), rpc_destroy_context);
   Lane lane{connection.get(), [](void*) {}};
-  lane.begin(rpc_connect_port_async(lane.connection, "127.0.0.1", port, program, 3, Lane::complete, &lane));
+  lane.begin(rpc_connect_port_async(lane.connection, "127.0.0.1", port, program, 3, Lane::complete,
+                                    &lane));
   run_until_idle({&lane, 1});
   return connection;
 }
 
-nfs_fh3 view_of(std::string& handle) { return {{static_cast<u_int>(handle.size()), handle.data()}}; }
+nfs_fh3 view_of(std::string& handle) {
+  return {{static_cast<u_int>(handle.size()), handle.data()}};
+}
 
 std::string mount_export(int port, std::string name) {
   const Connection connection = connect_to(port, MOUNT_PROGRAM);
@@ -140,7 +145,9 @@ class Load {
 
   double percentile_microseconds(size_t percent) {
     std::sort(latencies_.begin(), latencies_.end());
-    return std::chrono::duration<double, std::micro>(latencies_.at(latencies_.size() * percent / 100)).count();
+    return std::chrono::duration<double, std::micro>(
+               latencies_.at(latencies_.size() * percent / 100))
+        .count();
   }
 
  private:
@@ -168,7 +175,8 @@ class Load {
   void check(void* reply) const {
     require(*static_cast<nfsstat3*>(reply) == NFS3_OK, workload_);
     if (workload_.starts_with("read")) {
-      require(static_cast<READ3res*>(reply)->READ3res_u.resok.count == block_bytes(), "a whole READ");
+      require(static_cast<READ3res*>(reply)->READ3res_u.resok.count == block_bytes(),
+              "a whole READ");
     }
   }
 
@@ -182,7 +190,8 @@ class Load {
     lane.connection = connections_[started_ % connections_.size()].get();
     constexpr size_t kScatter = 7919;  // A prime, so that every block comes once.
     const size_t block = each_once ? started_ * kScatter : random_();
-    lane.begin(counts_files() ? change_directory(lane) : use_file(lane, block % blocks * block_bytes()));
+    lane.begin(counts_files() ? change_directory(lane)
+                              : use_file(lane, block % blocks * block_bytes()));
     ++started_;
   }
 
@@ -214,13 +223,16 @@ class Load {
 
   size_t list() {
     constexpr uint32_t kPageBytes = 32768;
-    READDIRPLUS3args arguments{.dir = view_of(root_), .dircount = kPageBytes, .maxcount = kPageBytes};
+    READDIRPLUS3args arguments{
+        .dir = view_of(root_), .dircount = kPageBytes, .maxcount = kPageBytes};
     size_t entries = 0;
     bool ended = false;
     Lane lane{connections_.front().get(), [&](void* reply) {
                 check(reply);
-                const READDIRPLUS3resok& page = static_cast<READDIRPLUS3res*>(reply)->READDIRPLUS3res_u.resok;
-                for (const entryplus3* entry = page.reply.entries; entry != nullptr; entry = entry->nextentry) {
+                const READDIRPLUS3resok& page =
+                    static_cast<READDIRPLUS3res*>(reply)->READDIRPLUS3res_u.resok;
+                for (const entryplus3* entry = page.reply.entries; entry != nullptr;
+                     entry = entry->nextentry) {
                   arguments.cookie = entry->cookie;
                   ++entries;
                 }
@@ -251,7 +263,8 @@ class Load {
 double cpu_microseconds(pid_t process) {
   clockid_t clock{};
   timespec used{};
-  require(clock_getcpuclockid(process, &clock) == 0 && clock_gettime(clock, &used) == 0, "reading CPU time");
+  require(clock_getcpuclockid(process, &clock) == 0 && clock_gettime(clock, &used) == 0,
+          "reading CPU time");
   return static_cast<double>(used.tv_sec) * 1e6 + static_cast<double>(used.tv_nsec) / 1e3;
 }
 
@@ -259,7 +272,8 @@ double cpu_microseconds(pid_t process) {
 
 int main(int argc, char** argv) {
   if (argc < 6) {
-    std::fputs("usage: nfs-load SERVER_PID PORT MOUNT_PORT EXPORT WORKLOAD [KEY=NUMBER...]\n", stderr);
+    std::fputs("usage: nfs-load SERVER_PID PORT MOUNT_PORT EXPORT WORKLOAD [KEY=NUMBER...]\n",
+               stderr);
     return 2;
   }
   Load::Options options{{"depth", 16},       {"connections", 1},     {"files", 1},

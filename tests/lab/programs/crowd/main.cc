@@ -81,7 +81,8 @@ class TcpCaller {
  public:
   explicit TcpCaller(const char* host) : fd_(socket(AF_INET, SOCK_STREAM, 0)) {
     const sockaddr_in address{AF_INET, htons(2049), {inet_addr(host)}};
-    require(connect(fd_, reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0, "connect");
+    require(connect(fd_, reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0,
+            "connect");
   }
   TcpCaller(const TcpCaller&) = delete;
   ~TcpCaller() { close(fd_); }
