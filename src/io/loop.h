@@ -58,7 +58,7 @@ class Loop {
     detail::Returned<T> returned;
     bool done = false;
     finish(task, returned, done);
-    while (!done) run_once();
+    while (!done) run_once();  // NOLINT(bugprone-infinite-loop): finish() sets it.
     return returned.take();
   }
 

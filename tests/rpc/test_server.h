@@ -13,7 +13,7 @@ inline constexpr auto kPatience = std::chrono::seconds(60);
 
 // Unwraps a result that a test cannot go on without.
 template <class T>
-T must(io::Result<T> result) {
+T must(io::Result<T>&& result) {
   if (!result) throw std::runtime_error(result.error().message());
   if constexpr (!std::is_void_v<T>) return std::move(*result);
 }
