@@ -82,6 +82,7 @@ TEST_F(Forwarding, MatchesRepliesInAnyOrder) {
   start();
   constexpr uint32_t kCalls = 40;
   std::vector<ChunkedCall*> reads;
+  reads.reserve(kCalls);
   for (uint32_t xid = 0; xid < kCalls; ++xid)
     reads.push_back(&submit(read3_call(xid, 8192), {8192}));
   for (uint32_t i = 0; i < kCalls; ++i) ASSERT_TRUE(link().receive());
@@ -232,6 +233,7 @@ TEST_F(SmallPool, ASlowUpstreamHoldsCallsBackWithinTheCap) {
   constexpr uint32_t kCalls = 24;
   const Wire data(kMebibyte);
   std::vector<ChunkedCall*> reads;
+  reads.reserve(kCalls);
   for (uint32_t xid = 0; xid < kCalls; ++xid) {
     reads.push_back(&submit(read3_call(xid, kMebibyte), {kMebibyte}));
   }

@@ -137,6 +137,20 @@ TEST_F(Policy, AReservedPortIsUsedOrRefusedAtStart) {
   chunked_client = std::make_shared<ChunkedClient>(server.endpoint);
   submit(plain_call(1));
   EXPECT_EQ(link().peer.port(), port);
+
+  // Once a client has had its share of the ports, its next connection waits.
+  constexpr uint64_t kShare = nfs::upstream::ReservedPorts::kPerClient;
+  std::vector<std::shared_ptr<ChunkedClient>> many;
+  while (stats().connect_failures == 0 && many.size() <= kShare) {
+    many.push_back(std::exchange(chunked_client, std::make_shared<ChunkedClient>(server.endpoint)));
+    const uint64_t before = stats().connects;
+    submit(plain_call(1));
+    EXPECT_TRUE(
+        server.run_until([&] { return stats().connects + stats().connect_failures > before; }));
+  }
+  EXPECT_LE(stats().connections, kShare);
+  EXPECT_GT(stats().connections, kShare - 20);  // The host's own services may have a few.
+  for (const auto& client : many) client->close("the test is over");
 }
 
 }  // namespace
