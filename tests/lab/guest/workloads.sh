@@ -59,8 +59,8 @@ exercise_source_tree() (
   [[ ! -e $1 ]]
 )
 
-# workload_source_tree FOLDER: tar, rsync -a, git clone, ls -lR and rm -r must give there what they
-# give in a local folder.
+# workload_source_tree FOLDER [SED_SCRIPT]: tar, rsync -a, git clone, ls -lR and rm -r must give there what they
+# give in a local folder, once the script has taken from both what the server is known not to keep.
 workload_source_tree() {
   local expected=/tmp/source-tree/expected
   if [[ ! -e $expected ]]; then
@@ -69,6 +69,8 @@ workload_source_tree() {
     /busybox mv $expected.partial $expected
   fi
   exercise_source_tree "$1/source-tree" >/tmp/source-tree/actual
-  /busybox diff -u $expected /tmp/source-tree/actual
+  /busybox sed -E "${2:-}" $expected >$expected.kept
+  /busybox sed -E -i "${2:-}" /tmp/source-tree/actual
+  /busybox diff -u $expected.kept /tmp/source-tree/actual
   expect_match "$(<$expected)" 'clone/deep/er/still/binary'
 }

@@ -6,9 +6,21 @@ disks=(256M)
 # shellcheck source=tests/lab/proxy/nas.sh
 . "${REPO:-/repo}/tests/lab/proxy/nas.sh"
 
+# source_tree VERSION [EXPORT [SED_SCRIPT]]
 source_tree() {
   mounted /mnt/a "vers=$1" "${2:-}"
-  through_proxy workload_source_tree /mnt/a
+  through_proxy workload_source_tree /mnt/a "${3:-}"
+}
+
+# Ganesha does not set a symbolic link's time, as a mount with no proxy shows first.
+ganesha_source_tree() {
+  /busybox mkdir -p /mnt/direct
+  mount.nfs ganesha:/ganesha /mnt/direct -o "vers=$1,proto=tcp,nolock"
+  /busybox ln -sf nowhere /mnt/direct/link
+  touch --no-dereference --date=@1000 /mnt/direct/link
+  unmount /mnt/direct
+  expect_number "$(/busybox stat -c %Y /srv/disk/ganesha/link)" -ne 1000
+  source_tree "$1" /ganesha '/^l/s/ [0-9]{10} / /'
 }
 
 # plain_mount OPTIONS VERSION: with no ports given.
@@ -213,7 +225,7 @@ scenario() {
   check no-reserved-port no_reserved_port
   for version in 3 4.1; do
     check "ganesha-sizes-v$version" behind_ganesha sizes $version /ganesha /srv/disk/ganesha
-    check "ganesha-tree-v$version" behind_ganesha source_tree $version /ganesha
+    check "ganesha-tree-v$version" behind_ganesha ganesha_source_tree $version
   done
   check clean-stop server_stop
 }
