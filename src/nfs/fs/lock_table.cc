@@ -14,6 +14,7 @@ std::optional<LockConflict> LockTable::test(const LockRequest& request, io::Fd f
 
 LockTable::Outcome LockTable::lock(const LockRequest& request, io::Fd fd, OnOffer on_offer) {
   const std::lock_guard guard(mutex_);
+  drop_other_boot(request);
   // If a local process has let go since the last retry, those who waited come first.
   if (held_locally_.contains(request.file)) settle(request.file);
   File* file = open_file(request, std::move(fd));
@@ -56,7 +57,7 @@ bool LockTable::is_offered(WaitId id) const {
 
 void LockTable::confirm(WaitId id) {
   const std::lock_guard guard(mutex_);
-  if (waits_.contains(id)) end_wait(id);
+  if (waits_.contains(id)) accept(id);
 }
 
 void LockTable::decline(WaitId id) {
@@ -123,13 +124,37 @@ LockTable::File* LockTable::open_file(const LockRequest& request, io::Fd fd) {
   return &files_.try_emplace(request.file, std::move(fd)).first->second;
 }
 
+// A client's new life can use an owner's name again before its reboot is reported. One holding has
+// one boot, so the two lives' locks must not mix.
+void LockTable::drop_other_boot(const LockRequest& request) {
+  File* file = find_file(request.file);
+  if (file == nullptr || request.boot == kUnknownBoot) return;
+  const auto is_other = [&](uint32_t boot) { return boot != kUnknownBoot && boot != request.boot; };
+
+  const auto held = file->locks.holdings().find(request.owner);
+  bool dropped = held != file->locks.holdings().end() && is_other(held->second.boot);
+  if (dropped) {
+    end_offers(*file, {request.file, request.owner});
+    release(*file, request.owner, ByteRange());
+  }
+  for (auto at = file->waits.begin(); at != file->waits.end();) {
+    const WaitId id = *at++;
+    const LockRequest& waiting = waits_.at(id).request;
+    if (!is_other(waiting.boot) || waiting.owner != request.owner) continue;
+    end_wait(id);
+    dropped = true;
+  }
+  if (dropped) settle(request.file);
+}
+
 LockTable::Outcome LockTable::lock_in(File& file, const LockRequest& request, OnOffer& on_offer) {
   if (!has_room(file, request, request.lock.mode)) return Outcome::kOverLimit;
   if (!file.locks.conflict(request.owner, request.lock)) {
     const Taken taken = take(file, request);
     if (taken == Taken::kFailed) return Outcome::kFailed;
     if (taken == Taken::kYes) {
-      end_offers(file, request);
+      end_stronger_offers(file, request);
+      make_firm(file, request);
       if (const auto repeated = find_wait(file, request)) end_wait(*repeated);
       return Outcome::kGranted;
     }
@@ -235,7 +260,11 @@ void LockTable::withdraw(WaitId id) {
     LockRanges gained;
     gained.set(wait.request.lock);
     LockRequest restore = wait.request;
-    for (const LockedRange& part : wait.held_before) {
+    LockRanges kept = wait.firmly_held;
+    for (const WaitId other : overlapping_offers(file, wait.request)) {
+      kept.set(waits_.at(other).request.lock);
+    }
+    for (const LockedRange& part : kept.within(wait.request.lock.range)) {
       gained.clear(part.range);
       restore.lock = part;
       // Bytes that the offer made shared stay so if another owner has since shared them.
@@ -248,16 +277,57 @@ void LockTable::withdraw(WaitId id) {
   settle(wait.request.file);
 }
 
-// The owner has changed these bytes since, so an offer of them can no longer be undone.
-void LockTable::end_offers(File& file, const LockRequest& request) {
-  for (auto at = file.waits.begin(); at != file.waits.end();) {
-    const WaitId id = *at++;
+// Those to the request's owner.
+std::vector<WaitId> LockTable::overlapping_offers(const File& file,
+                                                  const LockRequest& request) const {
+  std::vector<WaitId> offers;
+  for (const WaitId id : file.waits) {
     const Wait& wait = waits_.at(id);
     if (wait.offered && wait.request.owner == request.owner &&
         wait.request.lock.range.overlaps(request.lock.range)) {
-      end_wait(id);
+      offers.push_back(id);
     }
   }
+  return offers;
+}
+
+// The owner keeps this lock, whatever becomes of its offers.
+void LockTable::make_firm(const File& file, const LockRequest& request) {
+  for (const WaitId id : overlapping_offers(file, request)) {
+    waits_.at(id).firmly_held.set(request.lock);
+  }
+}
+
+void LockTable::accept(WaitId id) {
+  const LockRequest& request = waits_.at(id).request;
+  make_firm(files_.at(request.file), request);
+  end_wait(id);
+}
+
+// The owner gives these bytes up, so an offer of them can be neither delivered nor undone.
+void LockTable::end_offers(const File& file, const LockRequest& request) {
+  for (const WaitId id : overlapping_offers(file, request)) accept(id);
+}
+
+// A client must not be told that it has an exclusive lock on bytes that are shared by now.
+void LockTable::end_stronger_offers(const File& file, const LockRequest& request) {
+  for (const WaitId id : overlapping_offers(file, request)) {
+    if (waits_.at(id).request.lock.mode > request.lock.mode) accept(id);
+  }
+}
+
+// `held`, less what the owner has only through offers that overlap the request.
+LockRanges LockTable::without_offers(const File& file, const LockRequest& request,
+                                     const std::vector<LockedRange>& held) const {
+  LockRanges firm;
+  for (const LockedRange& part : held) firm.set(part);
+  for (const WaitId id : overlapping_offers(file, request)) {
+    const Wait& offer = waits_.at(id);
+    const ByteRange range = offer.request.lock.range;
+    firm.clear(range);
+    for (const LockedRange& part : offer.firmly_held.within(range)) firm.set(part);
+  }
+  return firm;
 }
 
 bool LockTable::offer_to_next(const Handle& handle, File& file) {
@@ -266,12 +336,13 @@ bool LockTable::offer_to_next(const Handle& handle, File& file) {
     Wait& wait = waits_.at(id);
     const LockRequest& request = wait.request;
     if (wait.offered || file.locks.conflict(request.owner, request.lock)) continue;
-    wait.held_before = file.locks.ranges_of(request.owner).within(request.lock.range);
+    const auto held = file.locks.ranges_of(request.owner).within(request.lock.range);
     if (take(file, request) != Taken::kYes) {
       held_locally_.insert(handle);
       continue;
     }
-    end_offers(file, request);
+    end_stronger_offers(file, request);
+    wait.firmly_held = without_offers(file, request, held);
     wait.offered = true;
     wait.on_offer(id);
     return true;

@@ -14,7 +14,7 @@ struct LockRequest {
   Handle file;
   LockOwner owner;
   LockedRange lock;
-  uint32_t boot = 0;  // Tells one life of the client from the next.
+  uint32_t boot = kUnknownBoot;  // Tells one life of the client from the next.
 };
 
 struct LockLimits {
@@ -40,7 +40,7 @@ enum class WaitId : uint64_t {};
 //
 // When a lock comes free, waiters get it in the order in which they came. The waiter then holds it,
 // but its client does not know yet: the grant is an offer until it is confirmed or declined, or
-// the owner locks or unlocks any of those bytes.
+// the owner asks for it again, or unlocks or weakens any of those bytes.
 //
 // Threads: any. No call waits for a lock, but each may wait for a file system, so make none from a
 // loop that serves.
@@ -56,6 +56,7 @@ class LockTable {
   // `fd` is the file, from FileSystem::open_for_locking().
   std::optional<LockConflict> test(const LockRequest& request, io::Fd fd);
   // Waits only if there is an `on_offer`. A repeat of a waiting request keeps its place.
+  // What the owner has of the file from another boot is dropped first.
   Outcome lock(const LockRequest& request, io::Fd fd, OnOffer on_offer = nullptr);
   // kGranted, or kOverLimit if it would split a lock. The request's mode does not matter.
   Outcome unlock(const LockRequest& request);
@@ -65,7 +66,7 @@ class LockTable {
 
   bool is_offered(WaitId id) const;
   void confirm(WaitId id);
-  // Leaves the owner with what it held before.
+  // Leaves the owner with what it would hold had there been no such offer.
   void decline(WaitId id);
 
   // Drops the locks and waits that the client has from any boot but `current_boot`.
@@ -83,7 +84,8 @@ class LockTable {
     LockRequest request;
     OnOffer on_offer;
     bool offered = false;
-    std::vector<LockedRange> held_before;
+    // What the owner holds apart from its offers. It is valid only within the request's range.
+    LockRanges firmly_held;
   };
 
   struct File {
@@ -100,6 +102,7 @@ class LockTable {
 
   File* find_file(const Handle& handle);
   File* open_file(const LockRequest& request, io::Fd fd);
+  void drop_other_boot(const LockRequest& request);
   Outcome lock_in(File& file, const LockRequest& request, OnOffer& on_offer);
   Outcome start_wait(File& file, const LockRequest& request, OnOffer& on_offer);
   bool would_deadlock(const LockRequest& request) const;
@@ -113,7 +116,13 @@ class LockTable {
   std::optional<WaitId> find_wait(const File& file, const LockRequest& request) const;
   void end_wait(WaitId id);
   void withdraw(WaitId id);
-  void end_offers(File& file, const LockRequest& request);
+  std::vector<WaitId> overlapping_offers(const File& file, const LockRequest& request) const;
+  void make_firm(const File& file, const LockRequest& request);
+  void accept(WaitId id);
+  void end_offers(const File& file, const LockRequest& request);
+  void end_stronger_offers(const File& file, const LockRequest& request);
+  LockRanges without_offers(const File& file, const LockRequest& request,
+                            const std::vector<LockedRange>& held) const;
   bool offer_to_next(const Handle& handle, File& file);
   void settle(Handle handle);
 

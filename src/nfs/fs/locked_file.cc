@@ -69,7 +69,7 @@ LockedFile::Taken LockedFile::take(const LockOwner& owner, const LockedRange& lo
   if (taken == Taken::kYes) {
     Holding& holding = holdings_[owner];
     holding.ranges.set(lock);
-    holding.boot = boot;
+    if (boot != kUnknownBoot) holding.boot = boot;
     if (lock.range.is_whole_file()) holding.whole_file = lock.mode;
     if (holding.whole_file != lock.mode) holding.whole_file.reset();
   }

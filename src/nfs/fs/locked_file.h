@@ -13,8 +13,12 @@ struct LockOwner {
   std::string client;  // What limits count against, and what loses its locks in a reboot.
   std::string name;
   uint32_t process = 0;
+  std::string server;  // The address that it calls: a client may number processes anew for each.
   auto operator<=>(const LockOwner&) const = default;
 };
+
+// For a request that does not say which life of its client it is from.
+inline constexpr uint32_t kUnknownBoot = 0;
 
 struct LockConflict {
   LockedRange lock;
@@ -37,7 +41,7 @@ class LockedFile {
   struct Holding {
     LockRanges ranges;
     std::optional<LockMode> whole_file;  // If `ranges` is one lock that was asked for as such.
-    uint32_t boot = 0;
+    uint32_t boot = kUnknownBoot;
   };
 
   explicit LockedFile(io::Fd fd) : fd_(std::move(fd)) {}

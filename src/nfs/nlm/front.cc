@@ -1,7 +1,11 @@
 #include "nfs/nlm/front.h"
 
+#include "io/log.h"
+
 namespace nfs::nlm {
 namespace {
+
+constexpr auto kReclaimRetryInterval = std::chrono::milliseconds(100);
 
 Verdict verdict_of_failure(fs::Failure failure) {
   switch (failure) {
@@ -11,10 +15,21 @@ Verdict verdict_of_failure(fs::Failure failure) {
     case fs::Failure::kReadOnly:
       return Verdict::kReadOnly;
     case fs::Failure::kTryLater:
-      return Verdict::kNoLocks;
+      return Verdict::kGracePeriod;  // The only status that makes a client ask again.
     default:
       return Verdict::kFailed;
   }
+}
+
+// The client does not ask again, and does not tell the program that had the lock.
+Answer refuse_reclaim(const fs::Caller& caller, fs::Failure failure) {
+  const bool busy = failure == fs::Failure::kTryLater;
+  io::log(io::LogLevel::kWarning, "{} has lost a file lock that it reclaimed: {}",
+          caller.peer.host_text(),
+          busy ? "the file cannot be opened; look for a local process with a lease on it, or "
+                 "raise the limit on open files"
+               : "the file is gone, or no longer open to that client");
+  return {busy ? Verdict::kNoLocks : verdict_of_failure(failure)};
 }
 
 bool is_refusal(fs::Failure failure) {
@@ -48,14 +63,28 @@ io::Task<Answer> Front::decide(rpc::Call& call, const Request& request) {
 }
 
 io::Task<Answer> Front::acquire(const fs::Caller& caller, const Request& request) {
-  auto file = co_await files_.open_for_locking(caller, request.lock.file);
+  auto file = co_await open_file(caller, request);
+  if (!file && request.reclaim) co_return refuse_reclaim(caller, file.error());
   if (!file) co_return Answer{verdict_of_failure(file.error())};
   const bool needs_write = request.operation == Operation::kLock && request.exclusive;
   if (!file->caller_may_write && (needs_write || !file->caller_may_read)) {
+    if (request.reclaim) co_return refuse_reclaim(caller, fs::Failure::kAccessDenied);
     co_return Answer{Verdict::kFailed};
   }
   Answer answer = co_await ask_manager(caller, request, std::move(file->fd));
   co_return answer;
+}
+
+// A client sends a reclaim only once, so the retries are made here.
+io::Task<fs::Result<fs::LockableFile>> Front::open_file(const fs::Caller& caller,
+                                                        const Request& request) {
+  const auto deadline = io::Clock::now() + reclaim_patience_;
+  while (true) {
+    auto file = co_await files_.open_for_locking(caller, request.lock.file);
+    const bool retries = request.reclaim && !file && file.error() == fs::Failure::kTryLater;
+    if (!retries || io::Clock::now() >= deadline) co_return std::move(file);
+    co_await io::sleep_for(kReclaimRetryInterval);
+  }
 }
 
 // This must work even if the file has been removed, or its mode changed, since it was locked.

@@ -29,8 +29,13 @@ io::Task<T> run_on(io::Loop& loop, io::Task<T> task) {
 // Threads: only the worker's loop.
 class Front final : public Dispatcher {
  public:
-  Front(fs::FileSystem& files, Manager& manager, io::Loop& manager_loop, uint16_t portmap_port)
-      : Dispatcher(portmap_port), files_(files), manager_(manager), manager_loop_(manager_loop) {}
+  Front(fs::FileSystem& files, Manager& manager, io::Loop& manager_loop, uint16_t portmap_port,
+        io::Duration reclaim_patience)
+      : Dispatcher(portmap_port),
+        files_(files),
+        manager_(manager),
+        manager_loop_(manager_loop),
+        reclaim_patience_(reclaim_patience) {}
 
  private:
   // One owner's calls for one file, oldest first.
@@ -44,12 +49,15 @@ class Front final : public Dispatcher {
                          Verdict verdict) override;
 
   io::Task<Answer> acquire(const fs::Caller& caller, const Request& request);
+  io::Task<fs::Result<fs::LockableFile>> open_file(const fs::Caller& caller,
+                                                   const Request& request);
   io::Task<Answer> give_up(const fs::Caller& caller, const Request& request);
   io::Task<Answer> ask_manager(const fs::Caller& caller, const Request& request, io::Fd fd);
 
   fs::FileSystem& files_;
   Manager& manager_;
   io::Loop& manager_loop_;
+  const io::Duration reclaim_patience_;
   std::map<QueueKey, io::List<Turn>> queues_;
 };
 

@@ -22,6 +22,7 @@ io::Detached Granter::deliver(fs::WaitId id, Route route, Request waited) {
   message.cookie.resize(kGrantCookieBytes);
   randombytes_buf(message.cookie.data(), message.cookie.size());
   deliveries_[message.cookie] = &delivery;
+  changed_.notify_all();  // Those whose offers have ended leave the queue, which bounds it.
 
   io::Duration pause = kFirstGrantPause;
   while (is_due(delivery)) {
@@ -45,9 +46,15 @@ bool Granter::is_due(const Delivery& delivery) const {
   return !interrupter_.is_interrupted() && table_.is_offered(delivery.id);
 }
 
+bool Granter::is_busy(const io::Host& client) const {
+  const auto found = attempts_.find(client);
+  return found != attempts_.end() && found->second == kMaxAttemptsPerClient;
+}
+
 io::Task<io::Result<void>> Granter::attempt_in_turn(Delivery& delivery) {
   const io::Host host = delivery.route.peer.host();
-  while (attempts_[host] == kMaxAttemptsPerClient) co_await changed_.wait();
+  while (is_due(delivery) && is_busy(host)) co_await changed_.wait();
+  if (!is_due(delivery)) co_return io::Result<void>();
   ++attempts_[host];
   auto attempted = co_await attempt(delivery);
   if (--attempts_[host] == 0) attempts_.erase(host);

@@ -40,6 +40,7 @@ class Granter {
   };
 
   bool is_due(const Delivery& delivery) const;
+  bool is_busy(const io::Host& client) const;
   io::Task<io::Result<void>> attempt_in_turn(Delivery& delivery);
   io::Task<io::Result<void>> attempt(Delivery& delivery);
   void settle(Delivery& delivery, Verdict verdict);

@@ -25,13 +25,15 @@ fs::LockLimits limits_of(const Settings& settings) {
 }
 
 // As in Linux's server, the process number tells a client's owners apart, not the owner handle.
+// A Linux client counts those numbers for each server address, and its reclaims carry state 0,
+// which is fs::kUnknownBoot.
 fs::LockRequest to_table(const Route& route, const Request& request) {
   const WireLock& lock = request.lock;
   const bool to_end = lock.length == 0 || lock.length > fs::ByteRange::kEnd - lock.offset;
   const fs::ByteRange range{lock.offset,
                             to_end ? fs::ByteRange::kEnd : lock.offset + lock.length - 1};
   return {lock.file,
-          {route.peer.host_text(), lock.caller_name, lock.process},
+          {route.peer.host_text(), lock.caller_name, lock.process, route.local.host_text()},
           {range, request.exclusive ? fs::LockMode::kExclusive : fs::LockMode::kShared},
           request.state};
 }
@@ -139,8 +141,10 @@ io::Task<io::Result<void>> Manager::start_grace() {
   if (!in_grace_ || grace_timer_.running()) co_return io::Result<void>();
   grace_timer_.start(settings_.grace);
   const std::vector<Route> clients = roster_.reclaimers();
+  std::set<io::Host> hosts;
+  for (const Route& client : clients) hosts.insert(client.peer.host());
   io::log(io::LogLevel::kInfo, "new file locks wait for {} s, while {} client(s) reclaim theirs",
-          std::chrono::ceil<std::chrono::seconds>(settings_.grace).count(), clients.size());
+          std::chrono::ceil<std::chrono::seconds>(settings_.grace).count(), hosts.size());
   auto announce = [&] {
     return announce_restart(settings_.sm_notify, settings_.state_dir, clients);
   };

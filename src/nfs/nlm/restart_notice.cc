@@ -8,6 +8,7 @@
 
 #include <csignal>
 #include <ctime>
+#include <map>
 
 #include "io/fd.h"
 #include "io/file.h"
@@ -55,9 +56,13 @@ io::Result<void> prepare_directory(const std::string& directory,
       return io::system_error("cannot create " + path, code);
     }
   }
+  // A client has one file, and is sent a notice for each line of it.
+  std::map<std::string, std::string> files;
   for (const Route& client : clients) {
-    auto written =
-        io::replace_file(directory + "/sm/" + client.peer.host_text(), monitor_record(client));
+    files[directory + "/sm/" + client.peer.host_text()] += monitor_record(client);
+  }
+  for (const auto& [path, records] : files) {
+    auto written = io::replace_file(path, records);
     if (!written) return written;
   }
   return seed_state(directory + "/state");

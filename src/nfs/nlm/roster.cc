@@ -2,6 +2,8 @@
 
 #include <sodium.h>
 
+#include <algorithm>
+
 #include "io/log.h"
 #include "nfs/nlm/roster_file.h"
 
@@ -14,6 +16,15 @@ constexpr auto kMonitorTimeoutAtExit = std::chrono::seconds(1);
 
 }  // namespace
 
+bool Roster::Member::is_on_record(const io::Address& local) const {
+  return std::any_of(on_record.begin(), on_record.end(),
+                     [&](const io::Address& known) { return known.host() == local.host(); });
+}
+
+void Roster::Member::append_routes(std::vector<Route>& routes) const {
+  for (const io::Address& local : on_record) routes.push_back({route.peer, local});
+}
+
 Roster::Roster(const Settings& settings, const fs::LockTable& table,
                const std::vector<Route>& earlier)
     : settings_(settings),
@@ -22,7 +33,8 @@ Roster::Roster(const Settings& settings, const fs::LockTable& table,
       sweep_timer_([this] { sweep(); }) {
   for (const Route& client : earlier) {
     Member& member = add(client);
-    member.on_record = member.may_reclaim = true;
+    member.may_reclaim = true;
+    if (!member.is_on_record(client.local)) member.on_record.push_back(client.local);
   }
 }
 
@@ -43,12 +55,14 @@ io::Task<Roster::Standing> Roster::enrol(Route client) {
   const bool tries_monitor = !member.watched && (!waited || monitor_answers_);
   member.busy = true;
   if (tries_monitor) co_await watch(member);
-  if (member.watched && !member.on_record) co_await put_on_record(member);
+  if (member.watched && !member.is_on_record(client.local)) {
+    co_await put_on_record(member, client.local);
+  }
   member.busy = false;
   member.last_enrolled = io::Clock::now();
   changed_.notify_all();
   if (!member.watched) co_return Standing::kUnwatched;
-  co_return member.on_record ? Standing::kWatched : Standing::kNotOnRecord;
+  co_return member.is_on_record(client.local) ? Standing::kWatched : Standing::kNotOnRecord;
 }
 
 io::Task<> Roster::watch(Member& member) {
@@ -57,11 +71,18 @@ io::Task<> Roster::watch(Member& member) {
   if (!watched) io::log(io::LogLevel::kWarning, "{}", describe_missing_monitor(watched.error()));
 }
 
-io::Task<> Roster::put_on_record(Member& member) {
-  member.on_record = true;
+io::Task<> Roster::put_on_record(Member& member, io::Address local) {
+  if (member.on_record.size() >= kMaxAddressesPerClient) {
+    io::log(io::LogLevel::kWarning,
+            "a lock of {} through {} is refused: it already locks through {} of this server's "
+            "addresses; mount through one of those",
+            member.route.peer.host_text(), local.host_text(), member.on_record.size());
+    co_return;
+  }
+  member.on_record.push_back(local);
   const auto saved = co_await save();
   if (saved) co_return;
-  member.on_record = false;
+  member.on_record.pop_back();
   io::log(io::LogLevel::kError,
           "a lock is refused, because it could not be reclaimed after a restart: {}; make "
           "state_dir writable",
@@ -72,9 +93,7 @@ io::Task<io::Result<void>> Roster::save() {
   while (saving_) co_await changed_.wait();
   saving_ = true;
   std::vector<Route> clients;
-  for (const auto& [name, member] : members_) {
-    if (member.on_record) clients.push_back(member.route);
-  }
+  for (const auto& [name, member] : members_) member.append_routes(clients);
   auto write = [&] { return write_roster(settings_.state_dir, clients); };
   auto written = co_await io::offload(write);
   saving_ = false;
@@ -108,7 +127,8 @@ io::Task<> Roster::dismiss_idle(io::Duration idle_for, const StatusMonitor& moni
   for (auto& [name, member] : members_) {
     if (!is_idle(name, member) || member.last_enrolled + idle_for > io::Clock::now()) continue;
     member.busy = true;
-    record_changes |= std::exchange(member.on_record, false);
+    record_changes |= !member.on_record.empty();
+    member.on_record.clear();
     leaving.push_back(name);
   }
   if (record_changes) {
@@ -134,7 +154,7 @@ bool Roster::may_reclaim(const std::string& client) const {
 std::vector<Route> Roster::reclaimers() const {
   std::vector<Route> clients;
   for (const auto& [name, member] : members_) {
-    if (member.may_reclaim) clients.push_back(member.route);
+    if (member.may_reclaim) member.append_routes(clients);
   }
   return clients;
 }

@@ -19,6 +19,8 @@ class Roster {
  public:
   enum class Standing { kWatched, kUnwatched, kNotOnRecord };
 
+  static constexpr size_t kMaxAddressesPerClient = 16;
+
   // `earlier` held locks before the restart.
   Roster(const Settings& settings, const fs::LockTable& table, const std::vector<Route>& earlier);
 
@@ -28,6 +30,7 @@ class Roster {
   void schedule_sweep();
 
   bool may_reclaim(const std::string& client) const;
+  // One for each server address that each of them used.
   std::vector<Route> reclaimers() const;
   void end_grace();
 
@@ -42,17 +45,20 @@ class Roster {
 
  private:
   struct Member {
-    Route route;
+    Route route;                         // The one that statd is given.
+    std::vector<io::Address> on_record;  // The server addresses that it locks through.
     MonitorCookie cookie{};
-    bool on_record = false;
     bool watched = false;
     bool may_reclaim = false;
     bool busy = false;  // A task is changing the above, and others wait for it.
     io::Clock::time_point last_enrolled;
+
+    bool is_on_record(const io::Address& local) const;
+    void append_routes(std::vector<Route>& routes) const;
   };
 
   Member& add(const Route& client);
-  io::Task<> put_on_record(Member& member);
+  io::Task<> put_on_record(Member& member, io::Address local);
   io::Task<> watch(Member& member);
   io::Task<io::Result<void>> save();
   io::Detached sweep();

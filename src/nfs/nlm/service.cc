@@ -13,6 +13,7 @@ class Service::Thread {
  public:
   Thread(Settings settings, io::BlockingPool& blocking)
       : portmap_port(settings.portmap_port),
+        reclaim_patience(settings.reclaim_patience),
         thread_([this, &settings, &blocking] { run(std::move(settings), blocking); }) {
     has_started_.wait();
   }
@@ -23,6 +24,7 @@ class Service::Thread {
   }
 
   const uint16_t portmap_port;
+  const io::Duration reclaim_patience;
   // Set by the time that the constructor returns.
   std::optional<io::Error> failure;
   io::Loop* loop = nullptr;
@@ -64,7 +66,7 @@ io::Result<std::unique_ptr<Service>> Service::open(Settings settings, io::Blocki
 
 std::unique_ptr<rpc::Program> Service::make_program(fs::FileSystem& file_system) {
   return std::make_unique<Front>(file_system, *thread_->manager, *thread_->loop,
-                                 thread_->portmap_port);
+                                 thread_->portmap_port, thread_->reclaim_patience);
 }
 
 std::vector<rpc::portmap::Offer> Service::offers(uint16_t tcp_port) const {

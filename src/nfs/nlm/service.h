@@ -23,6 +23,8 @@ struct Settings {
   size_t max_waiters_per_client = 1024;
   // How long a client stays on record after its last lock, to spare the disk.
   io::Duration linger = std::chrono::seconds(5);
+  // How long a reclaim waits for a file that cannot be opened just now.
+  io::Duration reclaim_patience = std::chrono::seconds(10);
   uint16_t portmap_port = rpc::portmap::kPort;  // Here and on clients.
   std::string sm_notify = "/usr/sbin/sm-notify";
 };

@@ -157,5 +157,76 @@ TEST_F(LockTableTest, LocksMoveToADescriptorThatCanTakeExclusiveOnes) {
   EXPECT_FALSE(lock_locally(file_.open(), F_WRLCK, 0, 1));
 }
 
+TEST_F(LockTableTest, AnOwnersNewLifeDoesNotInheritItsOldLocksOrWaits) {
+  const auto in_life = [&](uint32_t boot, ByteRange range) {
+    LockRequest wanted = request("a", kExclusive, range);
+    wanted.boot = boot;
+    return wanted;
+  };
+  ASSERT_EQ(lock(request("b", kExclusive, {20, 29})), Outcome::kGranted);
+  ASSERT_EQ(lock(in_life(1, {0, 9})), Outcome::kGranted);
+  ASSERT_EQ(wait(in_life(1, {20, 29})), Outcome::kWaiting);
+  ASSERT_EQ(wait(request("c", kExclusive, {0, 0})), Outcome::kWaiting);
+  ASSERT_EQ(lock(in_life(3, {10, 19})), Outcome::kGranted);
+  table_.unlock(request("b", kExclusive));
+  table_.release_client("a", 3);
+  EXPECT_EQ(offered_to_, "c");
+  EXPECT_TRUE(table_.holds(in_life(3, {10, 19})));
+  EXPECT_TRUE(lock_locally(file_.open(), F_WRLCK, 1, 9));
+}
+
+TEST_F(LockTableTest, AnUnknownBootIsNotTakenForAnotherLife) {
+  LockRequest known = request("a", kExclusive, {10, 19});
+  known.boot = 3;
+  ASSERT_EQ(lock(request("a", kExclusive, {0, 9})), Outcome::kGranted);
+  ASSERT_EQ(lock(known), Outcome::kGranted);
+  ASSERT_EQ(lock(request("a", kExclusive, {20, 29})), Outcome::kGranted);
+  table_.release_client("a", 3);
+  EXPECT_TRUE(table_.holds(request("a", kExclusive, {0, 29})));
+}
+
+// Owner "b" is offered bytes 0 to 9, and then 5 to 14.
+class OverlappingOffersTest : public LockTableTest {
+ protected:
+  void offer_both(LockMode second_mode = kExclusive) {
+    ASSERT_EQ(lock(request("a", kExclusive)), Outcome::kGranted);
+    const auto note = [this](WaitId id) { offers_.push_back(id); };
+    table_.lock(request("b", kExclusive, {0, 9}), file_.open(), note);
+    table_.lock(request("b", second_mode, {5, 14}), file_.open(), note);
+    table_.unlock(request("a", kExclusive));
+    ASSERT_EQ(offers_.size(), 2);
+  }
+
+  std::vector<WaitId> offers_;
+};
+
+TEST_F(OverlappingOffersTest, BothStandAndCanBeDeclinedInEitherOrder) {
+  for (const size_t first : {0, 1}) {
+    offers_.clear();
+    ASSERT_NO_FATAL_FAILURE(offer_both());
+    EXPECT_TRUE(table_.is_offered(offers_[0]) && table_.is_offered(offers_[1]));
+    table_.decline(offers_[first]);
+    EXPECT_TRUE(table_.holds(request("b", kExclusive, {5, 9})));
+    table_.decline(offers_[1 - first]);
+    EXPECT_EQ(table_.counts().files, 0);
+  }
+}
+
+TEST_F(OverlappingOffersTest, DecliningOneLeavesWhatWasConfirmedOrLockedSince) {
+  ASSERT_NO_FATAL_FAILURE(offer_both());
+  ASSERT_EQ(lock(request("b", kExclusive, {0, 0})), Outcome::kGranted);
+  table_.confirm(offers_[1]);
+  table_.decline(offers_[0]);
+  EXPECT_TRUE(table_.holds(request("b", kExclusive, {0, 0})));
+  EXPECT_TRUE(table_.holds(request("b", kExclusive, {5, 14})));
+  EXPECT_TRUE(lock_locally(file_.open(), F_WRLCK, 1, 4));
+}
+
+TEST_F(OverlappingOffersTest, AnExclusiveOneThatHasBecomePartlySharedEnds) {
+  ASSERT_NO_FATAL_FAILURE(offer_both(kShared));
+  EXPECT_FALSE(table_.is_offered(offers_[0]));
+  EXPECT_TRUE(table_.is_offered(offers_[1]));
+}
+
 }  // namespace
 }  // namespace nfs::fs

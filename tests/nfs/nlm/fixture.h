@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <csignal>
 #include <filesystem>
 
 #include "io/file.h"
@@ -91,6 +92,7 @@ class LockServiceTest : public testing::Test {
   }
 
   void TearDown() override {
+    other_listener_.reset();
     server_.stop();
     stop_service();
     statd_listener_.reset();
@@ -157,7 +159,7 @@ class LockServiceTest : public testing::Test {
 
   io::Result<rpc::Client::Results> call(Operation operation, const rpc::XdrWriter& arguments,
                                         std::string_view from = kClient) {
-    rpc::Client client(server_.address, {.timeout = kPatience, .source = address_at(from)});
+    rpc::Client client(called_, {.timeout = kPatience, .source = address_at(from)});
     return server_.run(client.call(procedure_of(operation), arguments.xdr()));
   }
 
@@ -179,6 +181,20 @@ class LockServiceTest : public testing::Test {
 
   Verdict unlock(uint32_t process) { return ask(as(Operation::kUnlock, lock_of(process))); }
 
+  // Later calls go to another address of the server's.
+  void call_through(std::string_view host) {
+    other_listener_ = must(rpc::tcp::Listener::open(address_at(host), {&server_.endpoint}));
+    called_ = other_listener_->address();
+  }
+
+  // Until it is closed, the file cannot be opened for writing without a wait.
+  io::Fd take_lease() const {
+    io::Fd fd(open(path_.c_str(), O_RDONLY | O_CLOEXEC));
+    EXPECT_EQ(fcntl(fd.get(), F_SETSIG, SIGURG), 0);  // Ignored, unlike SIGIO.
+    EXPECT_EQ(fcntl(fd.get(), F_SETLEASE, F_RDLCK), 0);
+    return fd;
+  }
+
   [[nodiscard]] bool stat_becomes(uint64_t Stats::* figure, uint64_t value) {
     return server_.run_until([&] { return service_->stats().*figure == value; });
   }
@@ -199,6 +215,8 @@ class LockServiceTest : public testing::Test {
   FakeLockd lockd_;
   Replaceable front_;
   TestServer server_;
+  io::Address called_ = server_.address;
+  std::unique_ptr<rpc::tcp::Listener> other_listener_;
   rpc::Endpoint helpers_{*server_.memory, server_.reply_cache, {}};
   std::unique_ptr<rpc::tcp::Listener> statd_listener_ =
       must(rpc::tcp::Listener::open(address_at("127.0.0.1"), {&helpers_}));

@@ -168,5 +168,45 @@ TEST_F(LockServiceTest, TheRefusingProgramRefusesAtOnce) {
   EXPECT_EQ(unlock(1), Verdict::kGranted);
 }
 
+TEST_F(LockServiceTest, OneProcessNumberThroughTwoServerAddressesIsTwoOwners) {
+  ASSERT_EQ(ask(lock_of(1)), Verdict::kGranted);
+  call_through("127.0.0.10");
+  EXPECT_EQ(ask(lock_of(1)), Verdict::kDenied);
+  unlock(1);
+  EXPECT_EQ(service_->stats().locks, 1);
+}
+
+TEST_F(LockServiceTest, AClientIsToldToAskAgainForAFileThatIsBusy) {
+  {
+    const io::Fd lease = take_lease();
+    EXPECT_EQ(ask(wait_of(1)), Verdict::kGracePeriod);
+  }
+  EXPECT_EQ(ask(wait_of(1)), Verdict::kGranted);
+}
+
+TEST_F(LockServiceTest, NoCallIsMadeForAnOfferThatEndedWhileItWaitedItsTurn) {
+  constexpr size_t kEndedOffers = 20;
+  const io::Fd silent = must(io::listen_tcp(address_at(kOtherClient, settings_.portmap_port)));
+  const auto make_offer = [&] {
+    EXPECT_EQ(ask(lock_of(1)), Verdict::kGranted);
+    EXPECT_EQ(ask(wait_of(2), kOtherClient), Verdict::kBlocked);
+    unlock(1);
+  };
+  for (size_t count = 0; count < kEndedOffers; ++count) {
+    make_offer();
+    ask(as(Operation::kUnlock, lock_of(2)), kOtherClient);
+  }
+  make_offer();
+
+  size_t calls = 0;
+  const uint64_t failed_before = service_->stats().failed_callbacks;
+  ASSERT_TRUE(server_.run_until([&] {
+    const io::Fd connection(accept4(silent.get(), nullptr, nullptr, SOCK_CLOEXEC));
+    if (connection) ++calls;
+    return service_->stats().failed_callbacks > failed_before;
+  }));
+  EXPECT_LT(calls, kEndedOffers / 2);
+}
+
 }  // namespace
 }  // namespace nfs::nlm

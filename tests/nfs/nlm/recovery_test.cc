@@ -1,3 +1,4 @@
+#include "nfs/nlm/roster.h"
 #include "rpc/portmap/rpcbind.h"
 #include "tests/nfs/nlm/fixture.h"
 
@@ -133,6 +134,56 @@ TEST_F(LockRecoveryTest, AMissingSmNotifyIsReported) {
   settings_.sm_notify = "/nonexistent";
   EXPECT_TRUE(mentions(restart(), "nfs-common"));
   EXPECT_TRUE(mentions(server_.run(check(settings_)), "nfs-common"));
+}
+
+TEST_F(LockRecoveryTest, EachServerAddressThatAClientLocksThroughIsAnnounced) {
+  ASSERT_EQ(ask(lock_of(1)), Verdict::kGranted);
+  unlock(1);
+  call_through("127.0.0.10");
+  ASSERT_EQ(ask(lock_of(1)), Verdict::kGranted);
+  restart();
+  restart();
+  ASSERT_EQ(ask(reclaim_of(1)), Verdict::kGranted);
+  EXPECT_EQ(stored("lock-clients"),
+            "nfs-rdma-proxy lock clients 1\n127.0.0.2 127.0.0.1\n127.0.0.2 127.0.0.10\n");
+  const std::string records = stored("sm-notify/sm/127.0.0.2");
+  EXPECT_NE(records.find(" 127.0.0.2 127.0.0.1\n"), std::string::npos);
+  EXPECT_TRUE(records.ends_with(" 127.0.0.2 127.0.0.10\n"));
+}
+
+TEST_F(LockRecoveryTest, AClientsServerAddressesAreBounded) {
+  Request shared = lock_of(1);
+  shared.exclusive = false;
+  for (size_t count = 0; count <= Roster::kMaxAddressesPerClient; ++count) {
+    call_through("127.0.1." + std::to_string(count + 1));
+    EXPECT_EQ(ask(shared),
+              count < Roster::kMaxAddressesPerClient ? Verdict::kGranted : Verdict::kNoLocks);
+  }
+}
+
+TEST_F(LockRecoveryTest, AReclaimWaitsForABusyFileButNotForEver) {
+  ASSERT_EQ(ask(lock_of(1)), Verdict::kGranted);
+  settings_.reclaim_patience = std::chrono::milliseconds(1);
+  restart();
+  {
+    const io::Fd lease = take_lease();
+    EXPECT_EQ(ask(reclaim_of(1)), Verdict::kNoLocks);
+  }
+
+  settings_.reclaim_patience = kPatience;
+  restart();
+  TestClient client(server_.address, kClient);
+  {
+    const io::Fd lease = take_lease();
+    rpc::XdrWriter message;
+    rpc::encode_call(message, 1, procedure_of(Operation::kLock));
+    encode_request(message, reclaim_of(1));
+    ASSERT_TRUE(client.send(message.message()));
+    // The first attempt to open the file starts to break the lease.
+    ASSERT_TRUE(server_.run_until([&] { return fcntl(lease.get(), F_GETLEASE) == F_UNLCK; }));
+  }
+  ASSERT_TRUE(client.receive());
+  EXPECT_EQ(service_->stats().reclaimed, 1);
 }
 
 }  // namespace
