@@ -1,7 +1,5 @@
 #include "nfs/local/gate.h"
 
-#include "io/blocking_pool.h"
-
 namespace nfs::local {
 namespace {
 
@@ -74,10 +72,7 @@ io::Task<fs::Result<Request>> Gate::admit(const fs::Caller& caller, const fs::Ha
   if (GroupCache* cache = request->served->groups.get(); cache != nullptr && caller.credentials) {
     const uint32_t uid = caller.credentials->uid;
     GroupCache::Groups groups = cache->find(uid);
-    if (!groups) {
-      auto fetch = [&] { return cache->fetch(uid); };
-      groups = co_await io::offload(fetch);
-    }
+    if (!groups) groups = co_await cache->fetch(uid);
     if (!groups) co_return fs::Failure::kTryLater;
     request->identity.replace_groups(std::move(groups));
   }

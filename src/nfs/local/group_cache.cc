@@ -4,6 +4,7 @@
 #include <linux/limits.h>
 #include <pwd.h>
 
+#include "io/blocking_pool.h"
 #include "io/log.h"
 
 namespace nfs::local {
@@ -40,7 +41,36 @@ GroupCache::Groups GroupCache::find(uint32_t uid) {
   return nullptr;
 }
 
-GroupCache::Groups GroupCache::fetch(uint32_t uid) {
+io::Task<GroupCache::Groups> GroupCache::fetch(uint32_t uid) {
+  Waiter waiter;
+  if (join(uid, waiter)) {
+    auto ask = [&] { answer_waiters(uid, ask_database(uid)); };
+    co_await io::offload(ask);
+  }
+  co_await waiter.wakeup.wait();
+  const std::lock_guard outwait_the_notifier(mutex_);
+  co_return std::move(waiter.groups);
+}
+
+// True if `waiter` is to run the look-up.
+bool GroupCache::join(uint32_t uid, Waiter& waiter) {
+  const std::lock_guard lock(mutex_);
+  const auto [look_up, is_new] = running_.try_emplace(uid);
+  look_up->second.push_back(waiter);
+  return is_new;
+}
+
+void GroupCache::answer_waiters(uint32_t uid, const Groups& groups) {
+  const std::lock_guard lock(mutex_);
+  io::List<Waiter>& waiters = running_[uid];
+  while (Waiter* waiter = waiters.pop_front()) {
+    waiter->groups = groups;
+    waiter->wakeup.notify();
+  }
+  running_.erase(uid);
+}
+
+GroupCache::Groups GroupCache::ask_database(uint32_t uid) {
   auto groups = groups_in_database(uid);
   if (!groups) {
     io::log(io::LogLevel::kWarning, "cannot look up the groups of uid {}: {}", uid,

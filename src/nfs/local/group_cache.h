@@ -6,7 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "io/time.h"
+#include "io/wakeup.h"
 #include "nfs/fs/policy.h"
 
 namespace nfs::local {
@@ -20,8 +20,9 @@ class GroupCache {
 
   // Never blocks. Null if fetch() is due.
   Groups find(uint32_t uid);
-  // May block. An unknown user has no groups. Null if the database fails and never answered.
-  Groups fetch(uint32_t uid);
+  // An unknown user has no groups. Null if the database fails and never answered. Calls for one
+  // user, from any loop, share one look-up and so one thread.
+  io::Task<Groups> fetch(uint32_t uid);
 
  private:
   struct Known {
@@ -29,9 +30,19 @@ class GroupCache {
     io::Clock::time_point expiry;
   };
 
+  struct Waiter : io::ListNode {
+    io::Wakeup wakeup;
+    Groups groups;
+  };
+
+  bool join(uint32_t uid, Waiter& waiter);
+  Groups ask_database(uint32_t uid);
+  void answer_waiters(uint32_t uid, const Groups& groups);
+
   const fs::IdentityMap map_;
   std::mutex mutex_;
   std::unordered_map<uint32_t, Known> users_;
+  std::unordered_map<uint32_t, io::List<Waiter>> running_;  // Look-ups, and who waits for each.
 };
 
 }  // namespace nfs::local

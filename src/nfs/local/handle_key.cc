@@ -15,6 +15,8 @@ namespace {
 
 constexpr std::string_view kKeyFileTag = "nfs-rdma-proxy-handle-key 1 ";
 
+std::string key_file_path(const std::string& state_dir) { return state_dir + "/handle.key"; }
+
 std::string key_file_text(const HandleKey::Bytes& bytes) {
   std::string text(kKeyFileTag);
   for (const unsigned char byte : bytes) text += fmt::format("{:02x}", byte);
@@ -90,12 +92,27 @@ io::Result<HandleKey> read_key_file(const std::string& path) {
 io::Result<HandleKey> HandleKey::load_or_create(const std::string& state_dir) {
   if (sodium_init() < 0) return io::Error::fixed(EIO, "cannot initialise libsodium");
   if (auto made = make_state_dir(state_dir); !made) return made.error();
-  const std::string path = state_dir + "/handle.key";
+  const std::string path = key_file_path(state_dir);
   struct stat status{};
   if (::lstat(path.c_str(), &status) != 0 && errno == ENOENT) {
     if (auto made = create_key_file(state_dir, path); !made) return made.error();
   }
   return read_key_file(path);
+}
+
+std::string HandleKey::make_private(const std::string& state_dir) {
+  const std::string path = key_file_path(state_dir);
+  struct stat status{};
+  if (::stat(path.c_str(), &status) != 0 || (status.st_mode & (S_IRWXG | S_IRWXO)) == 0) return "";
+  if (::chmod(path.c_str(), S_IRUSR | S_IWUSR) != 0) {
+    const int code = errno;
+    return fmt::format("{} is open to other users, and cannot be changed: {}; give it mode 0600",
+                       path, io::describe_errno(code));
+  }
+  return fmt::format(
+      "{} was open to other users, and now has mode 0600; if one may have read it, delete it, "
+      "restart, and mount again on every client",
+      path);
 }
 
 uint64_t HandleKey::hash(std::span<const std::byte> message) const {

@@ -18,6 +18,9 @@ class HandleKey {
 
   // Makes the folder and the key if they are missing. A damaged file is left as it is.
   static io::Result<HandleKey> load_or_create(const std::string& state_dir);
+  // Takes the key file away from group and others. Gives a line to log, or nothing if they had no
+  // access.
+  static std::string make_private(const std::string& state_dir);
 
   // SipHash-2-4.
   uint64_t hash(std::span<const std::byte> message) const;

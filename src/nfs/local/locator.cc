@@ -14,6 +14,7 @@ constexpr size_t kPlacesPerGeneration = 250'000;
 constexpr size_t kMaxSearchedEntries = 1'000'000;
 constexpr size_t kMaxRememberedDepth = 4096;  // Outdated places can form a ring.
 constexpr size_t kMaxMissingHandles = 4096;
+constexpr unsigned kMaxSearchers = 8;  // Each holds a thread that other exports need too.
 constexpr auto kMissingLifetime = std::chrono::seconds(10);
 
 // A shortage says nothing of whether the file exists.
@@ -74,11 +75,14 @@ class Locator::Search {
     if (!stream) return stale_unless_transient();
     if (!locator_.is_inside_(stream.get())) return fs::Failure::kStale;
 
+    // It reads on after a find, since files that moved together are asked for together.
+    fs::Result<Located> found = fs::Failure::kStale;
     DirectoryReader reader(stream.get());
     while (const dirent64* entry = reader.next()) {
       if (is_dot_or_dot_dot(entry->d_name)) continue;
       if (++entries_ > kMaxSearchedEntries) break;
       locator_.note_in_passing(entry->d_ino, folder.inode, entry->d_name);
+      if (found) continue;
       if (entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN) {
         folders_.push_back({&folder, entry->d_ino, entry->d_name});
       }
@@ -87,9 +91,9 @@ class Locator::Search {
       if (!file && stale_unless_transient() != fs::Failure::kStale) return last_failure();
       if (!file || !is_wanted_(file.get())) continue;
       remember_way({&folder, inode_, entry->d_name});
-      return Located{std::move(file), place->depth + 1};
+      found = Located{std::move(file), place->depth + 1};
     }
-    return fs::Failure::kStale;
+    return found;
   }
 
   void remember_way(const Folder& last) {
@@ -119,9 +123,16 @@ void Locator::remember_missing(const fs::Handle& handle) {
 fs::Result<Located> Locator::find(const fs::Handle& handle, uint64_t inode, const Test& is_wanted) {
   auto found = revisit(inode, is_wanted);
   if (is_settled(found) || is_missing(handle)) return found;
+  found = ++searchers_ <= kMaxSearchers ? search_in_turn(handle, inode, is_wanted)
+                                        : fs::Result<Located>(fs::Failure::kTryLater);
+  --searchers_;
+  return found;
+}
 
+fs::Result<Located> Locator::search_in_turn(const fs::Handle& handle, uint64_t inode,
+                                            const Test& is_wanted) {
   const std::lock_guard one_search(search_mutex_);
-  found = revisit(inode, is_wanted);
+  auto found = revisit(inode, is_wanted);
   if (is_settled(found) || is_missing(handle)) return found;
   found = Search(*this, inode, is_wanted).run();
   // A client may have moved the file to where the search had already been.
@@ -135,10 +146,12 @@ void Locator::store(uint64_t inode, Place place) {
   recent_.insert_or_assign(inode, std::move(place));
 }
 
-// A search must not push out the places of files that clients use.
+// A search must not push out the places of files that clients use, but it corrects them.
 void Locator::note_in_passing(uint64_t inode, uint64_t parent, std::string_view name) {
   const std::lock_guard lock(mutex_);
-  if (older_.size() < kPlacesPerGeneration) {
+  if (const auto known = recent_.find(inode); known != recent_.end()) {
+    known->second = {parent, std::string(name)};
+  } else if (older_.size() < kPlacesPerGeneration || older_.contains(inode)) {
     older_.insert_or_assign(inode, Place{parent, std::string(name)});
   }
 }

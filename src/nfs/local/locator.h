@@ -1,6 +1,7 @@
 // Finds files by inode number where the kernel will not open handles.
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <map>
 #include <mutex>
@@ -32,6 +33,7 @@ class Locator {
   // Spares a search for a file that is known to be gone.
   void remember_missing(const fs::Handle& handle);
 
+  // kTryLater if it takes a search, and too many calls already wait for one.
   fs::Result<Located> find(const fs::Handle& handle, uint64_t inode, const Test& is_wanted);
 
  private:
@@ -49,11 +51,14 @@ class Locator {
   bool is_missing(const fs::Handle& handle);
   fs::Result<Located> descend(const Path& path) const;
   fs::Result<Located> revisit(uint64_t inode, const Test& is_wanted);
+  fs::Result<Located> search_in_turn(const fs::Handle& handle, uint64_t inode,
+                                     const Test& is_wanted);
 
   const int root_fd_;
   const uint64_t root_inode_;
   const Test is_inside_;
   std::mutex search_mutex_;  // One search at a time: it usually finds what the next one wants.
+  std::atomic<unsigned> searchers_ = 0;
 
   std::mutex mutex_;
   // When `recent_` is full it replaces `older_`, which forgets what was not used meanwhile.

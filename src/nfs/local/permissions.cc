@@ -38,7 +38,9 @@ Modes ask_kernel(const Request& request, const Node& node, Modes wanted) {
   if (!acting) return 0;
   Modes allowed = 0;
   for (int mode = 1; mode <= (R_OK | W_OK | X_OK); ++mode) {
-    if ((wanted & mode_bit(mode)) != 0 && check_mode(node, mode)) allowed |= mode_bit(mode);
+    if ((wanted & mode_bit(mode)) == 0) continue;
+    const bool may = mode == X_OK ? may_execute(request, node) : check_mode(node, mode).ok();
+    if (may) allowed |= mode_bit(mode);
   }
   return allowed;
 }

@@ -2,8 +2,34 @@
 
 #include <fcntl.h>
 #include <sys/syscall.h>
+#include <sys/xattr.h>
+
+#include <algorithm>
 
 namespace nfs::local {
+namespace {
+
+bool is_in_group(const Request& request, uint32_t gid) {
+  const Self& self = request.shared->self;
+  const std::span<const uint32_t> groups =
+      self.can_switch ? request.identity.groups() : std::span<const uint32_t>(self.groups);
+  return request.identity.gid() == gid ||
+         std::find(groups.begin(), groups.end(), gid) != groups.end();
+}
+
+bool mode_lets_execute(const Request& request, const Node& node, const fs::Attributes& file) {
+  if ((file.mode & (S_IXUSR | S_IXGRP | S_IXOTH)) == 0) return false;
+  if (request.identity.uid() == 0) return true;
+  if (request.owns(file)) return (file.mode & S_IXUSR) != 0;
+  // Executing implies reading, so where an ACL may say otherwise the kernel must allow that.
+  const bool without_acl =
+      ::getxattr(ProcPath(node.fd()).c_str(), kAccessAclName, nullptr, 0) < 0 &&
+      (errno == ENODATA || errno == EOPNOTSUPP);
+  if (!without_acl) return (file.mode & (S_IXGRP | S_IXOTH)) != 0 && check_mode(node, R_OK).ok();
+  return (file.mode & (is_in_group(request, file.gid) ? S_IXGRP : S_IXOTH)) != 0;
+}
+
+}  // namespace
 
 bool never_blocks(const Request& request, const fs::Handle& handle) {
   return request.volume().never_blocks() && claimed_kind(handle) == Proof::Kind::kKernelHandle;
@@ -50,7 +76,7 @@ std::optional<OpenFile> resolve_at_once(const Request& request, const fs::Handle
 fs::Result<Child> open_child(const Node& directory, const char* name) {
   const bool leaves_export = directory.is_root() && std::string_view(name) == "..";
   io::Fd fd = open_entry(directory.fd(), leaves_export ? "." : name);
-  if (!fd) return last_failure();
+  if (!fd) return errno == EXDEV ? fs::Failure::kAccessDenied : last_failure();
   const auto file = directory.volume().identify(fd.get());
   if (!file) return file.error();
   directory.volume().saw(file->inode, directory.inode(), name);
@@ -68,6 +94,14 @@ fs::Result<void> check_mode(const Node& node, int mode) {
   return checked(::syscall(SYS_faccessat2, node.fd(), "", mode, AT_EMPTY_PATH | AT_EACCESS));
 }
 
+// noexec is about programs that run on the server, and the kernel's server ignores it too.
+bool may_execute(const Request& request, const Node& node) {
+  if (check_mode(node, X_OK)) return true;
+  if (!request.volume().traits().no_exec) return false;
+  const auto file = node.attributes();
+  return file && file->type == fs::FileType::kRegular && mode_lets_execute(request, node, *file);
+}
+
 // As in the kernel's server, the owner always may, because NFS has no open at which to check; and
 // a client must read a program to execute it.
 fs::Result<void> check_use(const Request& request, const OpenFile& file, Use use) {
@@ -77,7 +111,7 @@ fs::Result<void> check_use(const Request& request, const OpenFile& file, Use use
   file.node->load_permissions();
   return request.as_caller([&]() -> fs::Result<void> {
     auto allowed = check_mode(*file.node, use == Use::kRead ? R_OK : W_OK);
-    if (!allowed && use == Use::kRead && check_mode(*file.node, X_OK)) return {};
+    if (!allowed && use == Use::kRead && may_execute(request, *file.node)) return {};
     return allowed;
   });
 }

@@ -52,6 +52,8 @@ fs::Result<void> check_use(const Request& request, const OpenFile& file, Use use
 fs::Result<int> open_for(const Request& request, const OpenFile& file, Use use);
 // Whether the thread's credentials allow R_OK, W_OK and X_OK, as far as `mode` has them.
 fs::Result<void> check_mode(const Node& node, int mode);
+// Like check_mode() for X_OK, but whether or not the mount is noexec. Call it as the caller.
+bool may_execute(const Request& request, const Node& node);
 
 // Puts a file's attributes, and a directory's entries, on stable storage.
 fs::Result<void> sync_metadata(const Request& request, const OpenFile& file);

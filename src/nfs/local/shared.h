@@ -40,6 +40,7 @@ struct Shared {
   const std::string state_dir;
   const KernelHandles kernel_handles;
   const HandleKey key;
+  std::string key_notice;  // Set before any worker starts.
   const Self self = Self::of_this_thread();
   Verifier verifier;
   ChangeCounters changes;

@@ -30,7 +30,8 @@ std::string real_folder(const std::string& path) {
 
 bool shows_key_to_clients(const Shared& shared, const fs::Export& settings) {
   const bool root_is_squashed = shared.self.can_switch && shared.self.uid == 0 &&
-                                settings.identities.squash != fs::Squash::kNone;
+                                settings.identities.squash != fs::Squash::kNone &&
+                                settings.identities.anon_uid != 0;
   const std::string exported = real_folder(settings.path);
   return !root_is_squashed && !exported.empty() &&
          real_folder(shared.state_dir).starts_with(exported);
@@ -44,6 +45,7 @@ io::Result<std::unique_ptr<Store>> Store::open(const StoreSettings& settings) {
   const size_t max_open_files =
       settings.max_open_files != 0 ? settings.max_open_files : default_max_open_files();
   std::unique_ptr<Store> store(new Store(std::make_unique<Shared>(settings, *key, max_open_files)));
+  store->shared_->key_notice = HandleKey::make_private(settings.state_dir);
   if (auto loaded = store->reload(settings.exports); !loaded) return loaded.error();
   return store;
 }
@@ -79,6 +81,7 @@ io::Result<void> Store::reload(std::vector<fs::Export> exports) {
 
 std::vector<std::string> Store::notices() const {
   std::vector<std::string> lines;
+  if (!shared_->key_notice.empty()) lines.push_back(shared_->key_notice);
   if (!shared_->self.can_switch) {
     lines.push_back(fmt::format(
         "every client acts as this process's user (uid {}), whatever squash says; run as root to "

@@ -1,6 +1,7 @@
 #include "nfs/local/system.h"
 
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 
@@ -106,7 +107,11 @@ ProcPath::ProcPath(int fd) {
 io::Fd reopen(int fd, int flags) { return io::Fd(::open(ProcPath(fd).c_str(), flags | O_CLOEXEC)); }
 
 io::Fd open_entry(int directory, const char* name) {
-  return io::Fd(::openat(directory, name, O_PATH | O_NOFOLLOW | O_CLOEXEC));
+  constexpr int kFlags = O_PATH | O_NOFOLLOW | O_CLOEXEC;
+  const open_how how{.flags = kFlags, .resolve = RESOLVE_NO_XDEV};
+  const int fd = static_cast<int>(::syscall(SYS_openat2, directory, name, &how, sizeof how));
+  const bool forbidden = fd < 0 && (errno == ENOSYS || errno == EPERM);
+  return io::Fd(forbidden ? ::openat(directory, name, kFlags) : fd);
 }
 
 fs::Result<Name> Name::from(std::string_view text) {

@@ -29,7 +29,9 @@ class ProcPath {
 
 // A new description of the same file, if the thread's credentials allow. Sets errno.
 io::Fd reopen(int fd, int flags);
-// An O_PATH descriptor for the entry itself, even if it is a symlink. Sets errno.
+// An O_PATH descriptor for the entry itself, even if it is a symlink. Sets errno: EXDEV at a mount
+// point, since what is mounted there may hang. In a sandbox that forbids openat2 it does cross, so
+// callers still check where they are.
 io::Fd open_entry(int directory, const char* name);
 
 // One path component from the wire, checked and terminated.

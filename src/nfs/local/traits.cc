@@ -67,6 +67,7 @@ io::SysResult<Traits> Traits::of(int root) {
   struct statfs status{};
   if (::fstatfs(root, &status) != 0) return io::Errno{errno};
   Traits traits{.quick_status = true, .access_times = (status.f_flags & ST_NOATIME) == 0};
+  traits.no_exec = (status.f_flags & ST_NOEXEC) != 0;
   switch (static_cast<uint32_t>(status.f_type)) {
     case TMPFS_MAGIC:
       traits.in_memory = true;
@@ -101,6 +102,16 @@ io::SysResult<Traits> Traits::of(int root) {
       traits.quick_status = false;
   }
   return traits;
+}
+
+// Such an overlay makes up a directory's number for stat, but lists the layer's own.
+bool has_unique_inodes(int directory, uint64_t inode) {
+  const io::Fd stream = reopen(directory, O_RDONLY | O_DIRECTORY);
+  DirectoryReader reader(stream.get());
+  while (const dirent64* entry = reader.next()) {
+    if (std::string_view(entry->d_name) == ".") return entry->d_ino == inode;
+  }
+  return true;
 }
 
 // An overlay's root is its upper directory, which is older than all that is made in it.

@@ -19,10 +19,14 @@ struct Traits {
   bool stable_cookies = true;  // A directory offset holds its place while entries come and go.
   bool quotas = true;          // False only where they cannot be turned on later.
   bool access_times = true;
+  bool no_exec = false;  // The kernel denies X_OK on every regular file.
   uint64_t max_file_bytes = INT64_MAX;
   // Tells it from others, whatever its device number. Empty if nothing does.
   std::string lasting_id;
 };
+
+// For an overlay: false if its layers are on different file systems and xino is off.
+bool has_unique_inodes(int directory, uint64_t inode);
 
 // For an overlay: a time that only files of its lower layers were born before; 0 if unknown.
 uint64_t upper_layer_birth_ns(int directory);

@@ -81,8 +81,13 @@ io::Result<std::shared_ptr<Volume>> Volume::open(const fs::Export& settings, con
                         "its file system has neither file handles nor birth times, so a deleted "
                         "file could be taken for a new one; export a directory on another");
   }
-  volume->id_ = ExportId{key.hash(
-      fmt::format("export {} {} {}", volume->traits_.lasting_id, status.stx_ino, settings.name))};
+  if (volume->needs_unique_inodes() && !has_unique_inodes(volume->root_fd(), status.stx_ino)) {
+    return export_error(settings, EOPNOTSUPP,
+                        "the overlay's layers are on different file systems, so one file could be "
+                        "taken for another; mount it with xino=on");
+  }
+  volume->id_ = ExportId{key.hash(fmt::format("export {} {} {} {}", volume->traits_.lasting_id,
+                                              status.stx_ino, volume->root_mark(), settings.name))};
   volume->root_handle_ = encode_handle({volume->id_, status.stx_ino, volume->root_proof_}, key);
   return volume;
 }
@@ -115,6 +120,23 @@ bool Volume::choose_proof(KernelHandles kernel_handles) {
   return true;
 }
 
+// Tells the root from an earlier directory with its inode number. Only a plain kernel handle will
+// do: an overlay's proofs change with the kernel's version, and a birth time with a copy-up.
+std::string Volume::root_mark() const {
+  const auto proof = kernel_proof(root_.get());
+  std::string mark;
+  if (!proof || proof->kind != Proof::Kind::kKernelHandle) return mark;
+  for (const std::byte byte : std::span(proof->bytes).first(proof->size)) {
+    mark += fmt::format("{:02x}", to_integer<int>(byte));
+  }
+  return mark;
+}
+
+// The files of lower layers all have the same proof then.
+bool Volume::needs_unique_inodes() const {
+  return traits_.overlay && root_proof_.kind == Proof::Kind::kBirthTime;
+}
+
 bool Volume::is_root(dev_t device, uint64_t inode) const {
   return inode == root_inode_ && device == root_device_;
 }
@@ -123,10 +145,12 @@ bool Volume::is_same_as(const Volume& other) const {
   return root_handle_ == other.root_handle_ && mount_id_ == other.mount_id_;
 }
 
-// The fallback goes by inode numbers, so to it another subvolume is another file system.
+// The fallback goes by inode numbers, so to it another subvolume is another file system. So is a
+// layer of an overlay, which shows a device of its own for a file whose number may not be unique.
 bool Volume::is_inside(const struct statx& status) const {
   if (status.stx_mnt_id != mount_id_) return false;
-  return !traits_.subvolumes || opens_handles_ || device_of(status) == root_device_;
+  const bool numbers_repeat = (traits_.subvolumes && !opens_handles_) || needs_unique_inodes();
+  return !numbers_repeat || device_of(status) == root_device_;
 }
 
 fs::Result<Proof> Volume::kernel_proof(int fd) const {
@@ -243,7 +267,7 @@ fs::Result<unsigned> Volume::depth_of(int directory) const {
     if (is_root(device_of(status), status.stx_ino)) return depth;
     child = status;
     ancestor = open_entry(directory, "..");
-    if (!ancestor) return errno == ENOENT ? fs::Failure::kStale : last_failure();
+    if (!ancestor) return errno == ENOENT || errno == EXDEV ? fs::Failure::kStale : last_failure();
     directory = ancestor.get();
   }
 }

@@ -50,6 +50,8 @@ class Volume {
   Volume(io::Fd root, const struct statx& status, Traits traits, const HandleKey& key);
 
   bool choose_proof(KernelHandles kernel_handles);
+  std::string root_mark() const;
+  bool needs_unique_inodes() const;
   bool is_inside(const struct statx& status) const;
   fs::Result<Proof> kernel_proof(int fd) const;
   Proof birth_proof(const struct statx& status);

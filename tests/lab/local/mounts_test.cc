@@ -271,6 +271,23 @@ TEST_P(Memory, ANewFileSystemInThePlaceOfTheOldHasOtherHandles) {
   EXPECT_EQ(failure(attributes(old_root)), Failure::kStale);
 }
 
+TEST_P(Memory, NoexecDoesNotBindClients) {
+  mount_on_top("none", "tmpfs");
+  ASSERT_EQ(::mount("", top.c_str(), "", MS_REMOUNT | MS_BIND | MS_NOEXEC, ""), 0);
+  restart();
+  const Handle program = make_file("program", "text", 0711);
+  const Handle of_group = make_file("of-group", "text", 0710);
+  const Handle plain = make_file("plain", "text", 0644);
+  EXPECT_NE(rights(program) & kMayExecute, 0U);
+  EXPECT_EQ(rights(plain) & kMayExecute, 0U);
+  caller = user(1001, 1001);
+  EXPECT_EQ(rights(program), kMayExecute);
+  EXPECT_EQ(must(read(program)), "text");
+  EXPECT_EQ(failure(read(of_group)), Failure::kAccessDenied);
+  caller = user(1001, 0);
+  EXPECT_EQ(rights(of_group), kMayExecute);
+}
+
 class Nested : public Mounted {};
 IN_EVERY_MODE(Nested);
 
@@ -315,6 +332,27 @@ TEST_P(Overlay, ALowerFileKeepsItsHandleUntilItIsDeleted) {
   EXPECT_EQ(must(read(changed)), "next");
   must(create(folder, "deleted"));
   EXPECT_EQ(failure(read(deleted)), Failure::kStale);
+}
+
+TEST_P(Overlay, OfTwoFileSystemsNeedsXinoWithoutKernelHandles) {
+  settings.kernel_handles = KernelHandles::kUnused;
+  for (const char* folder : {"/lower", "/upper", "/work"}) mkdir((scratch + folder).c_str(), 0755);
+  const std::string lower = scratch + "/lower";
+  ASSERT_EQ(::mount("none", lower.c_str(), "tmpfs", 0, ""), 0);
+  write_local(lower + "/file", "text");
+  const std::string layers =
+      "lowerdir=" + lower + ",upperdir=" + scratch + "/upper,workdir=" + scratch + "/work";
+  stop();
+  ASSERT_EQ(::mount("none", top.c_str(), "overlay", 0, (layers + ",xino=off").c_str()), 0);
+  {
+    const auto opened = Store::open(settings);
+    EXPECT_TRUE(!opened && std::string(opened.error().message()).ends_with("xino=on"));
+  }
+  ASSERT_EQ(umount(top.c_str()), 0);
+  mount_on_top("none", "overlay", layers + ",xino=on");
+  EXPECT_EQ(must(read(find("file"))), "text");
+  unmount();
+  EXPECT_EQ(umount2(lower.c_str(), MNT_DETACH), 0);
 }
 
 }  // namespace

@@ -62,6 +62,12 @@ class StoredFormats : public StoreTest {
     return nfs::local::Traits::of(folder.get())->lasting_id;
   }
 
+  std::string root_mark() const {
+    const io::Fd folder(open(top.c_str(), O_RDONLY));
+    if (nfs::local::Traits::of(folder.get())->overlay) return "";
+    return expected_proof(top, Proof::Kind::kKernelHandle).second;
+  }
+
   // The proof's type and bytes, from the kernel.
   static std::pair<int, std::string> expected_proof(const std::string& file, Proof::Kind kind) {
     if (kind == Proof::Kind::kBirthTime) {
@@ -91,8 +97,8 @@ TEST_P(StoredFormats, ARealHandleIsAsDocumented) {
   restart();
   const Handle file = make_file("file");
   const HandleKey key(kGoldenKey);
-  const uint64_t export_id =
-      key.hash(fmt::format("export {} {} /data", lasting_id(), stat_local(top).st_ino));
+  const uint64_t export_id = key.hash(
+      fmt::format("export {} {} {} /data", lasting_id(), stat_local(top).st_ino, root_mark()));
   const Proof::Kind kind = nfs::local::claimed_kind(file);
   const auto [type, proof] = expected_proof(path("file"), kind);
   const uint64_t signature = key.hash(file.bytes().first(file.bytes().size() - 8));
@@ -111,6 +117,15 @@ TEST_P(StoredFormats, ANewKeyIsPrivateAndRandom) {
   EXPECT_EQ(first.size(), kGoldenKeyFile.size());
   EXPECT_NE(read_local(key_path()), first);
   EXPECT_EQ(failure(attributes(old_root)), Failure::kStale);
+}
+
+TEST_P(StoredFormats, AKeyThatOthersCanReadIsMadePrivate) {
+  const size_t usual_notices = store->notices().size();
+  ASSERT_EQ(chmod(key_path().c_str(), 0640), 0);
+  restart();
+  EXPECT_EQ(stat_local(key_path()).st_mode & ALLPERMS, 0600U);
+  ASSERT_EQ(store->notices().size(), usual_notices + 1);
+  EXPECT_NE(store->notices().front().find("now has mode 0600"), std::string::npos);
 }
 
 TEST_P(StoredFormats, ADamagedKeyIsAnErrorAndIsKept) {

@@ -1,3 +1,5 @@
+#include "nfs/local/group_cache.h"
+#include "nfs/local/locator.h"
 #include "tests/nfs/local/fixture.h"
 
 namespace testing_local {
@@ -26,6 +28,21 @@ TEST_P(Handles, SurviveRenamesAndRestarts) {
   restart();
   EXPECT_EQ(must(read(file)), "kept");
   EXPECT_EQ(must(look_up(inner, "..")).handle, outer);
+}
+
+TEST_P(Handles, OfFilesThatMovedTogetherTakeOneSearch) {
+  const io::Fd folder(open(top.c_str(), O_RDONLY));
+  const uint64_t root_inode = stat_local(top).st_ino;
+  int scans = 0;
+  nfs::local::Locator locator(folder.get(), root_inode, [&](int) { return ++scans > 0; });
+  for (int i = 0; i < 20; ++i) write_local(path(std::to_string(i)), "");
+  std::vector<uint64_t> inodes;
+  for (int i = 0; i < 20; ++i) {
+    inodes.push_back(stat_local(path(std::to_string(i))).st_ino);
+    locator.remember(inodes.back(), root_inode, "outdated");
+  }
+  for (const uint64_t inode : inodes) must(locator.find(Handle(), inode, [](int) { return true; }));
+  EXPECT_EQ(scans, 1);
 }
 
 TEST_P(Handles, AreTheSameUnderEveryNameAndOutliveOne) {
@@ -241,6 +258,48 @@ TEST_P(Confinement, AnExposedKeyIsPointedOut) {
   policy().path = scratch;
   reload();
   EXPECT_TRUE(mentions_key());
+  policy().identities = {.squash = Squash::kRoot, .anon_uid = 0};
+  reload();
+  EXPECT_TRUE(mentions_key());
+}
+
+class GroupLookUps : public StoreTest {
+ protected:
+  using GroupCache = nfs::local::GroupCache;
+
+  static io::Task<> fetch(GroupCache& cache, GroupCache::Groups& groups) {
+    groups = co_await cache.fetch(0);
+  }
+  static io::Task<> hold_the_thread(std::atomic<bool>& released) {
+    auto hold = [&] { released.wait(false); };
+    co_await io::offload(hold);
+  }
+  static io::Task<> release(std::atomic<bool>& released) {
+    released = true;
+    released.notify_all();
+    co_return;
+  }
+
+  io::BlockingPool one_thread{1};
+};
+INSTANTIATE_TEST_SUITE_P(, GroupLookUps, testing::Values(kModes[0]),
+                         testing::PrintToStringParamName());
+
+TEST_P(GroupLookUps, ForOneUserAreShared) {
+  stop();
+  loop.reset();
+  loop = must(io::Loop::create(one_thread, GetParam().io_uring));
+  GroupCache cache(IdentityMap{});
+  std::atomic<bool> released = false;
+  std::array<GroupCache::Groups, 10> answers;
+  std::vector<io::Task<>> tasks;
+  tasks.push_back(hold_the_thread(released));
+  for (GroupCache::Groups& answer : answers) tasks.push_back(fetch(cache, answer));
+  tasks.push_back(release(released));
+  run_together(tasks);
+  loop.reset();
+  ASSERT_NE(answers[0], nullptr);
+  for (const GroupCache::Groups& answer : answers) EXPECT_EQ(answer, answers[0]);
 }
 
 }  // namespace
