@@ -9,6 +9,7 @@ namespace rpc {
 namespace {
 
 constexpr size_t kChecksumBytes = 256;
+constexpr size_t kUsualReplyBytes = 160;  // Any reply to a WRITE, so that its entry never grows.
 constexpr size_t kProcedureGroups = 16;
 constexpr size_t kShardsPerGroup = 4;  // So that workers seldom meet on a lock.
 
@@ -87,6 +88,7 @@ class ReplyCache::Shard {
     if (reply != nullptr) {
       entry.finished = io::Clock::now();
       entry.reply.clear();
+      entry.reply.reserve(kUsualReplyBytes);
       reply->for_each_piece(
           [&](Bytes piece) { entry.reply.insert(entry.reply.end(), piece.begin(), piece.end()); });
     }

@@ -67,6 +67,11 @@ io::Task<io::SysResult<rpc::Status>> ReplyReader::read_reply(rpc::Call& call, Re
   if (target.shape != ReplyShape::kOpaque) {
     const auto placed = co_await read_items(call, target);
     if (!placed) co_return placed.error();
+    if (!*placed) {
+      const auto discarded = co_await discard();
+      if (!discarded) co_return discarded.error();
+      co_return rpc::Status::kDisconnect;
+    }
   }
 
   // A large rest goes to the pool as one item. Its XID stays in the stream, for the transports.
@@ -97,7 +102,8 @@ io::Task<io::SysResult<rpc::Status>> ReplyReader::read_reply(rpc::Call& call, Re
 }
 
 // Returns early when the reply is not as foreseen. The rest is then forwarded as it is.
-io::Task<io::SysResult<void>> ReplyReader::read_items(rpc::Call& call, ReplyTarget& target) {
+// False if data that must go in a write chunk has no memory now.
+io::Task<io::SysResult<bool>> ReplyReader::read_items(rpc::Call& call, ReplyTarget& target) {
   using Kind = ReplyScanner::Step::Kind;
   ReplyScanner scanner(target.shape);
   while (true) {
@@ -118,6 +124,7 @@ io::Task<io::SysResult<void>> ReplyReader::read_items(rpc::Call& call, ReplyTarg
     if (call.reply.message().bulk.empty()) head_bytes_ = std::min(call.reply.size(), kMaxHeadBytes);
     if (step.bytes > target.buffer.size() && step.bytes <= kMaxTransferBytes) {
       target.buffer = lease_at_once(call, step.bytes);
+      if (target.buffer.empty() && has_unused_write_chunk(call)) co_return false;
     }
     if (step.bytes > target.buffer.size()) break;
     const std::span<std::byte> data = target.buffer.first(step.bytes);
@@ -126,7 +133,7 @@ io::Task<io::SysResult<void>> ReplyReader::read_items(rpc::Call& call, ReplyTarg
     if (!whole) co_return whole.error();
     if (!*whole) break;
   }
-  co_return io::SysResult<void>();
+  co_return true;
 }
 
 // False if the record ended first. The client then sees a length that the data falls short of.

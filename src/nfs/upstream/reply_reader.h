@@ -55,7 +55,7 @@ class ReplyReader {
   static constexpr size_t kMinHeadBytes = 8;
   static constexpr size_t kMaxHeadBytes = 256;
 
-  io::Task<io::SysResult<void>> read_items(rpc::Call& call, ReplyTarget& target);
+  io::Task<io::SysResult<bool>> read_items(rpc::Call& call, ReplyTarget& target);
   io::Task<io::SysResult<bool>> read_item(rpc::Call& call, std::span<std::byte> into);
   io::Task<io::SysResult<size_t>> append(rpc::XdrWriter& stream, size_t bytes);
   io::Task<io::SysResult<size_t>> read(std::span<std::byte> into);

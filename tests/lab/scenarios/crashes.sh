@@ -108,6 +108,7 @@ a_killed_server_loses_no_data_and_no_handle() {
   exec 9</mnt/data/before/file
   start_writer /mnt/data/killed
   defer /busybox touch /tmp/{stop,revived}
+  # shellcheck disable=SC2216 # It is given its standard input by name.
   copy_slowly | cp /dev/stdin /mnt/data/copy &
   copier=$!
   wait_until 60 test -s /mnt/data/copy

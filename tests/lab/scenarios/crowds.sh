@@ -12,7 +12,7 @@ thousands_of_connections_at_once() {
   wait_until 150 grep -q held /tmp/crowd
   stats_load
   kill $!
-  note "each idle RDMA connection costs $((STATS[pool.in_use_bytes] / 256)) registered bytes"
+  note "each idle RDMA connection costs $((${STATS[pool.in_use_bytes]} / 256)) registered bytes"
   expect_equal "${STATS[rdma.connections]}" 256
   expect_equal "${STATS[tcp.connections]}" 2000
   expect_number "${STATS[pool.registered_bytes]}" -le $((256 * 32 * 1024))

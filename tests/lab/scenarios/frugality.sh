@@ -28,7 +28,7 @@ a_warm_call_costs_nothing() {
   mixed_load 4000 8
   after=$(allocations)
   stats_load
-  calls=$((STATS[rdma.calls] - calls))
+  calls=$((${STATS[rdma.calls]} - calls))
   note "$calls calls made $((after - before)) heap allocations"
   expect_number "$before" -gt 0
   expect_number "$calls" -ge 4000

@@ -85,7 +85,9 @@ lock_contention() {
   server_holds POSIX contended
   expect_equal "$(flock -n -E 9 /mnt/b/contended true {held}>&- || echo $?)" 9
   flock /mnt/b/contended /busybox touch /tmp/second-has-it {held}>&- &
-  wait_until 30 /busybox grep -qs . "/proc/$!/wchan"
+  # 73 is flock.
+  wait_until 30 /busybox grep -qs '^73 ' "/proc/$!/syscall"
+  pause 1
   [[ ! -e /tmp/second-has-it ]]
   exec {held}>&-
   wait $!

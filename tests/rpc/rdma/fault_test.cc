@@ -101,7 +101,10 @@ TEST_P(Faults, RandomFaultsOnManyConnections) {
 TEST_P(Faults, ARefusedRegistrationOnlyDelays) {
   for (int stage = 0; stage < 2; ++stage) {  // The queues' region, then the calls'.
     int asked = 0;
-    fabric.registration_fails = [&] { return ++asked > stage && asked <= stage + 4; };
+    fabric.registration_fails = [&] {
+      ++asked;
+      return asked > stage && asked <= stage + 4;
+    };
     {
       RdmaClient client(server, fabric);
       EXPECT_TRUE(try_every_way(client));

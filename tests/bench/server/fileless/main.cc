@@ -101,7 +101,7 @@ class NoFiles final : public FileSystem {
 };
 
 template <class T>
-T or_exit(io::Result<T> result) {
+T or_exit(io::Result<T>&& result) {
   if (!result) {
     std::fprintf(stderr, "%s\n", result.error().message());
     std::exit(1);
