@@ -20,11 +20,13 @@ load_until_told() {
   echo $passes
 }
 
-# link_down_for SECONDS. Soft-RoCE loses its addresses with the link, and gets them back.
+# link_down_for SECONDS: nothing from the main guest reaches the peer, as with a broken cable.
+# The interface itself stays up: once Soft-RoCE on Linux 6.1 has tried to send while it was down, the
+# kernel answers no connection request on that device again, for its own NFS server either.
 link_down_for() {
-  /busybox ip link set lab0 down
+  /busybox arp -i lab0 -s "$PEER_ADDRESS" 52:54:00:00:00:ff
   pause "$1"
-  /busybox ip link set lab0 up
+  /busybox arp -i lab0 -d "$PEER_ADDRESS"
 }
 
 remove_rdma_device() { rdma link delete rxe0; }

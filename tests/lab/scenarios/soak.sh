@@ -7,7 +7,7 @@ in_make_test=no
 check_seconds=$((${LAB_SOAK_SECONDS:=900} + 600))
 MOUNT_HOST=$MAIN_ADDRESS
 
-fault_link() { link_down_for $((1 + RANDOM % 5)); }
+fault_link() { link_down_for $((1 + RANDOM % 30)); }
 fault_churn() { crowd churn "$ADDRESS" 20 20; }
 fault_reload() { kill -HUP "$(server_pid)"; }
 
@@ -32,7 +32,7 @@ heap_kib() { echo $(($(server_memory_kib RssAnon) - $(stats_value pool.registere
 # soak_for SECONDS: prints how many passes were verified.
 soak_for() {
   local faults=(link churn reload device freeze half_a_record noise) end=$((SECONDS + $1)) load before
-  on_peer mount_ours /mnt/data nconnect=4
+  on_peer mount_ours /mnt/data nconnect=4,timeo=150
   on_peer load_until_told --iodepth=32 --rate=2m &
   load=$!
   while ((SECONDS < end)); do
