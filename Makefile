@@ -18,7 +18,7 @@ include mk/cluster.mk
 all: setup-build
 	@$(MAKE) products
 
-products: $(SERVER) $(POOL_STATIC) $(POOL_SHARED)
+products: $(SERVER) $(POOL_STATIC) $(POOL_SHARED) $(POOL_ADDON)
 	@:
 
 demo: setup-lab

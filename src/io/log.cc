@@ -57,6 +57,13 @@ size_t printable_prefix(std::string_view text) {
   return code >= kSmallest[length] && code <= 0x10ffff && !surrogate ? length : 0;
 }
 
+void write_line(LogLevel level, std::string_view message) {
+  static const bool journal = stderr_is_journal();
+  const LevelNames& names = kLevelNames.at(static_cast<size_t>(level));
+  const std::string line = (journal ? names.journal : names.terminal) + printable(message) + '\n';
+  [[maybe_unused]] const ssize_t written = ::write(STDERR_FILENO, line.data(), line.size());
+}
+
 }  // namespace
 
 void set_log_level(LogLevel level) { log_level.store(level, std::memory_order_relaxed); }
@@ -77,8 +84,11 @@ std::string printable(std::string_view text) {
   return result;
 }
 
+void log_unlimited(LogLevel level, std::string_view message) {
+  if (logs(level)) write_line(level, message);
+}
+
 void write_log(LogLevel level, fmt::string_view format, fmt::format_args arguments) {
-  static const bool journal = stderr_is_journal();
   static std::mutex mutex;
   static std::unordered_map<const char*, LogAllowance> allowances;
 
@@ -94,14 +104,11 @@ void write_log(LogLevel level, fmt::string_view format, fmt::format_args argumen
   }
   ++allowance.lines;
 
-  const LevelNames& names = kLevelNames.at(static_cast<size_t>(level));
-  std::string line = journal ? names.journal : names.terminal;
-  line += printable(fmt::vformat(format, arguments));
+  std::string message = fmt::vformat(format, arguments);
   if (allowance.dropped > 0) {
-    line += fmt::format(" ({} like this were left out)", std::exchange(allowance.dropped, 0));
+    message += fmt::format(" ({} like this were left out)", std::exchange(allowance.dropped, 0));
   }
-  line += '\n';
-  [[maybe_unused]] const ssize_t written = ::write(STDERR_FILENO, line.data(), line.size());
+  write_line(level, message);
 }
 
 }  // namespace io

@@ -19,6 +19,9 @@ bool logs(LogLevel level);
 // `text` with backslashes, control characters and bytes that are not UTF-8 as \xNN.
 std::string printable(std::string_view text);
 
+// With no rate limit, so only for what no client can cause: the conf file, starting and stopping.
+void log_unlimited(LogLevel level, std::string_view message);
+
 void write_log(LogLevel level, fmt::string_view format, fmt::format_args arguments);
 
 template <class... Arguments>

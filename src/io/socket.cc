@@ -77,6 +77,7 @@ Result<Fd> listen_tcp(const Address& address) {
   auto fd = tcp_socket(address.family());
   if (!fd) return fd;
   set_option(*fd, SOL_SOCKET, SO_REUSEADDR, 1);
+  set_option(*fd, IPPROTO_IP, IP_FREEBIND, 1);
   if (address.family() == AF_INET6) set_option(*fd, IPPROTO_IPV6, IPV6_V6ONLY, 1);
   if (bind(fd->get(), address.raw(), address.raw_size()) != 0 ||
       listen(fd->get(), SOMAXCONN) != 0) {
@@ -84,6 +85,12 @@ Result<Fd> listen_tcp(const Address& address) {
     return system_error("cannot listen on TCP " + address.text(), code);
   }
   return fd;
+}
+
+bool is_assigned(const Address& address) {
+  const Fd probe(socket(address.family(), SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  const Address any_port = address.with_port(0);
+  return bind(probe.get(), any_port.raw(), any_port.raw_size()) == 0 || errno != EADDRNOTAVAIL;
 }
 
 Address local_address(int fd) {

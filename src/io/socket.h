@@ -58,9 +58,12 @@ class Socket {
 // A non-blocking socket with no Nagle delay, and keep-alives that notice a vanished peer.
 Result<Fd> tcp_socket(int family);
 
-// An IPv6 address takes only IPv6 connections, so that IPv4 can be bound beside it. Accepted
-// sockets inherit the options of tcp_socket().
+// An IPv6 address takes only IPv6 connections, so that IPv4 can be bound beside it. The machine
+// need not have the address yet. Accepted sockets inherit the options of tcp_socket().
 Result<Fd> listen_tcp(const Address& address);
+
+// Whether this machine has the address now. A wildcard counts.
+bool is_assigned(const Address& address);
 
 Address local_address(int fd);
 

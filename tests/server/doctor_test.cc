@@ -65,6 +65,8 @@ TEST_F(Doctor, NamesABetterListenAddress) {
   EXPECT_TRUE(has(report({"server.listen=127.0.0.1"}), "set listen = 192.0.2.1 (for mlx5_0)"));
   EXPECT_TRUE(has(report({"server.listen=198.51.100.1"}),
                   "FAILED   listen       198.51.100.1 is on no RDMA"));
+  EXPECT_TRUE(has(report({"server.listen=192.0.2.1 198.51.100.1"}),
+                  "FAILED   listen       198.51.100.1 is on no RDMA"));
   EXPECT_TRUE(has(report({"server.listen=203.0.113.1"}), "is not an address of this machine"));
 }
 
@@ -95,6 +97,12 @@ TEST_F(Doctor, AnUpstreamFailsOnlyIfNoneOfItsAddressesAnswers) {
   EXPECT_TRUE(has(report(), "vers=4,proto=rdma,port=20049 192.0.2.1:/EXPORT"));
   facts.upstreams.pop_back();
   EXPECT_TRUE(has(report(), "FAILED   upstream     a refused"));
+}
+
+TEST(Listen, AWildcardCoversTheAddressesOfItsFamily) {
+  const conf::Config config = config_of("[server]\nlisten = 127.0.0.1, 0.0.0.0, ::1\n");
+  EXPECT_EQ(run::addresses_of(config.server.listen),
+            (std::vector{address("0.0.0.0"), address("::1")}));
 }
 
 TEST(RdmaObstacle, IsOneLineWithTheRemedy) {

@@ -50,6 +50,13 @@ io::Result<std::unique_ptr<Store>> Store::open(const StoreSettings& settings) {
   return store;
 }
 
+io::Result<void> Store::check(const fs::Export& settings) {
+  const HandleKey unused_key(HandleKey::Bytes{});
+  const auto volume = Volume::open(settings, unused_key, KernelHandles::kFull);
+  if (!volume) return volume.error();
+  return {};
+}
+
 Store::Store(std::unique_ptr<Shared> shared) : shared_(std::move(shared)) {}
 
 Store::~Store() = default;

@@ -29,6 +29,9 @@ class Store {
   static io::Result<std::unique_ptr<Store>> open(const StoreSettings& settings);
   ~Store();
 
+  // Whether open() would accept this export. It changes nothing.
+  static io::Result<void> check(const fs::Export& settings);
+
   // Call it on the loop that will use the result, and destroy that there, before the loop.
   std::unique_ptr<fs::FileSystem> file_system();
 

@@ -64,7 +64,7 @@ io::Task<io::Result<rpc::Client::Results>> StatusMonitor::call(uint32_t number,
 std::string describe_missing_monitor(const io::Error& error) {
   return fmt::format(
       "file locks are refused, because rpc.statd is not available ({}); install nfs-common and "
-      "run `systemctl restart rpc-statd`",
+      "run `systemctl restart rpc-statd`, with this server stopped unless rpcbind is running",
       error.message());
 }
 

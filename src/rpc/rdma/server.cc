@@ -144,6 +144,21 @@ class Server::Internals {
     }
   }
 
+  // The kernel tells a listener nothing when its address is deleted, or given to another device.
+  bool has_lost_its_address(const Listener& listener) {
+    rdma_cm_id* raw = nullptr;
+    if (listener.state.address.is_wildcard() ||
+        rdma_create_id(channel_.get(), &raw, nullptr, RDMA_PS_TCP) != 0) {
+      return false;
+    }
+    const CmId probe(raw);
+    const io::Address any_port = listener.state.address.with_port(0);
+    if (rdma_bind_addr(raw, const_cast<sockaddr*>(any_port.raw())) != 0) {
+      return errno == ENODEV || errno == EADDRNOTAVAIL;
+    }
+    return raw->verbs != listener.id->verbs || raw->port_num != listener.id->port_num;
+  }
+
   static void lose(Listener& listener, std::string problem) {
     io::log(io::LogLevel::kWarning, "no longer listening on RDMA {}: {}",
             listener.state.address.text(), problem);
@@ -204,6 +219,7 @@ class Server::Internals {
 
     bool all_listening = true;
     for (Listener& listener : listeners_) {
+      if (listener.id && has_lost_its_address(listener)) lose(listener, "its address went away");
       if (listener.id) continue;
       if (bind(listener)) {
         io::log(io::LogLevel::kInfo, "listening on RDMA {}", listener.state.address.text());

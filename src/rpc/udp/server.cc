@@ -39,6 +39,7 @@ io::Address destination_of(msghdr& header, const io::Address& bound) {
 io::Result<std::unique_ptr<Server>> Server::open(const io::Address& address, SmallProgram program) {
   io::Fd fd(socket(address.family(), SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   if (!fd) return io::system_error("cannot open a socket");
+  enable(fd, IPPROTO_IP, IP_FREEBIND);  // The address may come later.
   if (address.family() == AF_INET6) {
     enable(fd, IPPROTO_IPV6, IPV6_V6ONLY);
     enable(fd, IPPROTO_IPV6, IPV6_RECVPKTINFO);

@@ -54,6 +54,8 @@ std::variant<Arguments, int> parse_arguments(int count, const char* const* words
   add_stats_options(
       add_command(app, arguments, Command::kStats, "stats", "Print the running server's figures"),
       arguments);
+  add_command(app, arguments, Command::kReload, "reload",
+              "Have the running server read its conf file again, and report the result");
   add_command(app, arguments, Command::kDoctor, "doctor",
               "Find what would keep this machine from serving, and say how to mount");
   try {

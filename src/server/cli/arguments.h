@@ -11,7 +11,7 @@ namespace server::cli {
 inline constexpr int kExitFailure = 1;
 inline constexpr int kExitBadInput = 2;  // A bad command line or conf file.
 
-enum class Command : unsigned char { kServe, kCheck, kStats, kDoctor };
+enum class Command : unsigned char { kServe, kCheck, kStats, kReload, kDoctor };
 
 struct Arguments {
   Command command = Command::kServe;

@@ -16,23 +16,20 @@ namespace server::commands {
 namespace {
 
 constexpr std::string_view kClearScreen = "\x1b[H\x1b[2J";
+constexpr auto kReloadPoll = std::chrono::milliseconds(20);
+constexpr auto kReloadPatience = std::chrono::seconds(60);
 
-// Not through the log, whose rate limit would cut a long list short.
-void complain(std::string_view severity, const std::vector<std::string>& messages) {
-  for (const std::string& message : messages) {
-    std::fputs(fmt::format("{}: {}\n", severity, io::printable(message)).c_str(), stderr);
-  }
+void complain(io::LogLevel level, const std::vector<std::string>& messages) {
+  for (const std::string& message : messages) io::log_unlimited(level, message);
 }
 
 int fail(const io::Error& error) {
-  io::log(io::LogLevel::kError, "{}", error.message());
+  io::log_unlimited(io::LogLevel::kError, error.message());
   return cli::kExitFailure;
 }
 
-// The first goes through the log, so that journald shows the cause at an error's priority.
 int refuse(const std::vector<std::string>& errors) {
-  io::log(io::LogLevel::kError, "{}", errors.front());
-  complain("error", {errors.begin() + 1, errors.end()});
+  complain(io::LogLevel::kError, errors);
   return cli::kExitBadInput;
 }
 
@@ -54,21 +51,16 @@ conf::Source source_of(const cli::Arguments& arguments) {
   return source;
 }
 
-// `stats` only needs to find the socket, and must work while the name servers do not.
-io::Result<std::vector<io::Address>> skip_look_up(std::string_view /*name*/) {
-  return std::vector<io::Address>();
-}
-
 int serve(const conf::Source& source, const conf::Loaded& loaded) {
   if (!loaded.obstacles.empty()) return refuse(loaded.obstacles);
-  for (const std::string& warning : loaded.warnings) io::log(io::LogLevel::kWarning, "{}", warning);
+  complain(io::LogLevel::kWarning, loaded.warnings);
   const auto served = run::serve(source, loaded.config);
   return served ? 0 : fail(served.error());
 }
 
 int check(const cli::Arguments& arguments, const conf::Loaded& loaded) {
-  complain("warning", loaded.obstacles);
-  complain("warning", loaded.warnings);
+  complain(io::LogLevel::kWarning, loaded.obstacles);
+  complain(io::LogLevel::kWarning, loaded.warnings);
   const conf::Machine machine = conf::Machine::this_one();
   const conf::Config config = conf::resolve_auto(loaded.config, machine);
   const conf::Budget budget = conf::Budget::of(config, machine);
@@ -76,13 +68,19 @@ int check(const cli::Arguments& arguments, const conf::Loaded& loaded) {
                               : report::settings_text(config, budget));
 }
 
-int stats(const cli::Arguments& arguments, const conf::Config& config) {
+// If no server is found with a bad file, the file is the likely cause.
+int fail_to_ask(const conf::Loaded& skimmed, const io::Error& error) {
+  return skimmed.errors.empty() ? fail(error) : refuse(skimmed.errors);
+}
+
+int stats(const cli::Arguments& arguments, const conf::Loaded& skimmed) {
   const bool redraws = arguments.watch && !arguments.json && isatty(STDOUT_FILENO) != 0;
   std::string earlier;
   for (unsigned reports = 1;; ++reports) {
     auto json = run::ask_server(
-        config, arguments.json ? run::kStatsRequest : run::kStatsWithRegionsRequest);
-    if (!json) return fail(json.error());
+        skimmed.config, arguments.json ? run::kStatsRequest : run::kStatsWithRegionsRequest);
+    if (!json) return fail_to_ask(skimmed, json.error());
+    if (reports == 1) complain(io::LogLevel::kWarning, skimmed.errors);
     const auto text = arguments.json ? *json : report::stats_table(*json, earlier);
     if (!text) return fail(text.error());
     const std::string_view lead = redraws ? kClearScreen : reports > 1 ? "\n" : "";
@@ -91,6 +89,24 @@ int stats(const cli::Arguments& arguments, const conf::Config& config) {
     earlier = std::move(*json);
     std::this_thread::sleep_for(std::chrono::duration<double>(arguments.interval_seconds));
   }
+}
+
+int reload(const conf::Loaded& skimmed) {
+  std::string_view request = run::kReloadRequest;
+  for (auto waited = io::Duration::zero(); waited < kReloadPatience; waited += kReloadPoll) {
+    const auto json = run::ask_server(skimmed.config, request);
+    if (!json) return fail_to_ask(skimmed, json.error());
+    const auto outcome = report::reload_outcome(*json);
+    if (!outcome) return fail(outcome.error());
+    if (outcome->finished) {
+      complain(io::LogLevel::kWarning, outcome->warnings);
+      return outcome->errors.empty() ? 0 : refuse(outcome->errors);
+    }
+    request = run::kReloadOutcomeRequest;
+    std::this_thread::sleep_for(kReloadPoll);
+  }
+  return fail(io::Error::fixed(
+      ETIMEDOUT, "the reload has not ended; an export's disk or a name server may not answer"));
 }
 
 int doctor(const conf::Loaded& loaded) {
@@ -110,18 +126,21 @@ int doctor(const conf::Loaded& loaded) {
 
 int run(const cli::Arguments& arguments) {
   conf::raise_resource_limits();
-  const conf::Source source = source_of(arguments);
-  const bool is_stats = arguments.command == cli::Command::kStats;
-  const conf::Loaded loaded =
-      conf::load(source, is_stats ? skip_look_up : conf::resolve_with_system);
-  if (!loaded.errors.empty()) return refuse(loaded.errors);
+  conf::Source source = source_of(arguments);
+  const bool only_asks =
+      arguments.command == cli::Command::kStats || arguments.command == cli::Command::kReload;
+  if (!only_asks) source.machine = conf::Machine::this_one();
+  const conf::Loaded loaded = only_asks ? conf::skim(source) : conf::load(source);
+  if (!only_asks && !loaded.errors.empty()) return refuse(loaded.errors);
   switch (arguments.command) {
     case cli::Command::kServe:
       return serve(source, loaded);
     case cli::Command::kCheck:
       return check(arguments, loaded);
     case cli::Command::kStats:
-      return stats(arguments, loaded.config);
+      return stats(arguments, loaded);
+    case cli::Command::kReload:
+      return reload(loaded);
     case cli::Command::kDoctor:
       return doctor(loaded);
   }

@@ -22,7 +22,16 @@ const Place& place_named_in(const Draft& draft, std::string_view message) {
   return draft.place_of(first);
 }
 
-void check_pool(Draft& draft) {
+void check_preallocation(Draft& draft, const Machine& machine) {
+  const rdmapool::PoolSettings pool = resolve_auto(draft.loaded.config, machine).pool;
+  if (pool.preallocate <= pool.max_size) return;
+  draft.fail(draft.place_of("pool.preallocate"),
+             fmt::format("preallocate: it is more than the {} that max_size = auto comes to here; "
+                         "lower it, or raise the lock limit or max_size",
+                         rdmapool::format_size(pool.max_size)));
+}
+
+void check_pool(Draft& draft, const std::optional<Machine>& machine) {
   const Config& config = draft.loaded.config;
   rdmapool::PoolSettings uncapped = config.pool;
   uncapped.max_size = rdmapool::kAutoMaxSize;
@@ -37,6 +46,8 @@ void check_pool(Draft& draft) {
   }
   if (const auto valid = validate(config.pool); !valid) {
     draft.fail(place_named_in(draft, valid.error().message()), valid.error().message());
+  } else if (machine) {
+    check_preallocation(draft, *machine);
   }
 }
 
@@ -126,10 +137,10 @@ void check_upstream(Draft& draft) {
 
 }  // namespace
 
-void cross_check(Draft& draft) {
+void cross_check(Draft& draft, const std::optional<Machine>& machine) {
   const Config& config = draft.loaded.config;
   check_server(draft);
-  check_pool(draft);
+  check_pool(draft, machine);
   for (const nfs::fs::Export& one : config.exports) check_export(draft, one);
   if (config.upstream) {
     check_upstream(draft);

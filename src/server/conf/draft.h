@@ -41,6 +41,6 @@ struct Draft {
 };
 
 // Adds what no single key shows: contradictions, omissions and obstacles.
-void cross_check(Draft& draft);
+void cross_check(Draft& draft, const std::optional<Machine>& machine);
 
 }  // namespace server::conf

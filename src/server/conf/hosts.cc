@@ -143,7 +143,13 @@ io::Result<Listen> parse_listen(std::string_view text, const Resolver& resolve) 
       }
     }
   }
-  if (listen.everywhere) listen.addresses.clear();
+  const std::vector<io::Address> named = listen.addresses;
+  std::erase_if(listen.addresses, [&](const io::Address& address) {
+    const auto covers = [&](const io::Address& other) {
+      return other.is_wildcard() && other.family() == address.family() && other != address;
+    };
+    return listen.everywhere || std::any_of(named.begin(), named.end(), covers);
+  });
   return listen;
 }
 

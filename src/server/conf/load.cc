@@ -104,6 +104,8 @@ std::string explain_unknown_section(const std::string& kind) {
       "unknown section [{}]; write [server], [pool], [rdma], [export /name] or [upstream]", kind);
 }
 
+enum class Depth : bool { kEachKey, kWhole };
+
 class Reader {
  public:
   Reader(const Source& source, const Resolver& resolve) : source_(source), resolve_(resolve) {
@@ -111,7 +113,7 @@ class Reader {
     config().server.state_dir = default_state_dir();
   }
 
-  Loaded read(std::string_view text) && {
+  Loaded read(std::string_view text, Depth depth) && {
     base_dir_ = directory_of(source_.file);
     for (const IniLine& line : read_ini(text)) {
       if (draft_.errors.size() < kMaxErrors) read_line(line);
@@ -119,7 +121,7 @@ class Reader {
     base_dir_ = working_directory();
     if (!source_.directory.empty()) add_directory();
     for (const std::string& assignment : source_.overrides) apply_override(assignment);
-    cross_check(draft_);
+    if (depth == Depth::kWhole) cross_check(draft_, source_.machine);
     std::stable_sort(draft_.errors.begin(), draft_.errors.end(),
                      [](const auto& one, const auto& other) { return one.line < other.line; });
     for (Draft::Error& error : draft_.errors) draft_.loaded.errors.push_back(std::move(error.text));
@@ -261,6 +263,12 @@ class Reader {
   std::vector<Key> keys_;
 };
 
+Loaded read_source(const Source& source, const Resolver& resolve, Depth depth) {
+  const io::Result<std::string> text = source.file.empty() ? std::string() : read_file(source.file);
+  if (!text) return {.errors = {text.error().message()}};
+  return Reader(source, resolve).read(*text, depth);
+}
+
 }  // namespace
 
 io::Result<std::vector<io::Address>> resolve_with_system(std::string_view name) {
@@ -268,14 +276,18 @@ io::Result<std::vector<io::Address>> resolve_with_system(std::string_view name) 
 }
 
 Loaded load(const Source& source, const Resolver& resolve) {
-  if (source.file.empty()) return parse("", source, resolve);
-  const auto text = read_file(source.file);
-  if (!text) return {.errors = {text.error().message()}};
-  return parse(*text, source, resolve);
+  return read_source(source, resolve, Depth::kWhole);
+}
+
+Loaded skim(const Source& source) {
+  const auto skip_look_up = [](std::string_view) -> io::Result<std::vector<io::Address>> {
+    return std::vector<io::Address>();
+  };
+  return read_source(source, skip_look_up, Depth::kEachKey);
 }
 
 Loaded parse(std::string_view text, const Source& source, const Resolver& resolve) {
-  return Reader(source, resolve).read(text);
+  return Reader(source, resolve).read(text, Depth::kWhole);
 }
 
 }  // namespace server::conf

@@ -1,6 +1,7 @@
 // Reads a conf file and the command line's additions to it.
 #pragma once
 
+#include "server/conf/sizing.h"
 #include "server/conf/values.h"
 
 namespace server::conf {
@@ -11,6 +12,7 @@ struct Source {
   std::string file;                    // Empty for none.
   std::string directory;               // To export under its own path. Empty for none.
   std::vector<std::string> overrides;  // Each like pool.max_unused=64M.
+  std::optional<Machine> machine;      // If given, what `auto` comes to there is checked too.
 };
 
 // Each message reads "file:line: cause; fix".
@@ -26,6 +28,10 @@ io::Result<std::vector<io::Address>> resolve_with_system(std::string_view name);
 
 // Blocks. Finds every error in one pass.
 Loaded load(const Source& source, const Resolver& resolve = resolve_with_system);
+
+// Enough to find a running server, whatever else is wrong: it looks up no name, touches no export,
+// and keeps the values that can be read in spite of errors.
+Loaded skim(const Source& source);
 
 // As load(), with `text` for the content of the file.
 Loaded parse(std::string_view text, const Source& source,

@@ -145,7 +145,16 @@ class Diagnosis {
       ok(fmt::format("{} is on {}, with the device {}", local.address.host_text(), local.interface,
                      local.rdma_device));
     }
-    if (usable.empty()) lose_rdma(listen + " is on no RDMA interface", better_listen());
+    if (usable.empty()) return lose_rdma(listen + " is on no RDMA interface", better_listen());
+    for (const io::Address& address : server_.listen.addresses) {
+      const auto has_it = [&](const LocalAddress& local) { return local.address == address; };
+      if (address.is_loopback() || address.is_wildcard() ||
+          std::any_of(usable.begin(), usable.end(), has_it)) {
+        continue;
+      }
+      lose_rdma(address.host_text() + " is on no RDMA interface",
+                "take it out of listen, or set listen = * to serve TCP there too");
+    }
   }
 
   void check_lock_limit() {
@@ -235,9 +244,11 @@ class Diagnosis {
     if (facts_.exports.empty()) {
       fail("there is nothing to serve", "add an [export /name] section with a path, or name a DIR");
     }
-    for (const auto& [path, error] : facts_.exports) {
+    for (const auto& [path, error, unsuitable] : facts_.exports) {
       const std::string text = fmt::format("{}: {}", path, io::describe_errno(error));
-      if (error == 0) {
+      if (!unsuitable.empty()) {
+        fail(unsuitable, "");
+      } else if (error == 0) {
         ok(path + " can be served");
       } else if (error == ENOENT) {
         fail(text, "sudo mkdir -p " + shell_word(path));

@@ -39,6 +39,7 @@ struct UpstreamReport {
 struct PathReport {
   std::string path;
   int error = 0;
+  std::string unsuitable;  // Why its file system cannot be served, with the remedy.
 };
 
 // What was seen, apart from what it means, so that any machine can be tested on this one.

@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "io/socket.h"
+#include "nfs/local/store.h"
 #include "nfs/mount/program.h"
 #include "nfs/nlm/service.h"
 #include "nfs/upstream/proxy.h"
@@ -57,9 +58,7 @@ void examine_tcp_ports(const conf::ServerSettings& server, Facts& facts) {
                             uint16_t port) {
     for (const io::Address& host : where) {
       const int error = bind_error(host.with_port(port));
-      // The check of `listen` reports an address that is not this machine's.
-      if (error != 0 && error != EADDRNOTAVAIL)
-        return facts.busy_ports.push_back({key, port, error});
+      if (error != 0) return facts.busy_ports.push_back({key, port, error});
     }
   };
   try_port("tcp_port", hosts, server.tcp_port);
@@ -128,7 +127,11 @@ void examine_proxy(io::Loop& loop, const nfs::upstream::Settings& settings, Fact
 
 void examine_exports(io::Loop& loop, const conf::Config& config, Facts& facts) {
   for (const nfs::fs::Export& one : config.exports) {
-    facts.exports.push_back({one.path, directory_error(one.path, R_OK | X_OK)});
+    PathReport& report = facts.exports.emplace_back();
+    report = {one.path, directory_error(one.path, R_OK | X_OK)};
+    if (report.error != 0) continue;
+    if (const auto fit = nfs::local::Store::check(one); !fit)
+      report.unsuitable = fit.error().message();
   }
   facts.state_dir_error = state_dir_error(config.server.state_dir);
   if (!facts.can_publish) return;

@@ -1,4 +1,4 @@
-// What `check` and `stats` print.
+// What `check`, `stats` and `reload` print.
 #pragma once
 
 #include <string>
@@ -23,5 +23,13 @@ std::string stats_json(const stats::Snapshot& snapshot);
 // Takes what stats_json() gave. Rates and means cover the time since `earlier`, or since the
 // server started if that is empty.
 io::Result<std::string> stats_table(std::string_view json, std::string_view earlier = {});
+
+struct ReloadOutcome {
+  bool finished = true;
+  std::vector<std::string> errors;  // If there are any, nothing was changed.
+  std::vector<std::string> warnings;
+};
+std::string reload_json(const ReloadOutcome& outcome);
+io::Result<ReloadOutcome> reload_outcome(std::string_view json);
 
 }  // namespace server::report

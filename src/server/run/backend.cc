@@ -24,7 +24,7 @@ std::vector<Offer> version_3_offers(const Ports& ports) {
 }
 
 void log_notices(const std::vector<std::string>& notices) {
-  for (const std::string& notice : notices) io::log(io::LogLevel::kWarning, "{}", notice);
+  for (const std::string& notice : notices) io::log_unlimited(io::LogLevel::kWarning, notice);
 }
 
 class ExportPrograms final : public ProgramSet {

@@ -131,6 +131,11 @@ io::Result<std::string> ask_server(const conf::Config& config, std::string_view 
     setsockopt(fd.get(), SOL_SOCKET, option, &kAskTimeout, sizeof kAskTimeout);
   }
   if (connect(fd.get(), address.raw(), address.size()) != 0) return cannot_connect(config, errno);
+  // An abstract name has no permissions, so any user could have taken it.
+  if (config.upstream && !peer_is_owner(fd.get())) {
+    return io::Error::fixed(
+        EACCES, "the proxy's socket belongs to another user; run this as the proxy's user");
+  }
   std::string answer;
   std::array<char, 65536> block{};
   ssize_t count = send(fd.get(), request.data(), request.size(), MSG_NOSIGNAL);

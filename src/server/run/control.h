@@ -1,4 +1,4 @@
-// The control socket, through which `stats` reaches a running server.
+// The control socket, through which `stats` and `reload` reach a running server.
 //
 // For exports it is state_dir/control. A proxy stores nothing on disk, so its socket is in the
 // abstract namespace, under a name made from its conf.
@@ -13,6 +13,8 @@ namespace server::run {
 
 inline constexpr std::string_view kStatsRequest = "stats\n\n";
 inline constexpr std::string_view kStatsWithRegionsRequest = "stats regions\n\n";
+inline constexpr std::string_view kReloadRequest = "reload\n\n";
+inline constexpr std::string_view kReloadOutcomeRequest = "reload outcome\n\n";
 
 // Keeps other servers out of a state_dir, and removes the control socket at the end.
 class StateDir {

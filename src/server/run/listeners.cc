@@ -13,12 +13,15 @@ io::Error with_remedy(const io::Error& error, std::string_view port_key) {
   std::string remedy = fmt::format("change listen or {}", port_key);
   if (error.code() == EADDRINUSE) {
     remedy = fmt::format("stop the server that has it, or change {}", port_key);
-  } else if (error.code() == EADDRNOTAVAIL) {
-    remedy = "set listen to an address of this machine, or to *";
   } else if (error.code() == EACCES) {
     remedy = fmt::format("run as root, or set {} above 1023", port_key);
   }
   return {error.code(), fmt::format("{}; {}", error.message(), remedy)};
+}
+
+std::string describe_absence(const io::Address& address) {
+  return fmt::format("this machine does not have the address {}; add it, or correct the conf",
+                     address.host_text());
 }
 
 bool reaches_loopback(const std::vector<io::Address>& hosts) {
@@ -48,6 +51,11 @@ std::optional<std::string> rdma_obstacle(const conf::Listen& listen, bool has_de
          "interface (`nfs-rdma-proxy doctor` lists them), or to *";
 }
 
+stats::Listener tcp_state(std::string_view service, const io::Address& address) {
+  if (io::is_assigned(address)) return {"tcp", service, address};
+  return {"tcp", service, address, false, describe_absence(address)};
+}
+
 Listeners::Listeners(rpc::Memory& memory, std::vector<rpc::Endpoint*> endpoints)
     : memory_(memory), endpoints_(std::move(endpoints)) {}
 
@@ -57,6 +65,7 @@ io::Result<void> Listeners::open(const conf::Config& config) {
   const std::vector<io::Address> hosts = addresses_of(config.server.listen);
   for (const io::Address& host : hosts) {
     if (auto opened = open_tcp(host); !opened) return opened;
+    if (!io::is_assigned(host)) io::log_unlimited(io::LogLevel::kWarning, describe_absence(host));
   }
   // Tools such as showmount ask on loopback. Another server may have it, and so may an upstream.
   if (!reaches_loopback(hosts) && !config.upstream) {
@@ -121,7 +130,7 @@ std::vector<stats::Listener> Listeners::states() const {
       states.push_back({"rdma", "nfs", state.address, state.listening, state.problem});
     }
   }
-  for (const Tcp& open : tcp_) states.push_back({"tcp", open.service, open.listener->address()});
+  for (const Tcp& open : tcp_) states.push_back(tcp_state(open.service, open.listener->address()));
   return states;
 }
 

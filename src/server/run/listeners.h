@@ -16,6 +16,8 @@ std::vector<io::Address> addresses_of(const conf::Listen& listen);
 // Why no RDMA client could connect, with the remedy, if the reason needs no listener to see.
 std::optional<std::string> rdma_obstacle(const conf::Listen& listen, bool has_device);
 
+stats::Listener tcp_state(std::string_view service, const io::Address& address);
+
 // Threads: only the loop that made it.
 // Ownership: stop(), then shut the endpoints down, then destroy this while their loops run.
 class Listeners {

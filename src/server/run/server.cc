@@ -42,8 +42,8 @@ void warn_of_lock_limit(const conf::Config& config, const conf::Machine& machine
 
 class Server {
  public:
-  Server(const conf::Source& source, conf::Config config)
-      : source_(source), stated_(std::move(config)) {}
+  Server(conf::Source source, conf::Config config)
+      : source_(std::move(source)), stated_(std::move(config)) {}
 
   io::Task<io::Result<void>> run() {
     io::Result<void> outcome = open();
@@ -58,8 +58,16 @@ class Server {
   }
 
  private:
+  // What the pool has taken since the start no longer counts as available, and must not shrink it.
+  const conf::Machine& survey_machine() {
+    const size_t earlier_bytes = source_.machine ? source_.machine->memory.available_bytes : 0;
+    conf::Machine& machine = source_.machine.emplace(conf::Machine::this_one());
+    machine.memory.available_bytes = std::max(machine.memory.available_bytes, earlier_bytes);
+    return machine;
+  }
+
   io::Result<void> open() {
-    const conf::Machine machine = conf::Machine::this_one();
+    const conf::Machine machine = survey_machine();
     const conf::Config config = conf::resolve_auto(stated_, machine);
     warn_of_lock_limit(config, machine);
     if (!config.upstream) {
@@ -97,9 +105,16 @@ class Server {
                      fd.error().message());
     }
     control_.emplace(std::move(*fd), [this](std::string_view request, int connection_fd) {
-      if (!peer_is_owner(connection_fd) || !request.starts_with("stats")) return std::string();
-      return report::stats_json(snapshot(request == kStatsWithRegionsRequest));
+      return peer_is_owner(connection_fd) ? answer_owner(request) : std::string();
     });
+  }
+
+  std::string answer_owner(std::string_view request) {
+    if (request.starts_with("stats")) {
+      return report::stats_json(snapshot(request == kStatsWithRegionsRequest));
+    }
+    if (request == kReloadRequest) want_reload();
+    return request.starts_with("reload") ? report::reload_json(last_reload_) : std::string();
   }
 
   io::Result<void> open_metrics() {
@@ -125,8 +140,9 @@ class Server {
       publisher_ = co_await Publisher::start(std::move(settings));
     }
     if (publisher_) {
-      for (const std::string& notice : publisher_->notices())
-        io::log(LogLevel::kWarning, "{}", notice);
+      for (const std::string& notice : publisher_->notices()) {
+        io::log_unlimited(LogLevel::kWarning, notice);
+      }
     }
     const bool locks_are_published = publisher_ && publisher_->publishes(nfs::nlm::kProgram);
     co_await backend_->begin(locks_are_published);
@@ -167,7 +183,8 @@ class Server {
     const auto now =
         std::chrono::duration_cast<std::chrono::microseconds>(io::Clock::now().time_since_epoch());
     notify_service_manager(fmt::format("RELOADING=1\nMONOTONIC_USEC={}", now.count()));
-    auto read_and_apply = [this] { return apply(conf::load(source_)); };
+    report::ReloadOutcome outcome;
+    auto read_and_apply = [&] { return apply(outcome); };
     auto applied = co_await io::offload(read_and_apply);
     if (applied) {
       stated_ = std::move(*applied);
@@ -179,27 +196,32 @@ class Server {
       io::log(LogLevel::kInfo, "reloaded: serving {}", what_is_served());
     } else {
       ++failed_reloads_;
-      io::log(LogLevel::kError, "the reload changed nothing: {}", applied.error().message());
+      outcome.errors.push_back(
+          fmt::format("the reload changed nothing: {}", applied.error().message()));
     }
+    for (const std::string& error : outcome.errors) io::log_unlimited(LogLevel::kError, error);
+    for (const std::string& text : outcome.warnings) io::log_unlimited(LogLevel::kWarning, text);
+    outcome.finished = !reload_wanted_;
+    last_reload_ = std::move(outcome);
     notify_service_manager("READY=1");
   }
 
   // On a blocking thread. Gives the configuration that is then in force.
-  io::Result<conf::Config> apply(const conf::Loaded& loaded) const {
-    const auto& problems = loaded.errors.empty() ? loaded.obstacles : loaded.errors;
-    for (const std::string& problem : problems) io::log(LogLevel::kError, "{}", problem);
-    if (!problems.empty()) return conf::invalid("correct the conf file, and reload again");
+  io::Result<conf::Config> apply(report::ReloadOutcome& outcome) {
+    const conf::Machine machine = survey_machine();
+    const conf::Loaded loaded = conf::load(source_);
+    outcome.errors = loaded.errors.empty() ? loaded.obstacles : loaded.errors;
+    if (!outcome.errors.empty()) return conf::invalid("correct the conf file, and reload again");
     if (loaded.config.upstream.has_value() != stated_.upstream.has_value()) {
       return conf::invalid("changing between exports and [upstream] needs a restart");
     }
     conf::Config merged = conf::merge_reloadable(stated_, loaded.config);
-    const conf::Machine machine = conf::Machine::this_one();
     const conf::Config config = conf::resolve_auto(merged, machine);
     if (auto applied = apply_to_parts(config); !applied) return applied.error();
     warn_of_lock_limit(config, machine);
-    for (const std::string& warning : loaded.warnings) io::log(LogLevel::kWarning, "{}", warning);
+    outcome.warnings = loaded.warnings;
     if (const auto keys = conf::keys_needing_restart(stated_, loaded.config); !keys.empty()) {
-      io::log(LogLevel::kWarning, "a restart is needed to apply {}", conf::join(keys));
+      outcome.warnings.push_back("a restart is needed to apply " + conf::join(keys));
     }
     return merged;
   }
@@ -232,7 +254,7 @@ class Server {
     snapshot.memory = memory_->stats();
     snapshot.endpoints = workers_->endpoints();
     snapshot.listeners = listeners_->states();
-    if (metrics_) snapshot.listeners.push_back({"tcp", "metrics", metrics_address_});
+    if (metrics_) snapshot.listeners.push_back(tcp_state("metrics", metrics_address_));
     if (publisher_) snapshot.portmap = name_of(publisher_->mode());
     snapshot.reloads = reloads_;
     snapshot.failed_reloads = failed_reloads_;
@@ -242,11 +264,7 @@ class Server {
 
   io::Task<io::Result<void>> stop() {
     notify_service_manager("STOPPING=1");
-    io::Timer give_up([] {
-      io::log(LogLevel::kError, "a disk or a device has not answered; exiting without it");
-      std::_Exit(EXIT_FAILURE);
-    });
-    give_up.start(stated_.server.drain_timeout + kTeardownAllowance);
+    want_stop();
     pool_timer_.stop();
     // Clients that find the port closed wait and try again, while they give up if it is not
     // registered. So the registration goes last.
@@ -263,24 +281,37 @@ class Server {
     co_return rdmapool::Pool::destroy(pool_);
   }
 
-  void on_signal(bool& request) {
-    request = true;
+  // The time runs from the signal, since a reload may be stuck on a disk too.
+  void want_stop() {
+    if (std::exchange(stopping_, true)) return;
+    give_up_.start(stated_.server.drain_timeout + kTeardownAllowance);
     signalled_.notify();
   }
 
-  const conf::Source& source_;
+  void want_reload() {
+    reload_wanted_ = true;
+    last_reload_.finished = false;
+    signalled_.notify();
+  }
+
+  conf::Source source_;
   conf::Config stated_;  // With `auto` as it was written.
   io::Loop& loop_ = io::Loop::current();
   const io::Clock::time_point started_ = io::Clock::now();
   uint64_t reloads_ = 0;
   uint64_t failed_reloads_ = 0;
+  report::ReloadOutcome last_reload_;
 
   bool stopping_ = false;
   bool reload_wanted_ = false;
   io::Wakeup signalled_;
-  io::SignalWatcher terminate_{SIGTERM, [this] { on_signal(stopping_); }};
-  io::SignalWatcher interrupt_{SIGINT, [this] { on_signal(stopping_); }};
-  io::SignalWatcher hang_up_{SIGHUP, [this] { on_signal(reload_wanted_); }};
+  io::Timer give_up_{[] {
+    io::log_unlimited(LogLevel::kError, "a disk or a device has not answered; exiting without it");
+    std::_Exit(EXIT_FAILURE);
+  }};
+  io::SignalWatcher terminate_{SIGTERM, [this] { want_stop(); }};
+  io::SignalWatcher interrupt_{SIGINT, [this] { want_stop(); }};
+  io::SignalWatcher hang_up_{SIGHUP, [this] { want_reload(); }};
 
   std::optional<StateDir> state_dir_;
   std::unique_ptr<rdmapool::Pool> pool_;

@@ -112,6 +112,16 @@ a_reload_leaves_the_mount_live() {
   expect_equal "$(rdma_counter /mnt/data connects)" "$connects"
 }
 
+a_reload_keeps_the_automatic_cap() {
+  local cap
+  with_server
+  cap=$(stats_value pool.max_size_bytes)
+  defer rm /srv/data/ballast
+  fallocate -l 400M /srv/data/ballast
+  nfs-rdma-proxy reload --config "$(server_conf_file)"
+  expect_equal "$(stats_value pool.max_size_bytes)" "$cap"
+}
+
 stats_name_a_poor_setting() {
   local table
   with_server pool.max_size=3M
@@ -178,6 +188,7 @@ scenario() {
   check local_tools_reach_the_server
   check a_wildcard_listens_in_both_families
   check a_reload_leaves_the_mount_live
+  check a_reload_keeps_the_automatic_cap
   check stats_name_a_poor_setting
   check another_user_gets_no_stats
   check another_user_gets_no_stats_from_a_proxy another_user_gets_no_stats "upstream.address=$ADDRESS:3049"

@@ -1,2 +1,3 @@
 $(OUT)/tests/server-libnfs: TEST_LIBS += -lnfs
 $(OUT)/tests/server-libnfs: | $(SERVER)
+TSAN_FOLDERS += tests/server/libnfs

@@ -11,7 +11,7 @@ TEST_F(Program, HasHelpAndAVersion) {
             "nfs-rdma-proxy " PROJECT_VERSION "\n");
   const Outcome help = outcome_of({server_program(), "--help"});
   EXPECT_EQ(help.status, 0);
-  for (const char* name : {"serve", "check", "stats", "doctor"})
+  for (const char* name : {"serve", "check", "stats", "reload", "doctor"})
     EXPECT_TRUE(has(help.output, name));
   EXPECT_EQ(outcome_of({server_program()}).status, 2);
   EXPECT_EQ(run({"check", "--no-such-flag"}).status, 2);
@@ -34,7 +34,7 @@ TEST_F(Program, ABadConfExitsWith2AndEveryError) {
   std::string mistakes;
   for (int i = 0; i < 30; ++i) mistakes += fmt::format("key{} = 1\n", i);
   configure(mistakes);
-  for (const char* name : {"serve", "check", "stats", "doctor"}) {
+  for (const char* name : {"serve", "check", "stats", "reload", "doctor"}) {
     const Outcome outcome = run({name});
     EXPECT_EQ(outcome.status, 2);
     EXPECT_TRUE(has(outcome.errors, "conf:10: unknown key 'key0'"));
@@ -75,7 +75,17 @@ TEST_F(Program, DoctorFindsAMissingExport) {
   const Outcome missing = run({"doctor", "--set", "export.path=" + scratch_.path("none")});
   EXPECT_EQ(missing.status, 1);
   EXPECT_TRUE(has(missing.output, "mkdir -p " + scratch_.path("none")));
+  const Outcome unfit = run({"doctor", "--set", "export.path=/proc"});
+  EXPECT_EQ(unfit.status, 1);
+  EXPECT_TRUE(has(unfit.output, "neither file handles")) << unfit.output;
   EXPECT_FALSE(scratch_.has("state"));
+}
+
+TEST_F(Program, CheckRefusesAPreallocationBeyondTheAutomaticCap) {
+  configure("[pool]\npreallocate = 100000G\n");
+  const Outcome outcome = run({"check"});
+  EXPECT_EQ(outcome.status, 2);
+  EXPECT_TRUE(has(outcome.errors, "conf:11: preallocate: it is more than")) << outcome.errors;
 }
 
 TEST_F(Program, ServesADirectoryWithNoConfFile) {

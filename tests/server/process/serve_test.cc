@@ -10,6 +10,7 @@
 #include <fstream>
 #include <thread>
 
+#include "io/socket.h"
 #include "tests/server/process/fixture.h"
 
 namespace testing_server {
@@ -17,6 +18,12 @@ namespace {
 
 using namespace std::chrono_literals;
 constexpr int kMiB = 1 << 20;
+
+io::Fd connect_to(const io::Address& address) {
+  io::Fd fd(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  EXPECT_EQ(connect(fd.get(), address.raw(), address.raw_size()), 0);
+  return fd;
+}
 
 TEST_F(Program, StatsAddUpAllWorkers) {
   EXPECT_TRUE(has(run({"stats"}).errors, "no server is running"));
@@ -159,16 +166,60 @@ TEST_F(Program, ABadFileChangesNothing) {
   const std::string changes = "clients = 192.0.2.7\n[pool]\nmax_size = 32M\n";
   const std::pair<std::string, std::string> mistakes[] = {
       {"max_unused = 1,5G\n", "conf:13: max_unused"},
-      {"[export /gone]\npath = gone\n", "conf:14: path: cannot export"}};
+      {"[export /gone]\npath = gone\n", "conf:14: path: cannot export"},
+      {"[export /proc]\npath = /proc\n", "neither file handles"}};  // After the pool has changed.
   for (const auto& [mistake, complaint] : mistakes) {
     configure(changes + mistake);
-    server_->send(SIGHUP);
-    EXPECT_TRUE(server_->logs(complaint)) << server_->errors();
+    const Outcome refused = run({"reload"});
+    EXPECT_EQ(refused.status, 2);
+    EXPECT_TRUE(has(refused.errors, complaint)) << refused.errors;
+    EXPECT_TRUE(has(server_->errors(), complaint));
+    EXPECT_EQ(stats()["pool"]["max_size_bytes"], 16 * kMiB);
   }
-  configure("");
-  EXPECT_TRUE(eventually([&] { return stats()["server"]["failed_reloads"] == 2; }));
-  EXPECT_EQ(stats()["pool"]["max_size_bytes"], 16 * kMiB);
+  EXPECT_EQ(stats()["server"]["failed_reloads"], 3);
   EXPECT_TRUE(mounts("/data"));
+}
+
+TEST_F(Program, ReloadReportsSuccessAndWhatNeedsARestart) {
+  EXPECT_TRUE(has(run({"reload"}).errors, "no server is running"));
+  start();
+  configure("[pool]\nmax_size = 32M\nregion_size = 2M\n");
+  const Outcome reloaded = run({"reload"});
+  EXPECT_EQ(reloaded.status, 0);
+  EXPECT_EQ(reloaded.errors, "warning: a restart is needed to apply pool.region_size\n");
+  EXPECT_EQ(stats()["pool"]["max_size_bytes"], 32 * kMiB);
+}
+
+TEST_F(Program, AReloadLogsEveryError) {
+  start();
+  std::string mistakes;
+  for (int i = 0; i < 30; ++i) mistakes += fmt::format("key{} = 1\n", i);
+  configure(mistakes);
+  reload();
+  EXPECT_TRUE(has(server_->errors(), "unknown key 'key29'"));
+}
+
+TEST_F(Program, SigtermWaitsForACallButNotPastItsLimit) {
+  const auto silent_upstream = io::listen_tcp(*io::Address::parse("127.0.0.1"));
+  const io::Address upstream = io::local_address(silent_upstream->get());
+  scratch_.put("conf", fmt::format("{}drain_timeout = 500ms\n[upstream]\naddress = {}\n"
+                                   "mount_port = {}\nreserved_port = no\n",
+                                   server_section(), upstream.text(), upstream.port()));
+  start();
+  rpc::XdrWriter call;
+  rpc::encode_call(call, 1, {100003, 3, 0}, nullptr);
+  rpc::XdrWriter record;
+  record.u32(0x80000000 | static_cast<uint32_t>(call.size()));
+  record.fixed(call.xdr());
+  const io::Fd client = connect_to(listener_in(stats(), "nfs"));
+  ASSERT_GT(send(client.get(), record.xdr().data(), record.size(), 0), 0);
+  ASSERT_TRUE(eventually([&] { return stats()["upstream"]["calls_in_flight"] == 1; }));
+
+  const auto signalled = io::Clock::now();
+  server_->send(SIGTERM);
+  EXPECT_EQ(server_->wait(), 0);
+  EXPECT_GE(io::Clock::now() - signalled, 500ms);
+  EXPECT_TRUE(has(server_->errors(), "with an empty pool"));
 }
 
 TEST_F(Program, TheLogLevelSparesReadyAndIsReloaded) {
@@ -199,12 +250,6 @@ TEST_F(Program, TellsTheServiceManager) {
   server_->send(SIGTERM);
   EXPECT_EQ(next_message(), "STOPPING=1");
   EXPECT_EQ(server_->wait(), 0);
-}
-
-io::Fd connect_to(const io::Address& address) {
-  io::Fd fd(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  EXPECT_EQ(connect(fd.get(), address.raw(), address.raw_size()), 0);
-  return fd;
 }
 
 std::string http_exchange(const io::Address& address, const std::string& request) {
