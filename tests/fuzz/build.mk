@@ -19,5 +19,5 @@ $(FUZZER): $(call objects,tests/fuzz/driver) $(OBJ)/tests/fuzz/targets.o $(LAYER
 fuzzed/%: $(FUZZER)
 	@mkdir -p $(OUT)/corpus/$*; echo "  FUZZ  $* (log: $(OUT)/$*.log)"
 	@FUZZ_TARGET=$* FUZZ_CORPUS=$(OUT)/corpus/$* $(FUZZER) -max_total_time=$(FUZZ_SECONDS) \
-	  -max_len=8192 -timeout=30 -artifact_prefix=$(OUT)/$*- $(OUT)/corpus/$* 2>$(OUT)/$*.log; \
+	  -max_len=65536 -timeout=30 -artifact_prefix=$(OUT)/$*- $(OUT)/corpus/$* 2>$(OUT)/$*.log; \
 	  status=$$?; tail -n $$((status ? 40 : 1)) $(OUT)/$*.log; exit $$status

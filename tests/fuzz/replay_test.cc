@@ -16,7 +16,25 @@ bool run_exactly(const Target& target, std::string_view input) {
   return target.run(std::vector(bytes.begin(), bytes.end()));
 }
 
-TEST(Fuzz, SeedsAreAcceptedAndTheirMutationsDoNoHarm) {
+// A finding is a file named TARGET-anything. The target aborts if the fault is back.
+void replay_findings() {
+  for (const auto& file : std::filesystem::directory_iterator("tests/fuzz/findings")) {
+    const std::string name = file.path().filename();
+    if (name == "README.md") continue;
+    std::ifstream in(file.path(), std::ios::binary);
+    const std::string input(std::istreambuf_iterator<char>(in), {});
+    int runs = 0;
+    for (const Target& target : targets()) {
+      if (!name.starts_with(target.name)) continue;
+      run_exactly(target, input);
+      ++runs;
+    }
+    EXPECT_EQ(runs, 1) << name;
+  }
+}
+
+TEST(Fuzz, SeedsAreAcceptedAndMutationsAndFindingsDoNoHarm) {
+  replay_findings();
   std::mt19937 random(1);
   for (const Target& target : targets()) {
     size_t accepted_seeds = 0;
@@ -31,23 +49,6 @@ TEST(Fuzz, SeedsAreAcceptedAndTheirMutationsDoNoHarm) {
     }
     EXPECT_GE(2 * accepted_seeds, seeds.size()) << target.name;
     EXPECT_GT(refused_mutations, 0) << target.name;
-  }
-}
-
-// A finding is a file named TARGET-anything. The target aborts if the fault is back.
-TEST(Fuzz, FindingsStayFixed) {
-  for (const auto& file : std::filesystem::directory_iterator("tests/fuzz/findings")) {
-    const std::string name = file.path().filename();
-    if (name == "README.md") continue;
-    std::ifstream in(file.path(), std::ios::binary);
-    const std::string input(std::istreambuf_iterator<char>(in), {});
-    int runs = 0;
-    for (const Target& target : targets()) {
-      if (!name.starts_with(target.name)) continue;
-      run_exactly(target, input);
-      ++runs;
-    }
-    EXPECT_EQ(runs, 1) << name;
   }
 }
 

@@ -10,8 +10,9 @@
 #include "nfs/mount/program.h"
 #include "nfs/nlm/protocol.h"
 #include "nfs/upstream/call_plan.h"
+#include "nfs/upstream/reply_reader.h"
 #include "nfs/v3/arguments.h"
-#include "rpc/memory.h"
+#include "rpc/endpoint.h"
 #include "rpc/rdma/wire.h"
 #include "rpc/tcp/records.h"
 #include "server/conf/load.h"
@@ -103,17 +104,25 @@ io::Task<bool> read_calls(io::Socket& socket, size_t input_bytes) {
   }
 }
 
-bool run_records(rpc::Bytes input) {
+io::Loop& the_loop() {
   static io::BlockingPool blocking;
   static const std::unique_ptr<io::Loop> loop = *io::Loop::create(blocking, io::UseIoUring::kNo);
+  return *loop;
+}
+
+// A socket that gives `input`, and then its end.
+io::Fd socket_with(rpc::Bytes input) {
   std::array<int, 2> ends{};
   require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.data()) == 0, "a socket pair");
-  io::Socket socket{io::Fd(ends[0])};
-  {
-    const io::Fd writer(ends[1]);
-    require(write(writer.get(), input.data(), input.size()) >= 0, "the input is written");
-  }
-  return loop->block_on(read_calls(socket, input.size()));
+  const io::Fd writer(ends[1]);
+  require(write(writer.get(), input.data(), input.size()) >= 0, "the input is written");
+  return io::Fd(ends[0]);
+}
+
+bool run_records(rpc::Bytes input) {
+  io::Loop& loop = the_loop();
+  io::Socket socket(socket_with(input));
+  return loop.block_on(read_calls(socket, input.size()));
 }
 
 std::vector<std::string> record_seeds() {
@@ -188,12 +197,68 @@ std::vector<std::string> argument_seeds() {
   return seeds;
 }
 
+class SilentClient final : public rpc::Connection {
+ public:
+  explicit SilentClient(rpc::Endpoint& endpoint)
+      : Connection(endpoint, rpc::Transport::kRdma, *io::Address::parse("192.0.2.2"),
+                   *io::Address::parse("192.0.2.1")) {}
+
+  io::SysResult<void> send_call(rpc::Bytes /*message*/) override { return io::Errno{ENOTCONN}; }
+
+ private:
+  void on_close() override {}
+};
+
+// As the proxy reads it: from a socket, in two fragments, into the pool. `choices` gives the shape,
+// the cut, and the size of the buffer that was foreseen.
+void read_as_the_proxy(uint32_t choices, rpc::Bytes reply) {
+  using namespace nfs::upstream;
+  io::Loop& loop = the_loop();
+  static const std::unique_ptr<rdmapool::Pool> pool =
+      *rdmapool::Pool::create({.max_size = 8 << 20});
+  static const std::unique_ptr<rpc::Memory> memory = *rpc::Memory::create(*pool);
+  static rpc::ReplyCache reply_cache;
+  rpc::Endpoint endpoint(*memory, reply_cache, {});
+  const auto client = std::make_shared<SilentClient>(endpoint);
+
+  const auto size = static_cast<uint32_t>(reply.size());
+  const uint32_t cut = std::min(choices >> 8 & 0xfff, size);
+  const std::string_view text = rpc::as_text(reply);
+  const std::string record = words({cut}) + std::string(text.substr(0, cut)) +
+                             words({0x80000000 | (size - cut)}) + std::string(text.substr(cut));
+  io::Socket socket(socket_with(rpc::as_bytes(record)));
+  Counters counters;
+  ReplyReader reader(socket, io::kForever, counters);
+  if (loop.block_on(reader.next())) {
+    rpc::Call call;
+    call.begin(client);
+    std::vector<std::byte> foreseen(choices >> 20);
+    if (!foreseen.empty()) call.room.write_chunk_bytes = {foreseen.size()};
+    const auto status =
+        loop.block_on(reader.read_reply(call, {static_cast<ReplyShape>(choices % 4), foreseen}));
+    require(status.ok(), "a whole record is read to its end");
+    if (*status == rpc::Status::kSuccess) {
+      const std::vector<std::byte> sent = call.reply.message().flatten();
+      require(sent.size() <= reply.size() + 3, "a reply does not grow beyond its padding");
+      for (size_t i = 0; i < sent.size(); ++i) {
+        require(sent[i] == std::byte{0} || (i < reply.size() && sent[i] == reply[i]),
+                "each byte is the upstream's, or padding");
+      }
+    }
+    call.reset();
+  }
+  client->close("the input is over");
+  require(memory->stats().leased_bytes == 0, "every buffer is returned");
+}
+
 // The first word chooses the shape; the rest is tried both as a reply and as a call.
 bool run_upstream_reply(rpc::Bytes input) {
   using namespace nfs::upstream;
   if (input.size() < 4) return false;
   ReplyScanner scanner(static_cast<ReplyShape>(rpc::load_u32(input.data()) % 4));
   rpc::Bytes rest = input.subspan(4);
+
+  read_as_the_proxy(rpc::load_u32(input.data()), rest);
 
   rpc::CallHeader header;
   if (rpc::decode_call(rest, header) == rpc::Status::kSuccess) plan_call(header, rest);

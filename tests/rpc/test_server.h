@@ -81,7 +81,10 @@ class TestClient {
 
   // None if the server closed the connection.
   std::optional<std::vector<std::byte>> receive() {
-    if (!loop_.block_on(reader_.next_record(kPatience))) return std::nullopt;
+    if (const auto begun = loop_.block_on(reader_.next_record(kPatience)); !begun) {
+      EXPECT_NE(begun.error().code, ETIMEDOUT) << "the server neither answered nor hung up";
+      return std::nullopt;
+    }
     std::vector<std::byte> record(reader_.fragment_left());
     if (!loop_.block_on(reader_.read(record))) return std::nullopt;
     return record;

@@ -20,13 +20,16 @@ load_until_told() {
   echo $passes
 }
 
-# link_down_for SECONDS: nothing from the main guest reaches the peer, as with a broken cable.
+# Nothing from the main guest reaches the peer, as with a broken cable.
 # The interface itself stays up: once Soft-RoCE on Linux 6.1 has tried to send while it was down, the
 # kernel answers no connection request on that device again, for its own NFS server either.
+cut_link() { /busybox arp -i lab0 -s "$PEER_ADDRESS" 52:54:00:00:00:ff; }
+mend_link() { /busybox arp -i lab0 -d "$PEER_ADDRESS"; }
+
 link_down_for() {
-  /busybox arp -i lab0 -s "$PEER_ADDRESS" 52:54:00:00:00:ff
+  cut_link
   pause "$1"
-  /busybox arp -i lab0 -d "$PEER_ADDRESS"
+  mend_link
 }
 
 remove_rdma_device() { rdma link delete rxe0; }

@@ -36,10 +36,19 @@ a_thousand_connects_leave_nothing() {
   expect_number "$(server_memory_kib RssAnon)" -le $((resident + 256))
 }
 
+the_same_through_the_proxy() {
+  kernel_server_start
+  with_server pool.max_unused=0 server.workers=2 server.portmap=off upstream.reserved_port=no \
+    "upstream.address=$ADDRESS:$KERNEL_TCP_PORT" "upstream.mount_port=$KERNEL_MOUNT_PORT"
+  a_thousand_connects_leave_nothing
+  stats_is upstream.connects -ge 1000
+}
+
 scenario() {
   prepare count_memory_in_small_pages
   prepare server_start pool.max_unused=0 server.workers=2
   check a_thousand_connects_leave_nothing
   check thousands_of_connections_at_once
   prepare server_stop
+  check_seconds=400 check the_same_through_the_proxy
 }

@@ -88,6 +88,16 @@ a_foreign_export_is_refused() {
 }
 
 # A client hides a lost connection by making another.
+a_full_disk_is_reported() {
+  local server
+  defer /busybox rm /srv/disk/ballast
+  expect_failure 'No space left' fallocate -l 1G /srv/disk/ballast
+  for server in ours kernel; do
+    expect_failure 'No space left' \
+      /busybox dd if=/dev/zero of="/mnt/$server/open/too-much" bs=1M count=32 conv=fsync
+  done
+}
+
 no_connection_was_lost() { expect_equal "$(rdma_counter /mnt/ours/open connects)" 1; }
 
 add_user_in_many_groups() {
@@ -135,5 +145,6 @@ scenario() {
     check "foreign_export-$server" a_foreign_export_is_refused "$server"
     check "manage_gids-$server" the_twentieth_group_counts_only_with_manage_gids "$server"
   done
+  check a_full_disk_is_reported
   check no_connection_was_lost
 }

@@ -44,8 +44,14 @@ a_device_that_appears_after_the_start() {
 }
 
 the_link_goes_down_under_load() {
+  local calls
   start_load
-  link_down_for 4
+  cut_link
+  pause 1
+  calls=$(stats_value rdma.calls)
+  pause 3
+  expect_equal "$(stats_value rdma.calls)" "$calls"
+  mend_link
   finish_load
 }
 
@@ -64,6 +70,7 @@ the_device_is_replaced_under_load() {
 
 a_client_dies_in_mid_write() {
   start_load --rate=0 --bs=1m --loops=1000
+  wait_until 60 stats_is memory.leased_bytes -gt 0
   peer_cut_power
   kill "$load"
   wait_until 90 stats_is memory.leased_bytes -eq 0
@@ -71,6 +78,23 @@ a_client_dies_in_mid_write() {
   echo served >/mnt/data/after
   unmount /mnt/data
   expect_equal "$(</srv/data/after)" served
+}
+
+an_address_appears_and_moves_to_another_device() {
+  local late=192.0.2.9 device
+  add_second_rdma_device
+  with_server server.rdma=auto "server.listen=$late" 'export.clients=*'
+  expect_match "$(server_log)" "does not have the address $late"
+  for device in lab1 lab0; do
+    wait_until 20 listener_is waiting
+    ip address add $late/32 dev $device
+    wait_until 20 listener_is listening
+    MOUNT_HOST=$late mount_ours /mnt/data
+    echo $device >/mnt/data/where
+    unmount /mnt/data
+    expect_equal "$(</srv/data/where)" $device
+    ip address delete $late/32 dev $device
+  done
 }
 
 # A wildcard listener hears nothing of a removal, yet the kernel waits for the server to let go.
@@ -93,4 +117,5 @@ scenario() {
   check a_client_dies_in_mid_write
   prepare server_stop
   check an_idle_wildcard_server_lets_a_device_go
+  check an_address_appears_and_moves_to_another_device
 }

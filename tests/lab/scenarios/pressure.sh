@@ -10,14 +10,16 @@ load_passes_through_8_mib() {
   # With calls of one size, the peak says how many were served at once.
   verified_load /mnt/data --iodepth=16 --iodepth_batch_submit=16 --size=16m --bssplit=1m/100
   stats_is memory.peak_leased_bytes -ge $((4 * MIB))
-  verified_load /mnt/data --iodepth=96 --size=24m --bssplit=4k/45:64k/45:1m/10
+  local waits
+  waits=$(stats_value memory.waits)
+  verified_load /mnt/data --iodepth=96 --iodepth_batch_submit=96 --size=24m --bssplit=4k/45:64k/45:1m/10
   stats_load
   note "peak ${STATS[pool.peak_registered_bytes]} B registered and" \
     "${STATS[memory.peak_leased_bytes]} B in calls; ${STATS[memory.waits]} calls waited"
   expect_equal "${STATS[rdma.connections]}" 4
   expect_equal "${STATS[rdma.accepted]}" 4
   expect_number "${STATS[pool.peak_registered_bytes]}" -le $((8 * MIB))
-  expect_number "${STATS[memory.waits]}" -gt 0
+  expect_number "${STATS[memory.waits]}" -gt "$waits"
 }
 
 a_directory_under_pressure() {

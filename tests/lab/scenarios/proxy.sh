@@ -192,6 +192,18 @@ no_reserved_port() {
   expect_number "$(stats_value upstream.replies)" -gt 0
 }
 
+a_name_is_looked_up_again() {
+  local mounting
+  echo '127.0.0.9 moving' >>/etc/hosts
+  proxy_start upstream.address=moving
+  mount_ours /mnt/a vers=4.2 /srv/kernel &
+  mounting=$!
+  wait_until 60 stats_is upstream.connect_failures -gt 0
+  /busybox sed -i '/ moving$/d; s/ nas$/ nas moving/' /etc/hosts
+  wait $mounting
+  unmount /mnt/a
+}
+
 behind_ganesha() {
   [[ -e /run/lab/host-ganesha.pid ]] || {
     host_start ganesha 3
@@ -225,6 +237,7 @@ scenario() {
   check handles-128 longest_handles 4.2 128
   check squash-and-clients squash_and_clients
   check no-reserved-port no_reserved_port
+  check name-moves a_name_is_looked_up_again
   for version in 3 4.1; do
     check "ganesha-sizes-v$version" behind_ganesha sizes $version /ganesha /srv/disk/ganesha
     check "ganesha-tree-v$version" behind_ganesha ganesha_source_tree $version

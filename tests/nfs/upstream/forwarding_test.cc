@@ -248,6 +248,21 @@ TEST_F(SmallPool, ASlowUpstreamHoldsCallsBackWithinTheCap) {
   EXPECT_LE(server.memory->stats().peak_leased_bytes, 8 * kMebibyte);
 }
 
+TEST_F(SmallPool, ReadDataThatFindsNoMemoryMakesTheClientResend) {
+  start();
+  ChunkedCall& read = submit(read3_call(1, 4096), {4096});
+  ASSERT_TRUE(link().receive());
+  std::vector<rpc::Lease> everything;
+  for (const size_t bytes : {kMebibyte, 16384U}) {
+    while (rpc::Lease lease = chunked_client->account().try_acquire(bytes, rpc::Use::kData)) {
+      everything.push_back(std::move(lease));
+    }
+  }
+  link().send(read3_reply(1, Wire(32768)));
+  EXPECT_FALSE(await(read));
+  EXPECT_TRUE(chunked_client->is_closed());
+}
+
 TEST_F(SmallPool, AnUnforeseenReplyNeverWaitsForMemory) {
   start();
   ChunkedCall& modest = submit(plain_call(1));

@@ -11,6 +11,7 @@ struct PostedReceives final : rpc::rdma::ReceiveTarget {
   explicit PostedReceives(uint32_t limit) : depth(limit) {}
 
   bool post_receive(uint64_t id, ibv_sge memory) override {
+    if (refuses && refuses()) return false;
     EXPECT_LT(posted.size(), depth) << "the receive queue overflowed";
     for (const auto& other : posted) EXPECT_NE(other.first, id) << "a receive was posted twice";
     posted.emplace_back(id, memory);
@@ -18,6 +19,7 @@ struct PostedReceives final : rpc::rdma::ReceiveTarget {
   }
 
   size_t depth;
+  std::function<bool()> refuses;
   std::deque<std::pair<uint64_t, ibv_sge>> posted;
 };
 
@@ -133,7 +135,11 @@ class FakeFabric::FakeLink final : public rpc::rdma::Link, public io::ListNode {
 
   std::unique_ptr<ReceiveTarget> make_shared_queue(uint32_t depth) override {
     if (request_.device.reads_need_remote_write) return nullptr;
-    return std::make_unique<PostedReceives>(depth);
+    auto queue = std::make_unique<PostedReceives>(depth);
+    queue->refuses = [&fabric = fabric_] {
+      return fabric.shared_receive_fails && fabric.shared_receive_fails();
+    };
+    return queue;
   }
 
   io::Result<void> open(rpc::rdma::LinkEvents& events, const Queues& queues) override {

@@ -40,6 +40,7 @@ class FakeFabric final : public Fabric {
   std::function<bool(Fault)> fails;
 
   std::function<bool()> registration_fails;
+  std::function<bool()> shared_receive_fails;
   bool paused = false;  // Work requests stay posted.
   std::mt19937 random;  // Chooses which of a link's queues moves next.
   std::vector<uint32_t> invalidated_keys;

@@ -116,6 +116,44 @@ TEST_P(Faults, ARefusedRegistrationOnlyDelays) {
   fabric.registration_fails = nullptr;
 }
 
+TEST(SharedReceives, OneThatIsRefusedIsPostedAgain) {
+  ProbeServer server(8);
+  FakeFabric fabric(server, {.credits = 8});
+  RdmaClient client(server, fabric);
+  int asked = 0;
+  fabric.shared_receive_fails = [&] { return ++asked % 3 == 0; };
+  for (int round = 0; round < 20; ++round) ASSERT_TRUE(try_every_way(client));
+  EXPECT_GT(asked, 100);
+  fabric.shared_receive_fails = nullptr;
+}
+
+TEST(Registration, ThatNeverSucceedsEndsOnlyTheConnectionThatNeedsIt) {
+  ProbeServer server(8);
+  FakeFabric fabric(server, {.credits = 8});
+  RdmaClient bystander(server, fabric);
+  RdmaClient victim(server, fabric);
+  fabric.registration_fails = [] { return true; };
+  EXPECT_FALSE(victim.exchange(victim.prepare(1, Probe::kPut, 9000, {.data_chunk = true})));
+  EXPECT_TRUE(bystander.round_trip(1, Probe::kPut, 100));
+  EXPECT_EQ(server.memory->stats().leased_bytes, 0);
+  fabric.registration_fails = nullptr;
+  EXPECT_TRUE(try_every_way(bystander));
+}
+
+TEST(TransportHeader, HasAtMost512Segments) {
+  for (const uint32_t segments : {512U, 513U}) {
+    rpc::XdrWriter out;
+    for (const uint32_t word : {7U, 1U, 1U, 0U, 0U, 1U, segments}) out.u32(word);
+    for (uint32_t i = 0; i < segments; ++i) {
+      for (const uint32_t word : {9U, 8U, 0U, 8 * i}) out.u32(word);
+    }
+    for (const uint32_t word : {0U, 0U, 7U, 0U}) out.u32(word);
+    rpc::rdma::TransportHeader header;
+    EXPECT_EQ(rpc::rdma::decode_header(out.xdr(), header),
+              segments == 512 ? rpc::rdma::Verdict::kValid : rpc::rdma::Verdict::kBadChunks);
+  }
+}
+
 TEST_P(Faults, RemovingTheDeviceUnderLoadEmptiesThePool) {
   RdmaClient client(server, fabric);
   fabric.paused = true;
@@ -125,7 +163,8 @@ TEST_P(Faults, RemovingTheDeviceUnderLoadEmptiesThePool) {
   ASSERT_TRUE(server.run_until([&] { return server.memory->stats().waits == 4; }));
   fabric.remove_device();
   ASSERT_TRUE(settles_to(0));
-  EXPECT_EQ(server.pool->stats().in_use_bytes, 0);
+  server.pool->trim();
+  EXPECT_EQ(server.pool->stats().registered_bytes, 0);
 }
 
 TEST_P(Faults, WorkThatNeverCompletesEndsItsConnection) {

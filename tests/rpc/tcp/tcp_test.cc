@@ -106,6 +106,18 @@ TEST(Tcp, RefusesAnOversizedRecordBeforeAllocating) {
   EXPECT_EQ(server.endpoint.counters().tcp.protocol_errors.get(), 1);
 }
 
+TEST(Tcp, TakesARecordInAtMost8192Fragments) {
+  ProbeServer server;
+  for (const int fragments : {8192, 8193}) {
+    TestClient client(server.address);
+    rpc::XdrWriter stream;
+    for (int i = 1; i < fragments; ++i) append_fragment(stream, {}, false);
+    append_fragment(stream, probe_call(1, Probe::kNull).xdr(), true);
+    send_raw(server, client, stream.xdr());
+    EXPECT_EQ(client.receive().has_value(), fragments == 8192);
+  }
+}
+
 TEST(Tcp, HalfARecordDoesNotHoldMemoryForLong) {
   ProbeServer server(64, impatient());
   TestClient idle(server.address);

@@ -94,7 +94,7 @@ void print_tree(const char* label, const std::string& root, const std::string& b
   require(entries.has_value(), root + below, "cannot list");
   for (const auto& entry : *entries) {
     if (entry == "." || entry == "..") continue;
-    const std::string name = below + "/" + entry;
+    const std::string name = (below + "/").append(entry);
     const std::string path = root + name;
     std::printf("%s %s: %s acl=%s default=%s data=%s target=%s\n", label, name.c_str(),
                 describe_status(path).c_str(), describe_acl(path, kAccessAcl).c_str(),
