@@ -51,7 +51,8 @@ class Roster {
     bool watched = false;
     bool may_reclaim = false;
     bool busy = false;  // A task is changing the above, and others wait for it.
-    io::Clock::time_point last_enrolled;
+    // The clock starts at boot, so its zero may be only moments ago.
+    io::Clock::time_point last_enrolled = io::Clock::time_point::min();
 
     bool is_on_record(const io::Address& local) const;
     void append_routes(std::vector<Route>& routes) const;

@@ -209,7 +209,7 @@ class LockServiceTest : public testing::Test {
   const std::string path_ = folder_ + "/export/file";
   Settings settings_{.state_dir = folder_,
                      .grace = std::chrono::hours(1),
-                     .linger = std::chrono::hours(1),
+                     .linger = std::chrono::years(100),  // Longer than any machine has been up.
                      .sm_notify = folder_ + "/notifier"};
   FakeStatd statd_;
   FakeLockd lockd_;

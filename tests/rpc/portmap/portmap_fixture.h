@@ -10,12 +10,17 @@ inline io::Address address_at(std::string_view host, uint16_t port = 0) {
   return *io::Address::parse(host, port);
 }
 
-// Free for both TCP and UDP when this returns.
+// Free on every address, for both TCP and UDP, when this returns.
 inline uint16_t free_port() {
+  const auto binds = [](const io::Fd& fd, const io::Address& address) {
+    return bind(fd.get(), address.raw(), address.raw_size()) == 0;
+  };
   while (true) {
-    const io::Fd fd = must(io::listen_tcp(address_at("127.0.0.1")));
-    const io::Address address = io::local_address(fd.get());
-    if (rpc::udp::Server::open(address, {})) return address.port();
+    const io::Fd stream = must(io::tcp_socket(AF_INET));
+    const io::Fd datagram(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    if (!binds(stream, address_at("0.0.0.0"))) throw std::runtime_error("no port is free");
+    const io::Address address = io::local_address(stream.get());
+    if (binds(datagram, address)) return address.port();
   }
 }
 
