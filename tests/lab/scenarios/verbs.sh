@@ -10,7 +10,8 @@ unclaimed_programs() {
   done
 }
 
-mapfile -t programs < <(unclaimed_programs)
+# shellcheck disable=SC2207 # Names are words, and a guest has no /dev/fd yet when it reads this.
+programs=($(unclaimed_programs))
 needs=("${programs[@]/#/tests/}")
 
 both_devices_are_active() {
