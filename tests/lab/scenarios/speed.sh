@@ -38,14 +38,22 @@ record() {
 # measure GROUP SERVER: on /mnt/speed, which it unmounts.
 measure() {
   defer unmount /mnt/speed
-  /busybox dd if=/mnt/speed/file of=/dev/null bs=16M count=1 iflag=direct
-  record "$1" "$2" read-1m write-1m read-4k write-4k
+  /busybox dd if=/mnt/speed/file of=/dev/null bs=16M iflag=direct
+  [[ $1 == tmpfs ]] || keep_awake
+  record "$1" "$2" read-1m read-4k write-1m write-4k
   [[ $1 == ext4 ]] || return 0
   for workload in read-1m read-4k; do
     sync
-    drop_caches
+    dd if=/srv/disk/file iflag=nocache count=0 status=none
     record ext4-uncached "$2" $workload
   done
+}
+
+# When the guest idles, its clock jumps to the next tick, and a short wait for the disk would count
+# as millions of instructions.
+keep_awake() {
+  chrt --idle 0 /busybox sh -c 'while :; do :; done' &
+  defer kill $!
 }
 
 # kernel GROUP FOLDER
