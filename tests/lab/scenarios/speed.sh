@@ -38,7 +38,7 @@ record() {
 # measure GROUP SERVER: on /mnt/speed, which it unmounts.
 measure() {
   defer unmount /mnt/speed
-  /busybox dd if=/mnt/speed/file of=/dev/null bs=16M iflag=direct
+  /busybox dd if=/mnt/speed/file of=/dev/null bs=16M count=4 iflag=direct
   [[ $1 == tmpfs ]] || keep_awake
   record "$1" "$2" read-1m read-4k write-1m write-4k
   [[ $1 == ext4 ]] || return 0
