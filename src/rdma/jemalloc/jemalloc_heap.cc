@@ -63,11 +63,19 @@ class JemallocHeap final : public Heap {
       address = allocate(shape);
     }
     if (address == nullptr) return nullptr;
-    return store_.make(AddressMap::region_at(address), static_cast<std::byte*>(address),
-                       shape.bytes);
+    if (Region* region = AddressMap::region_at(address)) {
+      return store_.make(region, static_cast<std::byte*>(address), shape.bytes);
+    }
+    // For a thread that is exiting, jemalloc ignores the arena and gives ordinary memory.
+    dallocx(address, MALLOCX_TCACHE_NONE);
+    purge();
+    return store_.reserve() ? pages_.carve(shape, search) : nullptr;
   }
 
   void take_back(Fragment* fragment) noexcept override {
+    const bool bypassed_jemalloc =
+        fragment->below != nullptr || fragment->region->lowest == fragment;
+    if (bypassed_jemalloc) return pages_.take_back(fragment);
     dallocx(fragment->data, MALLOCX_TCACHE_NONE);
     store_.recycle(fragment);
   }

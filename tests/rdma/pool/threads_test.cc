@@ -115,6 +115,35 @@ TEST_P(Threads, EveryWaiterIsServedOrCancelledUnderATightCap) {
   EXPECT_LE(pool->stats().peak_registered_bytes, 2 * kMiB);
 }
 
+TEST_P(Threads, AThreadCanAllocateInItsLastMoments) {
+  start("huge_pages=off");
+  struct LastWish {
+    Pool& pool;
+    std::vector<Buffer> buffers;
+  } wish{*pool};
+  // This key is the newest, so its destructor runs after those of malloc and of the pool.
+  take(64);
+  pthread_key_t key{};
+  ASSERT_EQ(
+      pthread_key_create(&key,
+                         [](void* value) {
+                           auto& last = *static_cast<LastWish*>(value);
+                           for (const size_t bytes : {size_t{100}, 5 * kKiB, kMiB, 3 * kMiB}) {
+                             last.buffers.push_back(must(last.pool.allocate(bytes)));
+                           }
+                         }),
+      0);
+  std::thread([&] {
+    take(100);
+    pthread_setspecific(key, &wish);
+  }).join();
+  pthread_key_delete(key);
+  EXPECT_EQ(pool->stats().live_buffers, 4);
+  wish.buffers.clear();
+  pool->trim();
+  EXPECT_EQ(pool->stats().registered_bytes, 0);
+}
+
 TEST_P(Threads, SlicesAreDroppedOnAnyThread) {
   start();
   Slice whole(take(4096));
