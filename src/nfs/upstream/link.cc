@@ -123,9 +123,11 @@ io::Task<rpc::Status> Link::exchange(rpc::Call& call, const rpc::Message& messag
   unanswered_.push_back(sent);
   if (!ticker_.running()) ticker_.start(tick_interval_);
   counters_.forwarded_calls.add();
+  if (!target.buffer.empty()) channel_->reader.expect_data();
   // A failure shuts the socket down, and the reading task then ends every exchange.
   [[maybe_unused]] const auto written = co_await channel_->writer.send(message);
   const rpc::Status status = co_await sent;
+  if (!target.buffer.empty()) channel_->reader.stop_expecting_data();
   co_return status;
 }
 

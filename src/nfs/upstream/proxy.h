@@ -28,6 +28,7 @@ struct Stats {
   uint64_t callbacks = 0;
   uint64_t callback_replies = 0;
   uint64_t pooled_reply_bytes = 0;  // Read from the upstream into pool buffers.
+  uint64_t copied_reply_bytes = 0;  // Of those, read ahead and then copied.
 };
 
 // One worker's programs, to add to its endpoint.

@@ -86,10 +86,9 @@ io::Task<io::SysResult<rpc::Status>> ReplyReader::read_reply(rpc::Call& call, Re
       lacks_memory = larger.empty();
       if (!lacks_memory) buffer = larger;
     }
-    const auto got = co_await read(buffer);
+    const auto got = co_await read_into_pool(buffer);
     if (!got) co_return got.error();
     if (*got > 0) call.reply.bulk_fixed(buffer.first(*got));
-    counters_.pooled_reply_bytes.add(*got);
   }
 
   if (!at_end()) {
@@ -138,9 +137,8 @@ io::Task<io::SysResult<bool>> ReplyReader::read_items(rpc::Call& call, ReplyTarg
 
 // False if the record ended first. The client then sees a length that the data falls short of.
 io::Task<io::SysResult<bool>> ReplyReader::read_item(rpc::Call& call, std::span<std::byte> into) {
-  const auto got = co_await read(into);
+  const auto got = co_await read_into_pool(into);
   if (!got) co_return got.error();
-  counters_.pooled_reply_bytes.add(*got);
   if (*got < into.size()) co_return false;
   call.reply.bulk_fixed(into);
   if (const size_t padding_bytes = rpc::padding_of(into.size()); padding_bytes > 0) {
@@ -188,6 +186,16 @@ io::Task<io::SysResult<size_t>> ReplyReader::read(std::span<std::byte> into) {
   const auto got = co_await records_.read(rest);
   if (!got) co_return got.error();
   co_return taken + *got;
+}
+
+io::Task<io::SysResult<size_t>> ReplyReader::read_into_pool(std::span<std::byte> into) {
+  const size_t read_ahead_bytes = head_left_.size() + records_.buffered();
+  auto got = co_await read(into);
+  if (got) {
+    counters_.pooled_reply_bytes.add(*got);
+    counters_.copied_reply_bytes.add(std::min(*got, read_ahead_bytes));
+  }
+  co_return std::move(got);
 }
 
 size_t ReplyReader::take_from_head(std::span<std::byte> into) {

@@ -41,6 +41,10 @@ class ReplyReader {
 
   ReplyReader(io::Socket& socket, io::Duration record_timeout, Counters& counters);
 
+  // Call these around the wait for a reply that has a buffer, so that its data is not read ahead.
+  void expect_data() { records_.expect_large_records(++expected_data_ > 0); }
+  void stop_expecting_data() { records_.expect_large_records(--expected_data_ > 0); }
+
   // Waits for a record. One of the three functions below must then read it to its end.
   io::Task<io::SysResult<Start>> next();
 
@@ -59,6 +63,7 @@ class ReplyReader {
   io::Task<io::SysResult<bool>> read_item(rpc::Call& call, std::span<std::byte> into);
   io::Task<io::SysResult<size_t>> append(rpc::XdrWriter& stream, size_t bytes);
   io::Task<io::SysResult<size_t>> read(std::span<std::byte> into);
+  io::Task<io::SysResult<size_t>> read_into_pool(std::span<std::byte> into);
   size_t take_from_head(std::span<std::byte> into);
 
   bool at_end() const { return head_left_.empty() && records_.at_record_end(); }
@@ -67,6 +72,7 @@ class ReplyReader {
 
   rpc::tcp::RecordReader records_;
   Counters& counters_;
+  size_t expected_data_ = 0;
   // A record's first bytes are read in one go: as many as came before the data in the last READ.
   size_t head_bytes_ = kMinHeadBytes;
   std::array<std::byte, kMaxHeadBytes> head_{};

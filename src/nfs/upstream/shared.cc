@@ -48,6 +48,7 @@ Stats Shared::stats() const {
     sum.callbacks += worker.callbacks.get();
     sum.callback_replies += worker.callback_replies.get();
     sum.pooled_reply_bytes += worker.pooled_reply_bytes.get();
+    sum.copied_reply_bytes += worker.copied_reply_bytes.get();
   }
   return sum;
 }

@@ -28,6 +28,7 @@ struct Counters {
   io::Counter callbacks;
   io::Counter callback_replies;
   io::Counter pooled_reply_bytes;
+  io::Counter copied_reply_bytes;
 };
 
 // Thread-safe.

@@ -80,14 +80,17 @@ io::Task<io::SysResult<size_t>> RecordReader::read(std::span<std::byte> into) {
   co_return filled;
 }
 
+size_t RecordReader::room_ahead(size_t wanted_bytes) const {
+  if (!expects_large_ && record_bytes_ <= kLargeRecordBytes) return ahead_.size() - ahead_end_;
+  return wanted_bytes == fragment_left_ ? kMarkBytes - ahead_end_ : 0;
+}
+
 // Reads something: into `into`, whose share it returns, and then ahead.
 io::Task<io::SysResult<size_t>> RecordReader::receive(std::span<std::byte> into,
                                                       io::Duration& patience) {
   std::memmove(ahead_.data(), ahead_.data() + ahead_start_, buffered());  // Part of a mark.
   ahead_end_ -= std::exchange(ahead_start_, 0);
-  const size_t ahead_limit = record_bytes_ > kLargeRecordBytes ? kMarkBytes : ahead_.size();
-  std::array<iovec, 2> parts{
-      {{into.data(), into.size()}, {&ahead_[ahead_end_], ahead_limit - ahead_end_}}};
+  std::array<iovec, 2> parts{{{into.data(), into.size()}, {&ahead_[ahead_end_], 0}}};
   msghdr header{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
 
   while (true) {
@@ -97,6 +100,7 @@ io::Task<io::SysResult<size_t>> RecordReader::receive(std::span<std::byte> into,
       reads_before_poll_ = kReadsPerPoll;
     }
     --reads_before_poll_;
+    parts[1].iov_len = room_ahead(into.size());
     const ssize_t result = recvmsg(socket_.fd(), &header, 0);
     if (result == 0) co_return io::Errno{ECONNRESET};
     if (result < 0 && errno != EAGAIN && errno != EINTR) co_return io::Errno{errno};

@@ -36,12 +36,15 @@ class RecordReader {
 
   // Bytes that have been read ahead, and which read() will therefore copy.
   size_t buffered() const { return ahead_end_ - ahead_start_; }
+  // While this is set, every record is read as if it followed a large one.
+  void expect_large_records(bool expected) { expects_large_ = expected; }
 
  private:
   static constexpr size_t kReadAheadBytes = 4096;
 
   io::Task<io::SysResult<void>> read_mark(io::Duration idle_timeout, bool starts_record);
   io::Task<io::SysResult<size_t>> receive(std::span<std::byte> into, io::Duration& patience);
+  size_t room_ahead(size_t wanted_bytes) const;
 
   io::Socket& socket_;
   const size_t max_record_bytes_;
@@ -51,6 +54,7 @@ class RecordReader {
   size_t fragments_ = 0;
   size_t fragment_left_ = 0;
   bool last_fragment_ = true;
+  bool expects_large_ = false;
   unsigned reads_before_poll_ = 0;
   size_t ahead_start_ = 0;
   size_t ahead_end_ = 0;

@@ -3,7 +3,9 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <cstdio>
+#include <cstdlib>
 #include <thread>
 
 #include "server/conf/load.h"
@@ -91,16 +93,28 @@ int stats(const cli::Arguments& arguments, const conf::Loaded& skimmed) {
   }
 }
 
+// The file's edit may have changed where the socket is sought. systemd knows the process.
+int reload_by_signal(const conf::Loaded& skimmed, const io::Error& not_found) {
+  const char* const main_pid = std::getenv("MAINPID");
+  const auto pid = main_pid != nullptr ? static_cast<pid_t>(std::strtol(main_pid, nullptr, 10)) : 0;
+  if (pid <= 0 || kill(pid, SIGHUP) != 0) return fail_to_ask(skimmed, not_found);
+  if (!skimmed.errors.empty()) return refuse(skimmed.errors);
+  complain(io::LogLevel::kWarning,
+           {"the control socket was not found, so SIGHUP was sent; the log has the result"});
+  return 0;
+}
+
 int reload(const conf::Loaded& skimmed) {
   std::string_view request = run::kReloadRequest;
   for (auto waited = io::Duration::zero(); waited < kReloadPatience; waited += kReloadPoll) {
     const auto json = run::ask_server(skimmed.config, request);
-    if (!json) return fail_to_ask(skimmed, json.error());
+    if (!json) return reload_by_signal(skimmed, json.error());
     const auto outcome = report::reload_outcome(*json);
     if (!outcome) return fail(outcome.error());
     if (outcome->finished) {
       complain(io::LogLevel::kWarning, outcome->warnings);
-      return outcome->errors.empty() ? 0 : refuse(outcome->errors);
+      const auto& errors = outcome->errors.empty() ? skimmed.errors : outcome->errors;
+      return errors.empty() ? 0 : refuse(errors);
     }
     request = run::kReloadOutcomeRequest;
     std::this_thread::sleep_for(kReloadPoll);

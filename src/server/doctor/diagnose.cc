@@ -206,7 +206,9 @@ class Diagnosis {
     for (const BusyPort& busy : facts_.busy_ports) {
       const std::string text =
           fmt::format("{} {}: {}", busy.key, busy.port, io::describe_errno(busy.error));
-      if (busy.error != EADDRINUSE) {
+      if (busy.error == EADDRNOTAVAIL) {
+        fail(text, fmt::format("set {} to an address that `ip -brief address` shows", busy.key));
+      } else if (busy.error != EADDRINUSE) {
         fail(text, fmt::format("run as root, or set {} above 1023", busy.key));
       } else if (facts_.kernel_server_is_running) {
         fail(text + "; the kernel's NFS server is running",

@@ -47,6 +47,12 @@ int state_dir_error(const std::string& path) {
   return state_dir_error(path.substr(0, std::max<size_t>(path.rfind('/'), 1)));
 }
 
+// A proxy's socket can be reached by anybody, so a refusal shows that it is there.
+bool is_running(const conf::Config& config) {
+  const auto answer = run::ask_server(config, run::kStatsRequest);
+  return answer || (config.upstream && answer.error().code() == EACCES);
+}
+
 int bind_error(const io::Address& address) {
   const auto fd = io::listen_tcp(address);
   return fd ? 0 : fd.error().code();
@@ -65,6 +71,9 @@ void examine_tcp_ports(const conf::ServerSettings& server, Facts& facts) {
   try_port("mount_port", hosts, server.mount_port);
   try_port("nlm_port", hosts, server.nlm_port);
   if (server.metrics) try_port("metrics", {*server.metrics}, server.metrics->port());
+  if (server.metrics && !io::is_assigned(*server.metrics)) {
+    facts.busy_ports.push_back({"metrics", server.metrics->port(), EADDRNOTAVAIL});
+  }
   facts.can_publish = server.portmap == conf::AutoOrOff::kAuto &&
                       (bind_error(hosts.front().with_port(rpc::portmap::kPort)) != EACCES ||
                        access(rpc::portmap::PublisherSettings().rpcbind_socket.c_str(), W_OK) == 0);
@@ -155,7 +164,7 @@ io::Result<Facts> examine(const conf::Config& config) {
                   holds_positive_number("/sys/kernel/mm/hugepages/hugepages-2048kB/free_hugepages"),
               .has_transparent_huge_pages =
                   !transparent.empty() && transparent.find("[never]") == std::string::npos,
-              .server_is_running = run::ask_server(config, run::kStatsRequest).ok(),
+              .server_is_running = is_running(config),
               .kernel_server_is_running = holds_positive_number("/proc/fs/nfsd/threads")};
   if (const auto& error = (*loop)->ring_error()) facts.io_uring_problem = error->message();
   examine_rdma(config, facts);

@@ -51,6 +51,11 @@ std::optional<std::string> rdma_obstacle(const conf::Listen& listen, bool has_de
          "interface (`nfs-rdma-proxy doctor` lists them), or to *";
 }
 
+void warn_if_absent(const io::Address& address) {
+  if (io::is_assigned(address)) return;
+  io::log_unlimited(io::LogLevel::kWarning, describe_absence(address));
+}
+
 stats::Listener tcp_state(std::string_view service, const io::Address& address) {
   if (io::is_assigned(address)) return {"tcp", service, address};
   return {"tcp", service, address, false, describe_absence(address)};
@@ -65,7 +70,7 @@ io::Result<void> Listeners::open(const conf::Config& config) {
   const std::vector<io::Address> hosts = addresses_of(config.server.listen);
   for (const io::Address& host : hosts) {
     if (auto opened = open_tcp(host); !opened) return opened;
-    if (!io::is_assigned(host)) io::log_unlimited(io::LogLevel::kWarning, describe_absence(host));
+    warn_if_absent(host);
   }
   // Tools such as showmount ask on loopback. Another server may have it, and so may an upstream.
   if (!reaches_loopback(hosts) && !config.upstream) {

@@ -16,6 +16,8 @@ std::vector<io::Address> addresses_of(const conf::Listen& listen);
 // Why no RDMA client could connect, with the remedy, if the reason needs no listener to see.
 std::optional<std::string> rdma_obstacle(const conf::Listen& listen, bool has_device);
 
+// A socket may be bound to an address that the machine lacks, and serves once it has it.
+void warn_if_absent(const io::Address& address);
 stats::Listener tcp_state(std::string_view service, const io::Address& address);
 
 // Threads: only the loop that made it.

@@ -101,7 +101,8 @@ class Server {
   void open_control() {
     auto fd = listen_for_control(stated_);
     if (!fd) {
-      return io::log(LogLevel::kWarning, "{}; stats will not work until state_dir is changed",
+      return io::log(LogLevel::kWarning,
+                     "{}; stats and reload will not work until state_dir is changed",
                      fd.error().message());
     }
     control_.emplace(std::move(*fd), [this](std::string_view request, int connection_fd) {
@@ -124,6 +125,7 @@ class Server {
       return io::Error(fd.error().code(), fmt::format("{}; change metrics", fd.error().message()));
     }
     metrics_address_ = io::local_address(fd->get());
+    warn_if_absent(metrics_address_);
     metrics_.emplace(std::move(*fd), [this](std::string_view request, int /*connection_fd*/) {
       return answer_scrape(request, [this] { return stats::prometheus_text(snapshot(false)); });
     });
@@ -162,8 +164,8 @@ class Server {
       if (!listener.listening || listener.service != "nfs") continue;
       places.push_back(fmt::format("{} {}", listener.transport, listener.address.text()));
     }
-    const std::string status =
-        fmt::format("serving {} on {}", what_is_served(), conf::join(places));
+    const std::string status = fmt::format("serving {} on {}", what_is_served(),
+                                           places.empty() ? "no address yet" : conf::join(places));
     io::log(LogLevel::kInfo, "ready: {}", status);
     io::set_log_level(stated_.server.log_level);
     notify_service_manager("READY=1\nSTATUS=" + io::printable(status));

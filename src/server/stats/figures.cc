@@ -130,6 +130,7 @@ void add_upstream(Group group, const nfs::upstream::Stats& upstream) {
   group.counter("callbacks", upstream.callbacks, "Calls from the upstream to clients");
   group.counter("callback_replies", upstream.callback_replies, "Clients' replies to those");
   group.counter("pooled_reply_bytes", upstream.pooled_reply_bytes, "Read into pool buffers");
+  group.counter("copied_reply_bytes", upstream.copied_reply_bytes, "Of those, by way of a copy");
 }
 
 void add_calls(Procedure& total, const rpc::ProcedureCounters& counters) {

@@ -6,11 +6,13 @@ SERVER_WRAPPER=(env "LD_PRELOAD=${BIN:-}/lab/count-allocations.so" ALLOCATION_CO
 
 allocations() { echo $(($(/busybox od -An -td8 /run/allocations))); }
 
-# mixed_load SMALL_CALLS: reads and writes of 4 KiB, then of 1 MiB, on a file that is held open.
+copied_bytes() { echo $((${STATS[rdma.copied_payload_bytes]} + ${STATS[upstream.copied_reply_bytes]:-0})); }
+
+# mixed_load SMALL_CALLS DEPTH LARGE_CALLS: reads and writes of 4 KiB, then of 1 MiB, on a file that is held open.
 mixed_load() {
   fio --filename=/mnt/data/file --size=8m --ioengine=libaio --direct=1 --thread --invalidate=0 \
     --name=small --rw=randrw --bs=4k --iodepth="$2" --io_size=$(($1 * 4))k --norandommap \
-    --name=large --stonewall --rw=rw --bs=1m --iodepth=$(($2 / 4)) --io_size=16m >/dev/null
+    --name=large --stonewall --rw=rw --bs=1m --iodepth=$(($2 / 4)) --io_size="$3m" >/dev/null
 }
 
 # a_warm_call_costs_nothing EXPORT SETTING...
@@ -21,21 +23,22 @@ a_warm_call_costs_nothing() {
   defer unmount /mnt/data
   /busybox dd if=/dev/zero of=/mnt/data/file bs=1M count=8 conv=fsync
   # The reply cache grows until it holds 8,192 writes.
-  mixed_load 19000 32
+  mixed_load 19000 32 16
   stats_load
-  registrations=${STATS[pool.registrations]} copied=${STATS[rdma.copied_payload_bytes]} calls=${STATS[rdma.calls]}
+  registrations=${STATS[pool.registrations]} copied=$(copied_bytes) calls=${STATS[rdma.calls]}
   before=$(allocations)
-  mixed_load 4000 8
+  mixed_load 2000 8 96
   after=$(allocations)
   stats_load
   calls=$((${STATS[rdma.calls]} - calls))
   note "$calls calls made $((after - before)) heap allocations"
   expect_number "$before" -gt 0
-  expect_number "$calls" -ge 4000
+  expect_number "$calls" -ge 2096
   expect_equal "${STATS[pool.registrations]}" "$registrations"
-  expect_equal "${STATS[rdma.copied_payload_bytes]}" "$copied"
+  expect_equal "$(copied_bytes)" "$copied"
   # Opening the file again, after the pause between the two loads, takes a few.
   expect_number $((after - before)) -le 40
+  wait_until 30 sleeps_for_three_seconds
 }
 
 on_ext4() {
@@ -60,16 +63,7 @@ sleeps_for_three_seconds() {
   [[ $(wakeups) == "$before" ]]
 }
 
-an_idle_server_never_wakes() {
-  with_server
-  mount_ours /mnt/data
-  defer unmount /mnt/data
-  /busybox cp /busybox /mnt/data/copy
-  wait_until 30 sleeps_for_three_seconds
-}
-
 scenario() {
   check on_ext4
   check through_the_proxy
-  check an_idle_server_never_wakes
 }

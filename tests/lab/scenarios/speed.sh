@@ -6,6 +6,8 @@ count_instructions=yes
 in_make_test=no
 disks=(512M)
 check_seconds=900
+# With LAB_PROFILE=WORKLOAD, each check leaves a profile of that in /out, and measures nothing.
+packages=(${LAB_PROFILE:+linux-perf})
 
 declare -A WORKLOADS=(
   [read-1m]='--rw=read --bs=1m --iodepth=4 --io_size=64m'
@@ -14,14 +16,24 @@ declare -A WORKLOADS=(
   [write-4k]='--rw=randwrite --bs=4k --iodepth=16 --io_size=12m'
 )
 
+# An ordinary user who does not own the file, so that every permission check is made.
+FIO=(setpriv --reuid alice --regid alice --init-groups fio --filename=/mnt/speed/file --size=64m
+  --ioengine=libaio --direct=1 --thread --invalidate=0 --minimal)
+
 # run_fio WORKLOAD...: prints a rate for each.
 run_fio() {
   local workload jobs=()
   # shellcheck disable=SC2206 # Options are words.
   for workload; do jobs+=("--name=$workload" --stonewall ${WORKLOADS[$workload]}); done
   # In the terse format, the eighth and forty-ninth fields are read and write requests a second.
-  fio --filename=/mnt/speed/file --size=64m --ioengine=libaio --direct=1 --thread --invalidate=0 \
-    --minimal "${jobs[@]}" | /busybox awk -F';' '{ print $3, $8 + $49 }'
+  "${FIO[@]}" "${jobs[@]}" | /busybox awk -F';' '{ print $3, $8 + $49 }'
+}
+
+# profile NAME: a sample for every 50,000 instructions.
+profile() {
+  # shellcheck disable=SC2086 # Options are words.
+  perf record -a -e cpu-clock -c 50000 -o /tmp/perf.data -- "${FIO[@]}" --name=load ${WORKLOADS[$LAB_PROFILE]}
+  perf report -i /tmp/perf.data -n --stdio --sort comm,sym >"/out/profile-$1.txt"
 }
 
 # record GROUP SERVER WORKLOAD...
@@ -39,9 +51,17 @@ record() {
 measure() {
   defer unmount /mnt/speed
   /busybox dd if=/mnt/speed/file of=/dev/null bs=16M count=4 iflag=direct
-  [[ $1 == tmpfs ]] || keep_awake
-  record "$1" "$2" read-1m read-4k write-1m write-4k
-  [[ $1 == ext4 ]] || return 0
+  if [[ ${LAB_PROFILE:-} ]]; then
+    profile "$1-$2"
+    return
+  fi
+  local workloads=(read-1m read-4k write-1m write-4k)
+  if [[ $1 == tmpfs ]]; then
+    record "$1" "$2" "${workloads[@]}" "${workloads[@]}" "${workloads[@]}"
+    return
+  fi
+  keep_awake
+  record "$1" "$2" "${workloads[@]}"
   for workload in read-1m read-4k; do
     sync
     dd if=/srv/disk/file iflag=nocache count=0 status=none
@@ -58,6 +78,8 @@ keep_awake() {
 
 # kernel GROUP FOLDER
 kernel() {
+  # Four threads are its best where nothing waits. A disk needs one for each call.
+  [[ $1 == tmpfs ]] || rpc.nfsd 16
   mount_kernel /mnt/speed '' "$2"
   measure "$1" kernel
 }
@@ -81,6 +103,7 @@ set_up_files() {
   disk_format ext4 /dev/vda
   disk_mount ext4 /dev/vda /srv/disk
   for folder in kernel disk; do /busybox dd if=/dev/zero of=/srv/$folder/file bs=1M count=64 conv=fsync; done
+  /busybox chmod 666 /srv/{kernel,disk}/file
   kernel_server_start
   kernel_server_export /srv/disk
 }

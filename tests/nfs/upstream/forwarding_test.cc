@@ -61,6 +61,18 @@ TEST_F(Forwarding, PutsReadDataOfEverySizeInThePool) {
   }
 }
 
+TEST_F(Forwarding, DoesNotCopyReadDataThatFollowsASmallReply) {
+  start();
+  const Wire data(4096, std::byte{7});
+  for (uint32_t xid = 0; xid < 6; xid += 2) {
+    relay(submit(plain_call(xid)), Builder::reply(xid).wire());
+    ChunkedCall& read = submit(read3_call(xid + 1, 4096), {4096});
+    relay(read, read3_reply(xid + 1, data));
+    expect_pooled_item(read, data);
+  }
+  EXPECT_EQ(stats().copied_reply_bytes, 0U);
+}
+
 TEST_F(Forwarding, JoinsFragmentsOfAnySize) {
   start();
   const Wire data = noise(3001);

@@ -190,6 +190,15 @@ TEST_F(Program, ReloadReportsSuccessAndWhatNeedsARestart) {
   EXPECT_EQ(stats()["pool"]["max_size_bytes"], 32 * kMiB);
 }
 
+TEST_F(Program, UnderSystemdAReloadArrivesThoughTheStateDirWasEdited) {
+  start();
+  state_dir_ = scratch_.path("elsewhere");
+  configure("");
+  const Words systemd{"env", fmt::format("MAINPID={}", server_->pid())};
+  EXPECT_EQ(outcome_of(command({"reload"}, systemd)).status, 0);
+  EXPECT_TRUE(server_->logs("a restart is needed to apply server.state_dir"));
+}
+
 TEST_F(Program, AReloadLogsEveryError) {
   start();
   std::string mistakes;
