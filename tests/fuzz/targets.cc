@@ -12,7 +12,7 @@
 #include "nfs/upstream/call_plan.h"
 #include "nfs/upstream/reply_reader.h"
 #include "nfs/v3/arguments.h"
-#include "rpc/endpoint.h"
+#include "rpc/dispatch/endpoint.h"
 #include "rpc/rdma/wire.h"
 #include "rpc/tcp/records.h"
 #include "server/conf/load.h"

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "rpc/xdr.h"
+#include "rpc/wire/xdr.h"
 
 namespace fuzz {
 

@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "nfs/fs/file_system.h"
-#include "rpc/program.h"
+#include "rpc/dispatch/program.h"
 
 namespace nfs::acl {
 

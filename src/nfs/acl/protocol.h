@@ -4,7 +4,7 @@
 #pragma once
 
 #include "nfs/fs/types.h"
-#include "rpc/xdr.h"
+#include "rpc/wire/xdr.h"
 
 namespace nfs::acl {
 

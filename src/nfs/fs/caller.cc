@@ -1,6 +1,6 @@
 #include "nfs/fs/caller.h"
 
-#include "rpc/call.h"
+#include "rpc/dispatch/call.h"
 
 namespace nfs::fs {
 

@@ -5,7 +5,7 @@
 
 #include "nfs/fs/file_system.h"
 #include "nfs/mount/table.h"
-#include "rpc/program.h"
+#include "rpc/dispatch/program.h"
 
 namespace nfs::mount {
 

@@ -1,7 +1,7 @@
 // Calls to a client's own lock manager.
 #pragma once
 
-#include "rpc/client.h"
+#include "rpc/tcp/client.h"
 
 namespace nfs::nlm {
 

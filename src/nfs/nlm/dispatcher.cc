@@ -1,7 +1,7 @@
 #include "nfs/nlm/dispatcher.h"
 
 #include "io/log.h"
-#include "rpc/endpoint.h"
+#include "rpc/dispatch/endpoint.h"
 #include "rpc/portmap/look_up.h"
 
 namespace nfs::nlm {

@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "rpc/program.h"
+#include "rpc/dispatch/program.h"
 
 namespace nfs::nlm {
 

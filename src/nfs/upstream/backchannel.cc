@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "io/log.h"
-#include "rpc/header.h"
 #include "rpc/rdma/settings.h"
+#include "rpc/wire/header.h"
 
 namespace nfs::upstream {
 namespace {

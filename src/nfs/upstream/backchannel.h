@@ -7,7 +7,7 @@
 
 #include "io/watchers.h"
 #include "nfs/upstream/shared.h"
-#include "rpc/connection.h"
+#include "rpc/dispatch/connection.h"
 
 namespace nfs::upstream {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "nfs/upstream/reply_scanner.h"
-#include "rpc/header.h"
+#include "rpc/wire/header.h"
 
 namespace nfs::upstream {
 

@@ -4,7 +4,7 @@
 #include "io/socket.h"
 #include "io/wakeup.h"
 #include "nfs/upstream/shared.h"
-#include "rpc/client.h"
+#include "rpc/tcp/client.h"
 
 namespace nfs::upstream {
 

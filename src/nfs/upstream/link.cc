@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "io/log.h"
-#include "rpc/endpoint.h"
+#include "rpc/dispatch/endpoint.h"
 
 namespace nfs::upstream {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "nfs/fs/policy.h"
-#include "rpc/header.h"
+#include "rpc/wire/header.h"
 
 namespace nfs::upstream {
 

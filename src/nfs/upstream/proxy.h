@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "nfs/upstream/settings.h"
-#include "rpc/program.h"
+#include "rpc/dispatch/program.h"
 
 namespace nfs::upstream {
 

@@ -5,9 +5,9 @@
 
 #include "nfs/upstream/call_plan.h"
 #include "nfs/upstream/shared.h"
-#include "rpc/call.h"
-#include "rpc/header.h"
+#include "rpc/dispatch/call.h"
 #include "rpc/tcp/records.h"
+#include "rpc/wire/header.h"
 
 namespace nfs::upstream {
 

@@ -1,7 +1,7 @@
 #include "nfs/upstream/reply_scanner.h"
 
 #include "nfs/upstream/protocol.h"
-#include "rpc/header.h"
+#include "rpc/wire/header.h"
 
 namespace nfs::upstream {
 namespace {

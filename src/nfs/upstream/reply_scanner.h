@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "rpc/xdr.h"
+#include "rpc/wire/xdr.h"
 
 namespace nfs::upstream {
 

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "nfs/fs/types.h"
-#include "rpc/xdr.h"
+#include "rpc/wire/xdr.h"
 
 namespace nfs::v3 {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "nfs/fs/file_system.h"
-#include "rpc/call.h"
+#include "rpc/dispatch/call.h"
 
 namespace nfs::v3 {
 

@@ -3,7 +3,7 @@
 
 #include "nfs/fs/types.h"
 #include "nfs/v3/protocol.h"
-#include "rpc/xdr.h"
+#include "rpc/wire/xdr.h"
 
 namespace nfs::v3 {
 

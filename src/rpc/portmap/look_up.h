@@ -1,7 +1,7 @@
 // Asks a host's portmapper where a program listens.
 #pragma once
 
-#include "rpc/client.h"
+#include "rpc/tcp/client.h"
 
 namespace rpc::portmap {
 

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "io/address.h"
-#include "rpc/header.h"
+#include "rpc/wire/header.h"
 
 namespace rpc::portmap {
 

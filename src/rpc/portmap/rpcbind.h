@@ -3,8 +3,8 @@
 
 #include <vector>
 
-#include "rpc/client.h"
 #include "rpc/portmap/protocol.h"
+#include "rpc/tcp/client.h"
 
 namespace rpc::portmap {
 

@@ -2,8 +2,8 @@
 // its reply (RFC 8166, sections 3.4 and 3.5).
 #pragma once
 
-#include "rpc/call.h"
-#include "rpc/counters.h"
+#include "rpc/dispatch/call.h"
+#include "rpc/dispatch/counters.h"
 #include "rpc/rdma/receive_queue.h"
 #include "rpc/rdma/send_queue.h"
 #include "rpc/rdma/wire.h"

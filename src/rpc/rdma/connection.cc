@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "io/log.h"
+#include "rpc/dispatch/recycled.h"
 #include "rpc/rdma/chunks.h"
-#include "rpc/recycled.h"
 
 namespace rpc::rdma {
 namespace {

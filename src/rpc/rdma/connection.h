@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "rpc/endpoint.h"
+#include "rpc/dispatch/endpoint.h"
 #include "rpc/rdma/link.h"
 #include "rpc/rdma/settings.h"
 

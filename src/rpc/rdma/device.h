@@ -8,7 +8,7 @@
 #include <string>
 
 #include "io/list.h"
-#include "rpc/memory.h"
+#include "rpc/memory/memory.h"
 #include "rpc/rdma/contexts.h"
 #include "rpc/rdma/link.h"
 

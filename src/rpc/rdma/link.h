@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "io/address.h"
-#include "rpc/xdr.h"
+#include "rpc/wire/xdr.h"
 
 namespace rpc::rdma {
 

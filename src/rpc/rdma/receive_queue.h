@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "rpc/memory.h"
+#include "rpc/memory/memory.h"
 #include "rpc/rdma/link.h"
 
 namespace rpc::rdma {

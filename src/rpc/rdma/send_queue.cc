@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "rpc/endpoint.h"
+#include "rpc/dispatch/endpoint.h"
 
 namespace rpc::rdma {
 namespace {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "io/watchers.h"
-#include "rpc/connection.h"
+#include "rpc/dispatch/connection.h"
 #include "rpc/rdma/link.h"
 #include "rpc/rdma/wire.h"
 

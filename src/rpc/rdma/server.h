@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "rpc/endpoint.h"
+#include "rpc/dispatch/endpoint.h"
 #include "rpc/rdma/settings.h"
 
 namespace rpc::rdma {

@@ -1,6 +1,6 @@
 #include "rpc/rdma/wire.h"
 
-#include "rpc/memory.h"
+#include "rpc/memory/memory.h"
 
 namespace rpc::rdma {
 namespace {

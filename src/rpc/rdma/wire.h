@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "rpc/xdr.h"
+#include "rpc/wire/xdr.h"
 
 namespace rpc::rdma {
 

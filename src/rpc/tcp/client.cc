@@ -1,4 +1,4 @@
-#include "rpc/client.h"
+#include "rpc/tcp/client.h"
 
 #include <fmt/core.h>
 #include <sys/random.h>

@@ -4,7 +4,7 @@
 #include <sys/ioctl.h>
 
 #include "io/log.h"
-#include "rpc/recycled.h"
+#include "rpc/dispatch/recycled.h"
 #include "rpc/tcp/records.h"
 
 namespace rpc::tcp {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "io/fd.h"
-#include "rpc/endpoint.h"
+#include "rpc/dispatch/endpoint.h"
 
 namespace rpc::tcp {
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "io/fd.h"
-#include "rpc/endpoint.h"
+#include "rpc/dispatch/endpoint.h"
 
 namespace rpc::tcp {
 

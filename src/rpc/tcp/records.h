@@ -8,7 +8,7 @@
 
 #include "io/socket.h"
 #include "io/wakeup.h"
-#include "rpc/xdr.h"
+#include "rpc/wire/xdr.h"
 
 namespace rpc::tcp {
 

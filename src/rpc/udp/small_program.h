@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "io/address.h"
-#include "rpc/header.h"
+#include "rpc/wire/header.h"
 
 namespace rpc::udp {
 

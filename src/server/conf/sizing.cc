@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "rpc/memory.h"
+#include "rpc/memory/memory.h"
 
 namespace server::conf {
 namespace {

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "io/blocking_pool.h"
+#include "rpc/dispatch/program.h"
 #include "rpc/portmap/publisher.h"
-#include "rpc/program.h"
 #include "server/conf/config.h"
 #include "server/stats/snapshot.h"
 

@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "rpc/endpoint.h"
+#include "rpc/dispatch/endpoint.h"
 #include "server/run/backend.h"
 
 namespace server::run {

@@ -10,8 +10,8 @@
 
 #include "nfs/nlm/service.h"
 #include "nfs/upstream/proxy.h"
-#include "rpc/counters.h"
-#include "rpc/endpoint.h"
+#include "rpc/dispatch/counters.h"
+#include "rpc/dispatch/endpoint.h"
 
 namespace server::stats {
 

@@ -4,7 +4,7 @@
 #include <random>
 
 #include "nfs/upstream/protocol.h"
-#include "rpc/header.h"
+#include "rpc/wire/header.h"
 
 namespace testing_upstream {
 

@@ -1,4 +1,4 @@
-#include "rpc/client.h"
+#include "rpc/tcp/client.h"
 
 #include "tests/rpc/portmap/portmap_fixture.h"
 

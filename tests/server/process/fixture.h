@@ -7,7 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "io/blocking_pool.h"
-#include "rpc/client.h"
+#include "rpc/tcp/client.h"
 #include "tests/nfs/v3/scratch.h"
 #include "tests/server/process/child.h"
 #include "tests/server/support.h"

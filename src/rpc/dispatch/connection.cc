@@ -1,7 +1,7 @@
-#include "rpc/connection.h"
+#include "rpc/dispatch/connection.h"
 
 #include "io/log.h"
-#include "rpc/endpoint.h"
+#include "rpc/dispatch/endpoint.h"
 
 namespace rpc {
 namespace {

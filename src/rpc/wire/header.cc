@@ -1,4 +1,4 @@
-#include "rpc/header.h"
+#include "rpc/wire/header.h"
 
 namespace rpc {
 namespace {

@@ -1,6 +1,6 @@
-#include "rpc/call.h"
+#include "rpc/dispatch/call.h"
 
-#include "rpc/endpoint.h"
+#include "rpc/dispatch/endpoint.h"
 
 namespace rpc {
 namespace {

@@ -4,10 +4,10 @@
 #include <memory>
 #include <vector>
 
-#include "rpc/connection.h"
-#include "rpc/header.h"
-#include "rpc/memory.h"
-#include "rpc/xdr.h"
+#include "rpc/dispatch/connection.h"
+#include "rpc/memory/memory.h"
+#include "rpc/wire/header.h"
+#include "rpc/wire/xdr.h"
 
 namespace rpc {
 

@@ -5,9 +5,9 @@
 #include <memory>
 #include <vector>
 
-#include "rpc/counters.h"
-#include "rpc/program.h"
-#include "rpc/reply_cache.h"
+#include "rpc/dispatch/counters.h"
+#include "rpc/dispatch/program.h"
+#include "rpc/dispatch/reply_cache.h"
 
 namespace rpc {
 

@@ -1,4 +1,4 @@
-#include "rpc/xdr.h"
+#include "rpc/wire/xdr.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "rpc/counters.h"
+#include "rpc/dispatch/counters.h"
 
 #include <algorithm>
 #include <bit>

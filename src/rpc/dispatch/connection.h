@@ -5,8 +5,8 @@
 #include <string_view>
 
 #include "io/address.h"
-#include "rpc/memory.h"
-#include "rpc/xdr.h"
+#include "rpc/memory/memory.h"
+#include "rpc/wire/xdr.h"
 
 namespace rpc {
 

@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "rpc/call.h"
+#include "rpc/dispatch/call.h"
 
 namespace rpc {
 

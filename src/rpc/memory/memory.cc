@@ -1,4 +1,4 @@
-#include "rpc/memory.h"
+#include "rpc/memory/memory.h"
 
 #include <fmt/core.h>
 

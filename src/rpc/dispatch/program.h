@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "io/task.h"
-#include "rpc/call.h"
+#include "rpc/dispatch/call.h"
 
 namespace rpc {
 

@@ -1,4 +1,4 @@
-#include "rpc/endpoint.h"
+#include "rpc/dispatch/endpoint.h"
 
 #include <algorithm>
 

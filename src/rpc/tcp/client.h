@@ -11,7 +11,7 @@
 #include "io/list.h"
 #include "io/task.h"
 #include "io/time.h"
-#include "rpc/header.h"
+#include "rpc/wire/header.h"
 
 namespace rpc {
 

@@ -1,4 +1,4 @@
-#include "rpc/reply_cache.h"
+#include "rpc/dispatch/reply_cache.h"
 
 #include <algorithm>
 #include <bit>
