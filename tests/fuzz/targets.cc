@@ -6,12 +6,12 @@
 #include <cstdlib>
 
 #include "io/blocking_pool.h"
-#include "nfs/acl/protocol.h"
-#include "nfs/mount/program.h"
-#include "nfs/nlm/protocol.h"
-#include "nfs/upstream/call_plan.h"
-#include "nfs/upstream/reply_reader.h"
+#include "nfs/proxy/call_plan.h"
+#include "nfs/proxy/reply_reader.h"
+#include "nfs/v3/acl/protocol.h"
 #include "nfs/v3/arguments.h"
+#include "nfs/v3/mount/program.h"
+#include "nfs/v3/nlm/protocol.h"
 #include "rpc/dispatch/endpoint.h"
 #include "rpc/rdma/wire.h"
 #include "rpc/tcp/records.h"

@@ -5,8 +5,8 @@
 
 #include "io/fd.h"
 #include "io/task.h"
+#include "nfs/access/export_policy.h"
 #include "nfs/fs/caller.h"
-#include "nfs/fs/policy.h"
 #include "nfs/fs/types.h"
 
 namespace nfs::fs {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "io/wakeup.h"
-#include "nfs/fs/policy.h"
+#include "nfs/access/export_policy.h"
 
 namespace nfs::local {
 

@@ -8,8 +8,8 @@
 #include <span>
 #include <vector>
 
+#include "nfs/access/export_policy.h"
 #include "nfs/fs/caller.h"
-#include "nfs/fs/policy.h"
 
 namespace nfs::local {
 

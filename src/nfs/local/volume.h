@@ -6,10 +6,10 @@
 #include <memory>
 #include <unordered_set>
 
-#include "nfs/fs/policy.h"
+#include "nfs/access/export_policy.h"
 #include "nfs/local/handle_format.h"
+#include "nfs/local/local_exports.h"
 #include "nfs/local/locator.h"
-#include "nfs/local/store.h"
 #include "nfs/local/traits.h"
 
 namespace nfs::local {

@@ -10,8 +10,8 @@
 
 #include "io/address.h"
 #include "io/log.h"
-#include "nfs/fs/policy.h"
-#include "nfs/upstream/settings.h"
+#include "nfs/access/export_policy.h"
+#include "nfs/proxy/settings.h"
 #include "rpc/rdma/settings.h"
 
 namespace server::conf {

@@ -7,10 +7,10 @@
 #include <cstdlib>
 
 #include "io/socket.h"
-#include "nfs/local/store.h"
-#include "nfs/mount/program.h"
-#include "nfs/nlm/service.h"
-#include "nfs/upstream/proxy.h"
+#include "nfs/local/local_exports.h"
+#include "nfs/proxy/proxy.h"
+#include "nfs/v3/mount/program.h"
+#include "nfs/v3/nlm/service.h"
 #include "nfs/v3/protocol.h"
 #include "rpc/portmap/look_up.h"
 #include "server/doctor/doctor.h"

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <mutex>
 
-#include "nfs/acl/program.h"
-#include "nfs/acl/protocol.h"
-#include "nfs/local/store.h"
-#include "nfs/mount/program.h"
-#include "nfs/nlm/service.h"
-#include "nfs/upstream/proxy.h"
+#include "nfs/local/local_exports.h"
+#include "nfs/proxy/proxy.h"
+#include "nfs/v3/acl/program.h"
+#include "nfs/v3/acl/protocol.h"
+#include "nfs/v3/mount/program.h"
+#include "nfs/v3/nlm/service.h"
 #include "nfs/v3/program.h"
 #include "nfs/v3/protocol.h"
 

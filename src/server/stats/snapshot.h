@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "nfs/nlm/service.h"
-#include "nfs/upstream/proxy.h"
+#include "nfs/proxy/proxy.h"
+#include "nfs/v3/nlm/service.h"
 #include "rpc/dispatch/counters.h"
 #include "rpc/dispatch/endpoint.h"
 

@@ -1,4 +1,4 @@
-#include "nfs/acl/protocol.h"
+#include "nfs/v3/acl/protocol.h"
 #include "tests/nfs/v3/fixture.h"
 
 namespace testing_nfs {

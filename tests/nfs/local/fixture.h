@@ -13,7 +13,7 @@
 
 #include "io/blocking_pool.h"
 #include "io/wakeup.h"
-#include "nfs/local/store.h"
+#include "nfs/local/local_exports.h"
 
 namespace testing_local {
 

@@ -9,10 +9,10 @@
 #include <filesystem>
 
 #include "io/file.h"
-#include "nfs/local/store.h"
-#include "nfs/nlm/protocol.h"
-#include "nfs/nlm/service.h"
-#include "nfs/nlm/status_monitor.h"
+#include "nfs/local/local_exports.h"
+#include "nfs/v3/nlm/protocol.h"
+#include "nfs/v3/nlm/service.h"
+#include "nfs/v3/nlm/status_monitor.h"
 #include "tests/rpc/portmap/portmap_fixture.h"
 
 namespace nfs::nlm {

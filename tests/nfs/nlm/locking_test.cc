@@ -1,5 +1,5 @@
-#include "tests/nfs/fs/lock_fixture.h"
 #include "tests/nfs/nlm/fixture.h"
+#include "tests/nfs/state/lock_fixture.h"
 
 namespace nfs::nlm {
 namespace {

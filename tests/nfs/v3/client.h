@@ -4,7 +4,7 @@
 
 #include <unistd.h>
 
-#include "nfs/mount/program.h"
+#include "nfs/v3/mount/program.h"
 #include "nfs/v3/protocol.h"
 #include "tests/rpc/test_server.h"
 

@@ -1,8 +1,8 @@
 // The three programs in this process, serving the scratch folder "data" as /data.
 #pragma once
 
-#include "nfs/acl/program.h"
-#include "nfs/local/store.h"
+#include "nfs/local/local_exports.h"
+#include "nfs/v3/acl/program.h"
 #include "nfs/v3/program.h"
 #include "tests/nfs/v3/client.h"
 #include "tests/nfs/v3/scratch.h"

@@ -6,7 +6,7 @@
 #include <cstdio>
 
 #include "io/blocking_pool.h"
-#include "nfs/mount/program.h"
+#include "nfs/v3/mount/program.h"
 #include "nfs/v3/program.h"
 #include "rpc/rdma/server.h"
 #include "rpc/tcp/listener.h"

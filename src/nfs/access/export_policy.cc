@@ -1,0 +1,21 @@
+#include "nfs/access/export_policy.h"
+
+#include <algorithm>
+
+namespace nfs::fs {
+
+bool Network::contains(const io::Host& host) const {
+  const unsigned whole_bytes = prefix_bits / 8;
+  if (!std::equal(base.begin(), base.begin() + whole_bytes, host.begin())) return false;
+  const unsigned spare_bits = prefix_bits % 8;
+  return spare_bits == 0 || (base[whole_bytes] ^ host[whole_bytes]) >> (8 - spare_bits) == 0;
+}
+
+bool ClientList::allows(const io::Address& peer, const io::Address& local) const {
+  const io::Host host = peer.host();
+  if (this_machine && (peer.is_loopback() || host == local.host())) return true;
+  return std::any_of(networks.begin(), networks.end(),
+                     [&](const Network& network) { return network.contains(host); });
+}
+
+}  // namespace nfs::fs

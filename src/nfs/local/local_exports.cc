@@ -1,0 +1,114 @@
+#include "nfs/local/local_exports.h"
+
+#include <fmt/core.h>
+#include <sys/resource.h>
+
+#include <climits>
+#include <cstdlib>
+
+#include "nfs/local/local_file_system.h"
+#include "nfs/local/shared.h"
+
+namespace nfs::local {
+namespace {
+
+// Most of the descriptors are left for connections, locks and the calls in flight.
+size_t default_max_open_files() {
+  constexpr size_t kMostOpenFiles = 16384;
+  rlimit descriptors{};
+  ::getrlimit(RLIMIT_NOFILE, &descriptors);
+  return std::min<size_t>(descriptors.rlim_cur / 3 / Node::kMaxDescriptors, kMostOpenFiles);
+}
+
+// With a slash at the end; empty if it does not exist.
+std::string real_folder(const std::string& path) {
+  std::array<char, PATH_MAX> resolved{};
+  if (::realpath(path.c_str(), resolved.data()) == nullptr) return "";
+  const std::string folder = resolved.data();
+  return folder.ends_with('/') ? folder : folder + '/';
+}
+
+bool shows_key_to_clients(const Shared& shared, const fs::Export& settings) {
+  const bool root_is_squashed = shared.self.can_switch && shared.self.uid == 0 &&
+                                settings.identities.squash != fs::Squash::kNone &&
+                                settings.identities.anon_uid != 0;
+  const std::string exported = real_folder(settings.path);
+  return !root_is_squashed && !exported.empty() &&
+         real_folder(shared.state_dir).starts_with(exported);
+}
+
+}  // namespace
+
+io::Result<std::unique_ptr<Store>> Store::open(const StoreSettings& settings) {
+  const auto key = HandleKey::load_or_create(settings.state_dir);
+  if (!key) return key.error();
+  const size_t max_open_files =
+      settings.max_open_files != 0 ? settings.max_open_files : default_max_open_files();
+  std::unique_ptr<Store> store(new Store(std::make_unique<Shared>(settings, *key, max_open_files)));
+  store->shared_->key_notice = HandleKey::make_private(settings.state_dir);
+  if (auto loaded = store->reload(settings.exports); !loaded) return loaded.error();
+  return store;
+}
+
+io::Result<void> Store::check(const fs::Export& settings) {
+  const HandleKey unused_key(HandleKey::Bytes{});
+  const auto volume = Volume::open(settings, unused_key, KernelHandles::kFull);
+  if (!volume) return volume.error();
+  return {};
+}
+
+Store::Store(std::unique_ptr<Shared> shared) : shared_(std::move(shared)) {}
+
+Store::~Store() = default;
+
+std::unique_ptr<fs::FileSystem> Store::file_system() { return make_worker_file_system(*shared_); }
+
+io::Result<void> Store::reload(std::vector<fs::Export> exports) {
+  const ExportTable previous = shared_->copy_exports();
+  ExportTable table;
+  for (fs::Export& settings : exports) {
+    auto volume = Volume::open(settings, shared_->key, shared_->kernel_handles);
+    if (!volume) return volume.error();
+    for (const Served& old : previous) {
+      if (old.volume->is_same_as(**volume)) *volume = old.volume;  // It knows where files are.
+    }
+    std::shared_ptr<GroupCache> groups;
+    if (settings.manage_gids && shared_->self.can_switch &&
+        settings.identities.squash != fs::Squash::kAll) {
+      groups = std::make_shared<GroupCache>(settings.identities);
+    }
+    table.push_back({std::move(settings), std::move(*volume), std::move(groups)});
+  }
+  const std::lock_guard lock(shared_->exports_mutex);
+  shared_->exports.swap(table);
+  ++shared_->exports_version;
+  for (ReloadListener& listener : shared_->listeners) listener.exports_changed();
+  return {};
+}
+
+std::vector<std::string> Store::notices() const {
+  std::vector<std::string> lines;
+  if (!shared_->key_notice.empty()) lines.push_back(shared_->key_notice);
+  if (!shared_->self.can_switch) {
+    lines.push_back(fmt::format(
+        "every client acts as this process's user (uid {}), whatever squash says; run as root to "
+        "act as each caller",
+        shared_->self.uid));
+  }
+  for (const Served& served : shared_->copy_exports()) {
+    if (!served.volume->opens_handles()) {
+      lines.push_back(fmt::format(
+          "export {}: files that have moved, and all files after a restart, are found by "
+          "searching; run as root on ext4, XFS, btrfs or tmpfs to have the kernel find them",
+          served.settings.name));
+    }
+    if (shows_key_to_clients(*shared_, served.settings)) {
+      lines.push_back(fmt::format(
+          "export {}: clients can read the key that signs handles; move state_dir out of {}",
+          served.settings.name, served.settings.path));
+    }
+  }
+  return lines;
+}
+
+}  // namespace nfs::local

@@ -1,0 +1,169 @@
+#include "nfs/proxy/call_plan.h"
+
+#include <algorithm>
+
+#include "nfs/proxy/protocol.h"
+
+namespace nfs::upstream {
+namespace {
+
+constexpr size_t kAnyLength = UINT32_MAX;
+constexpr size_t kCredentialsPosition = 8 * kWordBytes;
+constexpr size_t kOffsetBytes = 8;
+constexpr size_t kCookieAndVerifierBytes = 16;
+constexpr size_t kSequenceArgumentBytes = 32;
+
+// Only data calls with no integrity or privacy have their arguments bare (RFC 2203, section 5).
+bool is_sealed(const rpc::CallHeader& header, rpc::Bytes message) {
+  constexpr uint32_t kGssData = 0;
+  constexpr uint32_t kGssServiceNone = 1;
+  if (header.flavor != rpc::AuthFlavor::kGss) return false;
+  rpc::XdrReader in(message);
+  in.fixed(kCredentialsPosition);
+  in.u32();  // The version.
+  const uint32_t control = in.u32();
+  in.u32();  // The sequence number.
+  return control != kGssData || in.u32() != kGssServiceNone;
+}
+
+void ask_for(size_t& total_bytes, size_t more_bytes) {
+  total_bytes = std::min<size_t>(total_bytes + more_bytes, kMaxTransferBytes);
+}
+
+// The word that follows a handle and `skipped_bytes`.
+uint32_t count_after_handle(rpc::XdrReader& in, size_t skipped_bytes) {
+  in.opaque(kAnyLength);
+  in.fixed(skipped_bytes);
+  return in.u32();
+}
+
+CallPlan plan_version3(v3::Procedure procedure, rpc::XdrReader& in) {
+  CallPlan plan;
+  switch (procedure) {
+    case v3::Procedure::kRead:
+      plan.shape = ReplyShape::kRead3;
+      ask_for(plan.payload_bytes, count_after_handle(in, kOffsetBytes));
+      break;
+    case v3::Procedure::kReadlink:
+      plan.shape = ReplyShape::kReadLink3;
+      break;
+    case v3::Procedure::kReaddir:
+      ask_for(plan.listing_bytes, count_after_handle(in, kCookieAndVerifierBytes));
+      break;
+    case v3::Procedure::kReaddirplus:
+      ask_for(plan.listing_bytes, count_after_handle(in, kCookieAndVerifierBytes + kWordBytes));
+      break;
+    case v3::Procedure::kSetattr:
+    case v3::Procedure::kWrite:  // A late first copy could overwrite what was written after the
+                                 // second.
+    case v3::Procedure::kCreate:
+    case v3::Procedure::kMkdir:
+    case v3::Procedure::kSymlink:
+    case v3::Procedure::kMknod:
+    case v3::Procedure::kRemove:
+    case v3::Procedure::kRmdir:
+    case v3::Procedure::kRename:
+    case v3::Procedure::kLink:
+      plan.needs_reply_cache = true;
+      break;
+    default:
+      break;
+  }
+  return plan;
+}
+
+void skip_bitmap(rpc::XdrReader& in) { in.fixed(in.u32() * kWordBytes); }
+
+// False for an operation that is not known to leave everything as it was.
+bool plan_reading_operation(Operation4 operation, rpc::XdrReader& in, CallPlan& plan) {
+  switch (operation) {
+    case Operation4::kGetHandle:
+    case Operation4::kLookUpParent:
+    case Operation4::kPutPublicHandle:
+    case Operation4::kPutRootHandle:
+    case Operation4::kReadLink:
+    case Operation4::kRestoreHandle:
+    case Operation4::kSaveHandle:
+      return true;
+    case Operation4::kAccess:
+      in.u32();
+      return true;
+    case Operation4::kRenew:
+      in.u64();
+      return true;
+    case Operation4::kLookUp:
+    case Operation4::kPutHandle:
+      in.opaque(kAnyLength);
+      return true;
+    case Operation4::kGetAttributes:
+      skip_bitmap(in);
+      return true;
+    case Operation4::kVerify:
+    case Operation4::kVerifyDifferent:
+      skip_bitmap(in);
+      in.opaque(kAnyLength);
+      return true;
+    case Operation4::kSequence:
+      in.fixed(kSequenceArgumentBytes);
+      return true;
+    case Operation4::kRead:
+    case Operation4::kReadPlus:
+      in.fixed(kStateIdBytes + kOffsetBytes);
+      ask_for(operation == Operation4::kRead ? plan.payload_bytes : plan.listing_bytes, in.u32());
+      return true;
+    case Operation4::kReadDirectory:
+      in.fixed(kCookieAndVerifierBytes + kWordBytes);
+      ask_for(plan.listing_bytes, in.u32());
+      skip_bitmap(in);
+      return true;
+    default:
+      return false;
+  }
+}
+
+CallPlan plan_compound(rpc::XdrReader& in) {
+  CallPlan plan{.shape = ReplyShape::kCompound};
+  in.opaque(kAnyLength);  // The tag.
+  const bool has_sessions = in.u32() > 0;
+  for (uint32_t left = in.u32(); left > 0 && in.ok(); --left) {
+    const auto operation = static_cast<Operation4>(in.u32());
+    if (!plan_reading_operation(operation, in, plan)) {
+      plan.needs_reply_cache = !has_sessions;
+      break;
+    }
+  }
+  return plan;
+}
+
+CallPlan plan_sealed(const rpc::Procedure& procedure) {
+  const auto number = static_cast<v3::Procedure>(procedure.number);
+  const bool may_be_large = procedure.version == 4 ? procedure.number == kCompoundProcedure
+                                                   : number == v3::Procedure::kRead ||
+                                                         number == v3::Procedure::kReaddir ||
+                                                         number == v3::Procedure::kReaddirplus;
+  return {.listing_bytes = may_be_large ? kMaxTransferBytes : 0, .sealed = true};
+}
+
+CallPlan plan_bare(const rpc::Procedure& procedure, rpc::XdrReader& in) {
+  if (procedure.program == kAclProgram) {
+    return {.needs_reply_cache = procedure.number == kSetAclProcedure};
+  }
+  if (procedure.program != kNfsProgram) return {};
+  if (procedure.version == 3)
+    return plan_version3(static_cast<v3::Procedure>(procedure.number), in);
+  return procedure.number == kCompoundProcedure ? plan_compound(in) : CallPlan();
+}
+
+}  // namespace
+
+CallPlan plan_call(const rpc::CallHeader& header, rpc::Bytes message) {
+  if (is_sealed(header, message)) return plan_sealed(header.procedure);
+  rpc::XdrReader in(message);
+  in.fixed(header.size);
+  CallPlan plan = plan_bare(header.procedure, in);
+  // A reply's verifier signs the call's sequence number, which is new in each copy of the call.
+  if (header.flavor == rpc::AuthFlavor::kGss) plan.needs_reply_cache = false;
+  return plan;
+}
+
+}  // namespace nfs::upstream

@@ -1,0 +1,46 @@
+// Opens a connection to the upstream on behalf of one client.
+#pragma once
+
+#include "io/socket.h"
+#include "io/wakeup.h"
+#include "nfs/proxy/shared.h"
+#include "rpc/tcp/client.h"
+
+namespace nfs::upstream {
+
+enum class Service { kNfs, kMount };  // NFSACL shares NFS's connection.
+
+struct Dialed {
+  std::unique_ptr<io::Socket> socket;
+  io::Address address;
+};
+
+// Threads: one task, on the loop that made it.
+class Dialer {
+ public:
+  Dialer(Shared& shared, Counters& counters, Service service, const io::Address& client)
+      : shared_(shared), counters_(counters), service_(service), client_(client) {}
+
+  // Goes round the upstream's addresses until one answers. None if it was cancelled first.
+  io::Task<std::optional<Dialed>> dial();
+  // dial() returns later, from the loop.
+  void cancel();
+
+ private:
+  io::Task<std::vector<io::Address>> resolve();
+  io::Task<io::Result<io::Address>> locate_service(io::Address nfs_address);
+  io::Task<io::Result<void>> connect(io::Address address);
+  io::Task<io::SysResult<void>> connect_from(uint16_t port, io::Address address);
+  void report(const io::Error& failure);
+
+  Shared& shared_;
+  Counters& counters_;
+  const Service service_;
+  const io::Address client_;
+  std::unique_ptr<io::Socket> socket_;
+  rpc::Interrupter interrupter_;
+  io::Wakeup cancelled_;
+  std::set<std::string> reported_;  // An outage is logged once, however long it lasts.
+};
+
+}  // namespace nfs::upstream

@@ -1,0 +1,256 @@
+#include "nfs/proxy/link.h"
+
+#include <algorithm>
+
+#include "io/log.h"
+#include "rpc/dispatch/endpoint.h"
+
+namespace nfs::upstream {
+namespace {
+
+constexpr io::Duration kLongestTick = std::chrono::seconds(1);
+
+// Such a call must not wait for more: calls that did could all wait for each other.
+bool holds_pool_memory(const rpc::Call& call) {
+  return !call.message.bulk.empty() || call.buffer_of(call.message.xdr) != nullptr;
+}
+
+}  // namespace
+
+struct Link::Channel {
+  Channel(Dialed dialed, io::Duration timeout, Counters& counters)
+      : socket(std::move(dialed.socket)),
+        local(io::local_address(socket->fd())),
+        remote(dialed.address),
+        reader(*socket, timeout, counters),
+        writer(*socket, timeout) {}
+
+  const std::unique_ptr<io::Socket> socket;
+  const io::Address local;
+  const io::Address remote;
+  ReplyReader reader;
+  rpc::tcp::RecordWriter writer;
+};
+
+// A call that has been sent, or is being sent. Awaiting it gives the outcome.
+struct Link::Exchange : io::ListNode {
+  Exchange(rpc::Call& forwarded, ReplyTarget reply_target, bool for_cache, io::Duration now)
+      : call(forwarded), target(reply_target), is_for_reply_cache(for_cache), sent_at(now) {}
+
+  bool await_ready() const { return outcome.has_value(); }
+  void await_suspend(std::coroutine_handle<> task) { waiter = task; }
+  rpc::Status await_resume() const { return *outcome; }
+
+  // May destroy this.
+  void finish(rpc::Status status) {
+    unlink();
+    outcome = status;
+    if (waiter) waiter.resume();
+  }
+
+  rpc::Call& call;
+  const ReplyTarget target;
+  const bool is_for_reply_cache;
+  const io::Duration sent_at;
+  std::optional<rpc::Status> outcome;
+  std::coroutine_handle<> waiter;
+};
+
+Link::Link(Shared& shared, Counters& counters, Service service, rpc::Connection& client)
+    : shared_(shared),
+      counters_(counters),
+      service_(service),
+      client_(client.shared_from_this()),
+      dialer_(shared, counters, service, client.peer()),
+      backchannel_(client, counters,
+                   [this](Backchannel::Record record) { send_callback_reply(std::move(record)); }),
+      tick_interval_(std::min({kLongestTick, shared.settings().timeouts.reply / 4,
+                               shared.settings().timeouts.drain / 4})),
+      ticker_([this] { tick(); }) {}
+
+Link::~Link() = default;
+
+io::Detached Link::run(std::function<void(Link&)> on_ended) {
+  const auto self = shared_from_this();
+  std::optional<Dialed> dialed = co_await dialer_.dial();
+  if (dialed && state_ == State::kConnecting) {
+    channel_ =
+        std::make_unique<Channel>(std::move(*dialed), shared_.settings().timeouts.reply, counters_);
+    shared_.add_own(channel_->local, channel_->remote);
+    counters_.connects.add();
+    counters_.connections.add();
+    state_ = State::kOpen;
+    state_changed_.notify_all();
+
+    const io::Errno failure = co_await read_records();
+    const bool is_garbage = failure.code == EBADMSG || failure.code == EMSGSIZE;
+    lose(is_garbage ? "it sent something that is not RPC; check the address and port"
+                    : io::describe_errno(failure.code));
+    counters_.connections.subtract();
+    shared_.remove_own(channel_->local, channel_->remote);
+  }
+  while (!unanswered_.empty()) unanswered_.front().finish(rpc::Status::kDisconnect);
+  on_ended(*this);
+}
+
+io::Task<rpc::Status> Link::forward(rpc::Call& call, const rpc::Message& message,
+                                    const CallPlan& plan) {
+  const auto self = shared_from_this();
+  ++calls_;
+  counters_.calls_in_flight.add();
+  const rpc::Status status = co_await exchange(call, message, plan);
+  counters_.calls_in_flight.subtract();
+  // MOUNT is rare, and its link has no state that is worth a port.
+  if (--calls_ == 0 && service_ == Service::kMount) end();
+  if (client_->is_closed() && !owes_reply_cache()) end();
+  co_return status;
+}
+
+io::Task<rpc::Status> Link::exchange(rpc::Call& call, const rpc::Message& message, CallPlan plan) {
+  while (state_ == State::kConnecting) co_await state_changed_.wait();
+
+  const ReplyNeeds needs = needs_of(plan, call.room, client_->transport());
+  ReplyTarget target{needs.shape};
+  if (needs.buffer_bytes > 0 && state_ == State::kOpen && !holds_pool_memory(call)) {
+    target.buffer = co_await call.allocate(needs.buffer_bytes);
+    if (target.buffer.data() == nullptr) co_return rpc::Status::kDisconnect;
+  }
+  if (state_ != State::kOpen || client_->is_closed()) co_return rpc::Status::kDisconnect;
+  // It has been sent again over TCP, and the reply to the first copy will do.
+  if (find(call.header.xid) != nullptr) co_return rpc::Status::kNoReply;
+
+  Exchange sent(call, target, plan.needs_reply_cache, busy_time_);
+  unanswered_.push_back(sent);
+  if (!ticker_.running()) ticker_.start(tick_interval_);
+  counters_.forwarded_calls.add();
+  if (!target.buffer.empty()) channel_->reader.expect_data();
+  // A failure shuts the socket down, and the reading task then ends every exchange.
+  [[maybe_unused]] const auto written = co_await channel_->writer.send(message);
+  const rpc::Status status = co_await sent;
+  if (!target.buffer.empty()) channel_->reader.stop_expecting_data();
+  co_return status;
+}
+
+void Link::on_client_reply(rpc::Bytes message) {
+  if (state_ == State::kOpen) backchannel_.on_client_reply(message);
+}
+
+void Link::on_client_closed() {
+  if (!owes_reply_cache() || client_->endpoint().is_draining()) return end();
+  drain_deadline_ = busy_time_ + shared_.settings().timeouts.drain;
+}
+
+io::Task<io::Errno> Link::read_records() {
+  while (state_ == State::kOpen) {
+    const auto start = co_await channel_->reader.next();
+    if (!start) co_return start.error();
+    auto reading = start->direction == rpc::Direction::kReply ? read_reply(start->xid)
+                                                              : read_callback(start->xid);
+    const auto read = co_await reading;
+    if (!read) co_return read.error();
+  }
+  co_return io::Errno{ESHUTDOWN};
+}
+
+io::Task<io::SysResult<void>> Link::read_reply(uint32_t xid) {
+  Exchange* const sent = find(xid);
+  if (sent == nullptr) {
+    counters_.dropped_replies.add();
+    const auto discarded = co_await channel_->reader.discard();
+    co_return discarded;
+  }
+  const auto status = co_await channel_->reader.read_reply(sent->call, sent->target);
+  if (!status) co_return status.error();
+  has_answered_ = true;
+  if (*status == rpc::Status::kSuccess) {
+    counters_.replies.add();
+    if (client_->is_closed()) counters_.drained_replies.add();
+  } else {
+    counters_.dropped_replies.add();
+    io::log(io::LogLevel::kWarning, "dropped a reply to {}: {}", client_->peer().text(),
+            *status == rpc::Status::kDisconnect
+                ? "it is unexpectedly large and the pool is full; raise max_size"
+                : "it is too large to carry; mount with an rsize of at most 1 MiB");
+  }
+  sent->finish(*status);
+  co_return io::SysResult<void>();
+}
+
+io::Task<io::SysResult<void>> Link::read_callback(uint32_t xid) {
+  rpc::XdrWriter callback;
+  const auto complete =
+      co_await channel_->reader.read_whole(callback, Backchannel::kMaxRecordBytes);
+  if (!complete) co_return complete.error();
+  if (*complete && service_ == Service::kNfs) {
+    backchannel_.on_upstream_call(callback.xdr());
+  } else {
+    backchannel_.refuse(xid);
+  }
+  co_return io::SysResult<void>();
+}
+
+io::Detached Link::send_callback_reply(Backchannel::Record record) {
+  if (unsent_callback_replies_ == 2 * Backchannel::kMaxWaiting) {
+    lose("it sends callbacks and does not read the answers");
+    co_return;
+  }
+  const auto self = shared_from_this();
+  const rpc::Message message{record};
+  ++unsent_callback_replies_;
+  [[maybe_unused]] const auto written = co_await channel_->writer.send(message);
+  --unsent_callback_replies_;
+}
+
+// Replies come mostly in order, so the search is short.
+Link::Exchange* Link::find(uint32_t xid) {
+  for (Exchange& sent : unanswered_) {
+    if (sent.call.header.xid == xid) return &sent;
+  }
+  return nullptr;
+}
+
+bool Link::owes_reply_cache() {
+  for (const Exchange& sent : unanswered_) {
+    if (sent.is_for_reply_cache) return true;
+  }
+  return false;
+}
+
+void Link::tick() {
+  if (unanswered_.empty()) return;
+  busy_time_ += tick_interval_;
+  ticker_.start(tick_interval_);
+  const bool server_is_stopping = client_->is_closed() && client_->endpoint().is_draining();
+  if (server_is_stopping) {
+    end();
+  } else if (busy_time_ > drain_deadline_ ||
+             busy_time_ - unanswered_.front().sent_at > shared_.settings().timeouts.reply) {
+    has_answered_ = false;
+    lose("it left a call unanswered for too long");
+  }
+}
+
+void Link::lose(const std::string& reason) {
+  if (state_ != State::kOpen) return;
+  counters_.connections_lost.add();
+  // Servers close idle connections as a matter of course.
+  io::log(unanswered_.empty() ? io::LogLevel::kInfo : io::LogLevel::kWarning,
+          "lost the connection to the upstream {} for {}: {}", channel_->remote.text(),
+          client_->peer().text(), reason);
+  if (!has_answered_) shared_.pass_over(channel_->remote);
+  end();
+  if (service_ == Service::kNfs) client_->close("its upstream connection was lost");
+}
+
+void Link::end() {
+  if (std::exchange(state_, State::kEnding) == State::kEnding) return;
+  ticker_.stop();
+  state_changed_.notify_all();
+  if (channel_) {
+    channel_->socket->shut_down();
+  } else {
+    dialer_.cancel();
+  }
+}
+
+}  // namespace nfs::upstream

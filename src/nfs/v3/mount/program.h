@@ -1,0 +1,23 @@
+// MOUNT version 3 (RFC 1813, appendix I).
+#pragma once
+
+#include <memory>
+
+#include "nfs/fs/file_system.h"
+#include "nfs/v3/mount/table.h"
+#include "rpc/dispatch/program.h"
+
+namespace nfs::mount {
+
+inline constexpr uint32_t kProgram = 100005;
+inline constexpr uint32_t kVersion = 3;
+
+enum class Procedure : uint32_t { kNull, kMount, kDump, kUnmount, kUnmountAll, kExport };
+
+// The argument of MNT and UMNT.
+std::string_view decode_path(rpc::XdrReader& in);
+
+// For the loop that `files` serves. Both arguments must outlive it.
+std::unique_ptr<rpc::Program> make_program(fs::FileSystem& files, MountTable& table);
+
+}  // namespace nfs::mount

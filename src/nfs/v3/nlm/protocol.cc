@@ -1,0 +1,79 @@
+#include "nfs/v3/nlm/protocol.h"
+
+namespace nfs::nlm {
+namespace {
+
+constexpr size_t kMaxObjectBytes = 1024;
+
+bool has_block(Operation basic) { return basic == Operation::kLock || basic == Operation::kCancel; }
+
+WireLock decode_lock(rpc::XdrReader& in) {
+  WireLock lock;
+  lock.caller_name = in.string(kMaxObjectBytes);
+  lock.file = fs::Handle(in.opaque(kMaxObjectBytes));
+  lock.owner_handle = in.string(kMaxObjectBytes);
+  lock.process = in.u32();
+  lock.offset = in.u64();
+  lock.length = in.u64();
+  return lock;
+}
+
+void encode_lock(rpc::XdrWriter& out, const WireLock& lock) {
+  out.string(lock.caller_name);
+  out.opaque(lock.file.bytes());
+  out.string(lock.owner_handle);
+  out.u32(lock.process);
+  out.u64(lock.offset);
+  out.u64(lock.length);
+}
+
+}  // namespace
+
+std::optional<Operation> basic_form(Operation operation) {
+  for (const Operation basic : {Operation::kTest, Operation::kLock, Operation::kCancel,
+                                Operation::kUnlock, Operation::kGranted}) {
+    if (operation == basic || operation == message_form(basic)) return basic;
+  }
+  return std::nullopt;
+}
+
+std::string decode_cookie(rpc::XdrReader& in) { return std::string(in.string(kMaxObjectBytes)); }
+
+Request decode_request(rpc::XdrReader& in, Operation operation) {
+  Request request;
+  request.operation = *basic_form(operation);
+  request.one_way = operation != request.operation;
+  request.cookie = decode_cookie(in);
+  if (has_block(request.operation)) request.block = in.boolean();
+  if (request.operation != Operation::kUnlock) request.exclusive = in.boolean();
+  request.lock = decode_lock(in);
+  if (request.operation == Operation::kLock) {
+    request.reclaim = in.boolean();
+    request.state = in.u32();
+  }
+  return request;
+}
+
+void encode_request(rpc::XdrWriter& out, const Request& request) {
+  out.string(request.cookie);
+  if (has_block(request.operation)) out.boolean(request.block);
+  if (request.operation != Operation::kUnlock) out.boolean(request.exclusive);
+  encode_lock(out, request.lock);
+  if (request.operation == Operation::kLock) {
+    out.boolean(request.reclaim);
+    out.u32(request.state);
+  }
+}
+
+void encode_answer(rpc::XdrWriter& out, const Request& request, const Answer& answer) {
+  out.string(request.cookie);
+  out.u32(static_cast<uint32_t>(answer.verdict));
+  if (request.operation != Operation::kTest || answer.verdict != Verdict::kDenied) return;
+  out.boolean(answer.holder_is_exclusive);
+  out.u32(answer.holder.process);
+  out.string(answer.holder.owner_handle);
+  out.u64(answer.holder.offset);
+  out.u64(answer.holder.length);
+}
+
+}  // namespace nfs::nlm

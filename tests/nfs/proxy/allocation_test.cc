@@ -1,0 +1,77 @@
+// The sanitizers have allocators of their own, and under ASan coroutine frames are not recycled.
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+
+#include <cstdlib>
+
+#include "tests/nfs/proxy/fixture.h"
+
+namespace {
+thread_local size_t heap_allocations = 0;
+}
+
+// NOLINTBEGIN(misc-new-delete-overloads)
+void* operator new(size_t bytes) {
+  ++heap_allocations;
+  if (void* memory = std::malloc(std::max<size_t>(bytes, 1))) return memory;
+  throw std::bad_alloc();
+}
+void operator delete(void* memory) noexcept { std::free(memory); }
+void operator delete(void* memory, size_t /*bytes*/) noexcept { std::free(memory); }
+// NOLINTEND(misc-new-delete-overloads)
+
+namespace testing_upstream {
+namespace {
+
+class Warm : public ProxyTest {
+ protected:
+  // The loop runs within one task, since entering it allocates.
+  io::Task<size_t> allocations_in(int rounds, ChunkedCall& chunked, const Wire& reply) {
+    UpstreamEnd& end = *first_link;
+    const rpc::Message answer{reply};
+    const bool is_read = chunked.read_chunks.empty();
+    const size_t before = heap_allocations;
+    for (int round = 0; round < rounds; ++round) {
+      chunked.call.reset();
+      if (is_read) chunked.call.room.write_chunk_bytes.push_back(kBytes);
+      chunked_client->serve(chunked);
+      const auto begun = co_await end.reader.next_record();
+      const auto read = co_await end.reader.read(received);
+      const auto sent = co_await end.writer.send(answer);
+      while (!chunked.answered) co_await io::sleep_for(std::chrono::microseconds(1));
+      if (!begun || !read || !sent || !*chunked.answered) co_return SIZE_MAX;
+    }
+    co_return heap_allocations - before;
+  }
+
+  void expect_no_allocation(ChunkedCall& chunked, const Wire& reply) {
+    relay(chunked, reply);
+    server.run(allocations_in(20, chunked, reply));
+    const uint64_t before = stats().replies;
+    EXPECT_EQ(server.run(allocations_in(50, chunked, reply)), 0U);
+    EXPECT_EQ(stats().replies - before, 50U);
+  }
+
+  static constexpr uint32_t kBytes = 8192;
+  Wire received = Wire(2 * kBytes);
+};
+
+TEST_F(Warm, AReadAllocatesNothing) {
+  settings.policy.identities.squash = nfs::fs::Squash::kRoot;
+  start();
+  expect_no_allocation(submit(read3_call(1, kBytes), {kBytes}), read3_reply(1, noise(kBytes)));
+  expect_no_allocation(submit(read4_call(2, kBytes), {kBytes}), read4_reply(2, noise(kBytes)));
+}
+
+TEST_F(Warm, AWriteAllocatesNothing) {
+  settings.policy.identities.squash = nfs::fs::Squash::kRoot;
+  start();
+  constexpr uint32_t kWrite4 = 38;
+  const Wire data = noise(kBytes);
+  const Wire stream = Builder::call(1, kCompound).words({0, 1, 1, kWrite4, kBytes}).wire();
+  expect_no_allocation(submit(stream, {}, {{stream.size(), data}}), plain_reply(1));
+}
+
+}  // namespace
+}  // namespace testing_upstream
+
+#endif
