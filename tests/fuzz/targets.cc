@@ -212,7 +212,7 @@ class SilentClient final : public rpc::Connection {
 // As the proxy reads it: from a socket, in two fragments, into the pool. `choices` gives the shape,
 // the cut, and the size of the buffer that was foreseen.
 void read_as_the_proxy(uint32_t choices, rpc::Bytes reply) {
-  using namespace nfs::upstream;
+  using namespace nfs::proxy;
   io::Loop& loop = the_loop();
   static const std::unique_ptr<rdmapool::Pool> pool =
       *rdmapool::Pool::create({.max_size = 8 << 20});
@@ -253,7 +253,7 @@ void read_as_the_proxy(uint32_t choices, rpc::Bytes reply) {
 
 // The first word chooses the shape; the rest is tried both as a reply and as a call.
 bool run_upstream_reply(rpc::Bytes input) {
-  using namespace nfs::upstream;
+  using namespace nfs::proxy;
   if (input.size() < 4) return false;
   ReplyScanner scanner(static_cast<ReplyShape>(rpc::load_u32(input.data()) % 4));
   rpc::Bytes rest = input.subspan(4);

@@ -47,7 +47,7 @@ TEST(Conf, ReadsTheCleanFile) {
   EXPECT_EQ(config.exports[0].name, "/data");
   EXPECT_EQ(config.exports[0].path, "/srv/data");
   EXPECT_TRUE(config.exports[0].read_only);
-  EXPECT_EQ(config.exports[0].identities.squash, nfs::fs::Squash::kRoot);
+  EXPECT_EQ(config.exports[0].identities.squash, nfs::access::Squash::kRoot);
 }
 
 TEST(Conf, EveryWayOfWritingItGivesTheCleanResult) {
@@ -157,7 +157,7 @@ TEST(Conf, ReadsUpstreamAddresses) {
                              "[upstream]\naddress = nas.example.net, 192.0.2.9:3049 "
                              "2001:db8::9 [2001:db8::9]:3049\nreserved-port = off\n")
                              .upstream;
-  const std::vector<nfs::upstream::Target> expected{
+  const std::vector<nfs::proxy::Target> expected{
       {"nas.example.net", 2049}, {"192.0.2.9", 3049}, {"2001:db8::9", 2049}, {"2001:db8::9", 3049}};
   EXPECT_EQ(upstream.addresses, expected);
   EXPECT_FALSE(upstream.reserved_port);
@@ -258,8 +258,8 @@ TEST(Conf, OverridesReplaceTheFilesValues) {
   EXPECT_EQ(config.pool.max_unused, 64 * kMiB);
   EXPECT_EQ(config.server.log_level, io::LogLevel::kDebug);
   ASSERT_EQ(config.exports.size(), 3U);
-  EXPECT_EQ(config.exports[0].identities.squash, nfs::fs::Squash::kAll);
-  EXPECT_EQ(config.exports[1].identities.squash, nfs::fs::Squash::kAll);
+  EXPECT_EQ(config.exports[0].identities.squash, nfs::access::Squash::kAll);
+  EXPECT_EQ(config.exports[1].identities.squash, nfs::access::Squash::kAll);
   EXPECT_FALSE(config.exports[0].secure);
   EXPECT_TRUE(config.exports[1].secure);
   EXPECT_EQ(config.exports[2].path, "/c");

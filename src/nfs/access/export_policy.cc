@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace nfs::fs {
+namespace nfs::access {
 
 bool Network::contains(const io::Host& host) const {
   const unsigned whole_bytes = prefix_bits / 8;
@@ -18,4 +18,4 @@ bool ClientList::allows(const io::Address& peer, const io::Address& local) const
                      [&](const Network& network) { return network.contains(host); });
 }
 
-}  // namespace nfs::fs
+}  // namespace nfs::access

@@ -6,7 +6,7 @@
 
 #include "io/address.h"
 
-namespace nfs::fs {
+namespace nfs::access {
 
 struct Network {
   io::Host base{};
@@ -55,4 +55,4 @@ struct Export {
   bool manage_gids = false;
 };
 
-}  // namespace nfs::fs
+}  // namespace nfs::access

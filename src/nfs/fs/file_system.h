@@ -44,7 +44,7 @@ class FileSystem {
 
   virtual ~FileSystem() = default;
 
-  virtual std::vector<Export> exports() const = 0;
+  virtual std::vector<access::Export> exports() const = 0;
   // `path` is an export's name, or a directory below one.
   virtual Async<Handle> mount(const Caller& caller, std::string_view path) = 0;
 

@@ -13,7 +13,7 @@ std::vector<std::string_view> components_of(std::string_view path) {
   return components;
 }
 
-Identity identity_of(const fs::Caller& caller, const fs::IdentityMap& map, const Self& self) {
+Identity identity_of(const fs::Caller& caller, const access::IdentityMap& map, const Self& self) {
   if (!self.can_switch) return {self.uid, self.gid};
   if (!caller.credentials) return {map.anon_uid, map.anon_gid};
   return {*caller.credentials, map};
@@ -51,7 +51,7 @@ fs::Result<const Served*> Gate::export_of(const fs::Handle& handle) {
 }
 
 fs::Result<Request> Gate::enter(const fs::Caller& caller, const Served& served) {
-  const fs::Export& settings = served.settings;
+  const access::Export& settings = served.settings;
   if (!settings.clients.allows(caller.peer, caller.local) ||
       (settings.secure && !caller.privileged_port)) {
     return fs::Failure::kAccessDenied;

@@ -16,7 +16,7 @@ class GroupCache {
  public:
   using Groups = std::shared_ptr<const std::vector<uint32_t>>;
 
-  explicit GroupCache(const fs::IdentityMap& map) : map_(map) {}
+  explicit GroupCache(const access::IdentityMap& map) : map_(map) {}
 
   // Never blocks. Null if fetch() is due.
   Groups find(uint32_t uid);
@@ -39,7 +39,7 @@ class GroupCache {
   Groups ask_database(uint32_t uid);
   void answer_waiters(uint32_t uid, const Groups& groups);
 
-  const fs::IdentityMap map_;
+  const access::IdentityMap map_;
   std::mutex mutex_;
   std::unordered_map<uint32_t, Known> users_;
   std::unordered_map<uint32_t, io::List<Waiter>> running_;  // Look-ups, and who waits for each.

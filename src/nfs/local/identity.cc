@@ -60,9 +60,9 @@ Self Self::of_this_thread() {
   return self;
 }
 
-Identity::Identity(const fs::Credentials& stated, const fs::IdentityMap& map)
+Identity::Identity(const fs::Credentials& stated, const access::IdentityMap& map)
     : uid_(map.uid(stated.uid)), gid_(map.gid(stated.gid)) {
-  if (map.squash == fs::Squash::kAll) return;
+  if (map.squash == access::Squash::kAll) return;
   const auto squash = [&](uint32_t group) { return map.gid(group); };
   if (stated.groups.size() <= few_groups_.size()) {
     few_count_ = static_cast<uint32_t>(stated.groups.size());

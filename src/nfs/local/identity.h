@@ -31,7 +31,7 @@ class Identity {
  public:
   Identity() = default;
   Identity(uint32_t uid, uint32_t gid) : uid_(uid), gid_(gid) {}
-  Identity(const fs::Credentials& stated, const fs::IdentityMap& map);
+  Identity(const fs::Credentials& stated, const access::IdentityMap& map);
 
   uint32_t uid() const { return uid_; }
   uint32_t gid() const { return gid_; }
@@ -42,8 +42,8 @@ class Identity {
   bool operator==(const Identity& other) const;
 
  private:
-  uint32_t uid_ = fs::kNobody;
-  uint32_t gid_ = fs::kNobody;
+  uint32_t uid_ = access::kNobody;
+  uint32_t gid_ = access::kNobody;
   uint32_t few_count_ = 0;
   std::array<uint32_t, 16> few_groups_{};
   std::shared_ptr<const std::vector<uint32_t>> many_groups_;

@@ -28,9 +28,9 @@ std::string real_folder(const std::string& path) {
   return folder.ends_with('/') ? folder : folder + '/';
 }
 
-bool shows_key_to_clients(const Shared& shared, const fs::Export& settings) {
+bool shows_key_to_clients(const Shared& shared, const access::Export& settings) {
   const bool root_is_squashed = shared.self.can_switch && shared.self.uid == 0 &&
-                                settings.identities.squash != fs::Squash::kNone &&
+                                settings.identities.squash != access::Squash::kNone &&
                                 settings.identities.anon_uid != 0;
   const std::string exported = real_folder(settings.path);
   return !root_is_squashed && !exported.empty() &&
@@ -39,34 +39,37 @@ bool shows_key_to_clients(const Shared& shared, const fs::Export& settings) {
 
 }  // namespace
 
-io::Result<std::unique_ptr<Store>> Store::open(const StoreSettings& settings) {
+io::Result<std::unique_ptr<LocalExports>> LocalExports::open(const LocalExportsSettings& settings) {
   const auto key = HandleKey::load_or_create(settings.state_dir);
   if (!key) return key.error();
   const size_t max_open_files =
       settings.max_open_files != 0 ? settings.max_open_files : default_max_open_files();
-  std::unique_ptr<Store> store(new Store(std::make_unique<Shared>(settings, *key, max_open_files)));
+  std::unique_ptr<LocalExports> store(
+      new LocalExports(std::make_unique<Shared>(settings, *key, max_open_files)));
   store->shared_->key_notice = HandleKey::make_private(settings.state_dir);
   if (auto loaded = store->reload(settings.exports); !loaded) return loaded.error();
   return store;
 }
 
-io::Result<void> Store::check(const fs::Export& settings) {
+io::Result<void> LocalExports::check(const access::Export& settings) {
   const HandleKey unused_key(HandleKey::Bytes{});
   const auto volume = Volume::open(settings, unused_key, KernelHandles::kFull);
   if (!volume) return volume.error();
   return {};
 }
 
-Store::Store(std::unique_ptr<Shared> shared) : shared_(std::move(shared)) {}
+LocalExports::LocalExports(std::unique_ptr<Shared> shared) : shared_(std::move(shared)) {}
 
-Store::~Store() = default;
+LocalExports::~LocalExports() = default;
 
-std::unique_ptr<fs::FileSystem> Store::file_system() { return make_worker_file_system(*shared_); }
+std::unique_ptr<fs::FileSystem> LocalExports::file_system() {
+  return make_local_file_system(*shared_);
+}
 
-io::Result<void> Store::reload(std::vector<fs::Export> exports) {
+io::Result<void> LocalExports::reload(std::vector<access::Export> exports) {
   const ExportTable previous = shared_->copy_exports();
   ExportTable table;
-  for (fs::Export& settings : exports) {
+  for (access::Export& settings : exports) {
     auto volume = Volume::open(settings, shared_->key, shared_->kernel_handles);
     if (!volume) return volume.error();
     for (const Served& old : previous) {
@@ -74,7 +77,7 @@ io::Result<void> Store::reload(std::vector<fs::Export> exports) {
     }
     std::shared_ptr<GroupCache> groups;
     if (settings.manage_gids && shared_->self.can_switch &&
-        settings.identities.squash != fs::Squash::kAll) {
+        settings.identities.squash != access::Squash::kAll) {
       groups = std::make_shared<GroupCache>(settings.identities);
     }
     table.push_back({std::move(settings), std::move(*volume), std::move(groups)});
@@ -86,7 +89,7 @@ io::Result<void> Store::reload(std::vector<fs::Export> exports) {
   return {};
 }
 
-std::vector<std::string> Store::notices() const {
+std::vector<std::string> LocalExports::notices() const {
   std::vector<std::string> lines;
   if (!shared_->key_notice.empty()) lines.push_back(shared_->key_notice);
   if (!shared_->self.can_switch) {

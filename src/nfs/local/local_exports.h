@@ -13,8 +13,8 @@ namespace nfs::local {
 // a container gets anyway, and is asked for only to test that.
 enum class KernelHandles : uint8_t { kFull, kCompareOnly, kUnused };
 
-struct StoreSettings {
-  std::vector<fs::Export> exports;
+struct LocalExportsSettings {
+  std::vector<access::Export> exports;
   std::string state_dir;      // Holds the key that signs handles. Created if missing.
   size_t max_open_files = 0;  // 0: a share of the descriptor limit, as it is at open().
   KernelHandles kernel_handles = KernelHandles::kFull;
@@ -24,25 +24,25 @@ struct Shared;
 
 // Threads: any. open() and reload() may block.
 // Ownership: it must outlive the file systems that it gives.
-class Store {
+class LocalExports {
  public:
-  static io::Result<std::unique_ptr<Store>> open(const StoreSettings& settings);
-  ~Store();
+  static io::Result<std::unique_ptr<LocalExports>> open(const LocalExportsSettings& settings);
+  ~LocalExports();
 
   // Whether open() would accept this export. It changes nothing.
-  static io::Result<void> check(const fs::Export& settings);
+  static io::Result<void> check(const access::Export& settings);
 
   // Call it on the loop that will use the result, and destroy that there, before the loop.
   std::unique_ptr<fs::FileSystem> file_system();
 
   // Calls that start afterwards see the new exports. After an error nothing has changed.
-  io::Result<void> reload(std::vector<fs::Export> exports);
+  io::Result<void> reload(std::vector<access::Export> exports);
 
   // Limits of this process and of the exports' file systems, a line each, for the log.
   std::vector<std::string> notices() const;
 
  private:
-  explicit Store(std::unique_ptr<Shared> shared);
+  explicit LocalExports(std::unique_ptr<Shared> shared);
 
   std::unique_ptr<Shared> shared_;
 };

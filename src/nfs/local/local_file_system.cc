@@ -16,15 +16,15 @@ using fs::Handle;
 enum class Pace : bool { kBrief, kMayTakeLong };
 
 // Admits each call, and decides on which thread it runs.
-class WorkerFileSystem final : public fs::FileSystem {
+class LocalFileSystem final : public fs::FileSystem {
  public:
-  explicit WorkerFileSystem(Shared& shared) : shared_(shared), gate_(shared), data_(shared) {
+  explicit LocalFileSystem(Shared& shared) : shared_(shared), gate_(shared), data_(shared) {
     NodeCache::keep_this_thread_unblocked();
     keep_this_threads_credentials();
   }
 
-  std::vector<fs::Export> exports() const override {
-    std::vector<fs::Export> settings;
+  std::vector<access::Export> exports() const override {
+    std::vector<access::Export> settings;
     for (Served& served : shared_.copy_exports()) settings.push_back(std::move(served.settings));
     return settings;
   }
@@ -221,8 +221,8 @@ class WorkerFileSystem final : public fs::FileSystem {
 
 }  // namespace
 
-std::unique_ptr<fs::FileSystem> make_worker_file_system(Shared& shared) {
-  return std::make_unique<WorkerFileSystem>(shared);
+std::unique_ptr<fs::FileSystem> make_local_file_system(Shared& shared) {
+  return std::make_unique<LocalFileSystem>(shared);
 }
 
 }  // namespace nfs::local

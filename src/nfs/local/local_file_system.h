@@ -9,6 +9,6 @@ namespace nfs::local {
 
 struct Shared;
 
-std::unique_ptr<fs::FileSystem> make_worker_file_system(Shared& shared);
+std::unique_ptr<fs::FileSystem> make_local_file_system(Shared& shared);
 
 }  // namespace nfs::local

@@ -9,7 +9,7 @@
 namespace nfs::local {
 
 struct Served {
-  fs::Export settings;
+  access::Export settings;
   std::shared_ptr<Volume> volume;
   std::shared_ptr<GroupCache> groups;  // Null unless the server looks groups up.
 };
@@ -26,7 +26,7 @@ class ReloadListener : public io::ListNode {
 };
 
 struct Shared {
-  Shared(const StoreSettings& settings, const HandleKey& handle_key, size_t max_open_files)
+  Shared(const LocalExportsSettings& settings, const HandleKey& handle_key, size_t max_open_files)
       : state_dir(settings.state_dir),
         kernel_handles(settings.kernel_handles),
         key(handle_key),

@@ -49,14 +49,15 @@ void outwait_birth_tick(uint64_t born_ns) {
   }
 }
 
-io::Error export_error(const fs::Export& settings, int code, std::string_view problem) {
+io::Error export_error(const access::Export& settings, int code, std::string_view problem) {
   return {code,
           fmt::format("export {}: cannot serve {}: {}", settings.name, settings.path, problem)};
 }
 
 }  // namespace
 
-io::Result<std::shared_ptr<Volume>> Volume::open(const fs::Export& settings, const HandleKey& key,
+io::Result<std::shared_ptr<Volume>> Volume::open(const access::Export& settings,
+                                                 const HandleKey& key,
                                                  KernelHandles kernel_handles) {
   io::Fd root(::open(settings.path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   struct statx status{};

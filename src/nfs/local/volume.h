@@ -23,7 +23,8 @@ struct Identified {
 // Thread-safe. Its calls may block, unless they say otherwise or never_blocks().
 class Volume {
  public:
-  static io::Result<std::shared_ptr<Volume>> open(const fs::Export& settings, const HandleKey& key,
+  static io::Result<std::shared_ptr<Volume>> open(const access::Export& settings,
+                                                  const HandleKey& key,
                                                   KernelHandles kernel_handles);
 
   ExportId id() const { return id_; }

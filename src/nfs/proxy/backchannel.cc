@@ -6,7 +6,7 @@
 #include "rpc/rdma/settings.h"
 #include "rpc/wire/header.h"
 
-namespace nfs::upstream {
+namespace nfs::proxy {
 namespace {
 
 constexpr size_t kMaxUnansweredOverTcp = 16;
@@ -77,4 +77,4 @@ void Backchannel::send_waiting() {
   if (!waiting_.empty()) retry_.start(kCallbackRetryPause);
 }
 
-}  // namespace nfs::upstream
+}  // namespace nfs::proxy

@@ -9,7 +9,7 @@
 #include "nfs/proxy/shared.h"
 #include "rpc/dispatch/connection.h"
 
-namespace nfs::upstream {
+namespace nfs::proxy {
 
 // CREATE_SESSION passes unchanged, so the client itself tells the upstream how large a callback
 // may be. It may offer more slots than the RDMA transport has receives for answers, so callbacks
@@ -50,4 +50,4 @@ class Backchannel {
   io::Timer retry_;
 };
 
-}  // namespace nfs::upstream
+}  // namespace nfs::proxy

@@ -4,7 +4,7 @@
 
 #include "nfs/proxy/protocol.h"
 
-namespace nfs::upstream {
+namespace nfs::proxy {
 namespace {
 
 constexpr size_t kAnyLength = UINT32_MAX;
@@ -166,4 +166,4 @@ CallPlan plan_call(const rpc::CallHeader& header, rpc::Bytes message) {
   return plan;
 }
 
-}  // namespace nfs::upstream
+}  // namespace nfs::proxy

@@ -4,7 +4,7 @@
 #include "nfs/proxy/reply_scanner.h"
 #include "rpc/wire/header.h"
 
-namespace nfs::upstream {
+namespace nfs::proxy {
 
 struct CallPlan {
   ReplyShape shape = ReplyShape::kOpaque;
@@ -20,4 +20,4 @@ struct CallPlan {
 // only make the sizes too small: it is for the upstream to judge them.
 CallPlan plan_call(const rpc::CallHeader& header, rpc::Bytes message);
 
-}  // namespace nfs::upstream
+}  // namespace nfs::proxy

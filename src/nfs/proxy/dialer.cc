@@ -10,7 +10,7 @@
 #include "nfs/proxy/reserved_ports.h"
 #include "rpc/portmap/look_up.h"
 
-namespace nfs::upstream {
+namespace nfs::proxy {
 namespace {
 
 constexpr io::Duration kFirstRetryPause = std::chrono::milliseconds(20);
@@ -134,4 +134,4 @@ void Dialer::report(const io::Error& failure) {
           failure.message());
 }
 
-}  // namespace nfs::upstream
+}  // namespace nfs::proxy

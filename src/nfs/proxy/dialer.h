@@ -6,7 +6,7 @@
 #include "nfs/proxy/shared.h"
 #include "rpc/tcp/client.h"
 
-namespace nfs::upstream {
+namespace nfs::proxy {
 
 enum class Service { kNfs, kMount };  // NFSACL shares NFS's connection.
 
@@ -43,4 +43,4 @@ class Dialer {
   std::set<std::string> reported_;  // An outage is logged once, however long it lasts.
 };
 
-}  // namespace nfs::upstream
+}  // namespace nfs::proxy

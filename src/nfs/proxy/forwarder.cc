@@ -5,7 +5,7 @@
 #include "nfs/proxy/outgoing_call.h"
 #include "nfs/proxy/protocol.h"
 
-namespace nfs::upstream {
+namespace nfs::proxy {
 namespace {
 
 constexpr rpc::Procedure kFileSystemInfo3{kNfsProgram, 3,
@@ -70,7 +70,8 @@ const char* Forwarder::objection_to(const rpc::Call& call) {
   if (rules.secure && !caller.privileged_port && call.header.procedure.number != kNullProcedure) {
     return "its port is not below 1024, and secure is set";
   }
-  if (call.header.flavor == rpc::AuthFlavor::kGss && rules.identities.squash != fs::Squash::kNone) {
+  if (call.header.flavor == rpc::AuthFlavor::kGss &&
+      rules.identities.squash != access::Squash::kNone) {
     return "Kerberos needs squash = none";
   }
   return nullptr;
@@ -85,4 +86,4 @@ std::shared_ptr<Link> Forwarder::open_link(rpc::Connection& client, Service serv
   return link;
 }
 
-}  // namespace nfs::upstream
+}  // namespace nfs::proxy

@@ -6,7 +6,7 @@
 
 #include "nfs/proxy/link.h"
 
-namespace nfs::upstream {
+namespace nfs::proxy {
 
 // Threads: only the worker's loop.
 // Ownership: every link has ended once the worker's endpoint has shut down.
@@ -37,4 +37,4 @@ class Forwarder {
   rpc::XdrWriter scratch_;
 };
 
-}  // namespace nfs::upstream
+}  // namespace nfs::proxy

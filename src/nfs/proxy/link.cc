@@ -5,7 +5,7 @@
 #include "io/log.h"
 #include "rpc/dispatch/endpoint.h"
 
-namespace nfs::upstream {
+namespace nfs::proxy {
 namespace {
 
 constexpr io::Duration kLongestTick = std::chrono::seconds(1);
@@ -253,4 +253,4 @@ void Link::end() {
   }
 }
 
-}  // namespace nfs::upstream
+}  // namespace nfs::proxy

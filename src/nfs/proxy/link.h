@@ -5,7 +5,7 @@
 #include "nfs/proxy/dialer.h"
 #include "nfs/proxy/reply_reader.h"
 
-namespace nfs::upstream {
+namespace nfs::proxy {
 
 // Each client connection has its own, so XIDs need no translation and the backchannel has one
 // destination. A link never reconnects and never resends. When it is lost it closes its client's
@@ -68,4 +68,4 @@ class Link : public std::enable_shared_from_this<Link> {
   io::Duration drain_deadline_ = io::kForever;
 };
 
-}  // namespace nfs::upstream
+}  // namespace nfs::proxy

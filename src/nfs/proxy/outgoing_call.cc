@@ -4,18 +4,19 @@
 
 #include "nfs/proxy/protocol.h"
 
-namespace nfs::upstream {
+namespace nfs::proxy {
 namespace {
 
 // A caller with no credentials gets the proxy's anonymous user, since the upstream's may be root.
-rpc::AuthSys mapped_credentials(const rpc::CallHeader& header, const fs::IdentityMap& identities) {
+rpc::AuthSys mapped_credentials(const rpc::CallHeader& header,
+                                const access::IdentityMap& identities) {
   if (header.flavor != rpc::AuthFlavor::kSys) {
     return {.uid = identities.anon_uid, .gid = identities.anon_gid};
   }
   rpc::AuthSys mapped = header.sys;
   mapped.uid = identities.uid(mapped.uid);
   mapped.gid = identities.gid(mapped.gid);
-  if (identities.squash == fs::Squash::kAll) mapped.group_count = 0;
+  if (identities.squash == access::Squash::kAll) mapped.group_count = 0;
   for (uint32_t i = 0; i < mapped.group_count; ++i) {
     mapped.group_slots[i] = identities.gid(mapped.group_slots[i]);
   }
@@ -31,11 +32,11 @@ bool is_same_identity(const rpc::AuthSys& one, const rpc::AuthSys& other) {
 }  // namespace
 
 OutgoingCall::OutgoingCall(const rpc::Message& original, const rpc::CallHeader& header,
-                           const fs::IdentityMap& identities, rpc::XdrWriter& scratch)
+                           const access::IdentityMap& identities, rpc::XdrWriter& scratch)
     : message_(original) {
   const bool is_ping =
       header.procedure.number == kNullProcedure && header.flavor == rpc::AuthFlavor::kNone;
-  if (identities.squash == fs::Squash::kNone || is_ping) return;
+  if (identities.squash == access::Squash::kNone || is_ping) return;
 
   const rpc::AuthSys credentials = mapped_credentials(header, identities);
   squashed_ = header.flavor != rpc::AuthFlavor::kSys || !is_same_identity(credentials, header.sys);
@@ -58,4 +59,4 @@ void OutgoingCall::replace_header(size_t old_header_bytes, rpc::Bytes header) {
   message_ = {message_.xdr.subspan(old_header_bytes), items};
 }
 
-}  // namespace nfs::upstream
+}  // namespace nfs::proxy

@@ -7,7 +7,7 @@
 #include "nfs/access/export_policy.h"
 #include "rpc/wire/header.h"
 
-namespace nfs::upstream {
+namespace nfs::proxy {
 
 // Unless nobody is squashed, the header is written anew from what was decoded, so that the
 // upstream cannot read another identity into it. The arguments are never copied.
@@ -17,7 +17,7 @@ class OutgoingCall {
  public:
   // `scratch` is used only until this returns.
   OutgoingCall(const rpc::Message& original, const rpc::CallHeader& header,
-               const fs::IdentityMap& identities, rpc::XdrWriter& scratch);
+               const access::IdentityMap& identities, rpc::XdrWriter& scratch);
   OutgoingCall(const OutgoingCall&) = delete;
 
   const rpc::Message& message() const { return message_; }
@@ -36,4 +36,4 @@ class OutgoingCall {
   std::vector<rpc::Bulk> many_items_;
 };
 
-}  // namespace nfs::upstream
+}  // namespace nfs::proxy

@@ -6,7 +6,7 @@
 
 #include "nfs/v3/protocol.h"
 
-namespace nfs::upstream {
+namespace nfs::proxy {
 
 inline constexpr uint32_t kNfsProgram = v3::kProgram;
 inline constexpr uint32_t kMountProgram = 100005;
@@ -47,4 +47,4 @@ enum class Operation4 : uint32_t {
   kReadPlus = 68,
 };
 
-}  // namespace nfs::upstream
+}  // namespace nfs::proxy

@@ -4,7 +4,7 @@
 #include "nfs/proxy/protocol.h"
 #include "nfs/proxy/reserved_ports.h"
 
-namespace nfs::upstream {
+namespace nfs::proxy {
 namespace {
 
 constexpr std::string_view kNfs4Names[] = {"NULL", "COMPOUND"};
@@ -91,4 +91,4 @@ bool Proxy::admits(const io::Address& peer, const io::Address& local) const {
 
 Stats Proxy::stats() const { return shared_->stats(); }
 
-}  // namespace nfs::upstream
+}  // namespace nfs::proxy

@@ -7,7 +7,7 @@
 #include "nfs/proxy/settings.h"
 #include "rpc/dispatch/program.h"
 
-namespace nfs::upstream {
+namespace nfs::proxy {
 
 class Shared;
 
@@ -64,4 +64,4 @@ class Proxy {
   std::unique_ptr<Shared> shared_;
 };
 
-}  // namespace nfs::upstream
+}  // namespace nfs::proxy

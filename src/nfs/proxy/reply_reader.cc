@@ -4,7 +4,7 @@
 
 #include "nfs/proxy/protocol.h"
 
-namespace nfs::upstream {
+namespace nfs::proxy {
 namespace {
 
 // Up to this, a result is cheaper to copy than to lease a buffer for.
@@ -209,4 +209,4 @@ size_t ReplyReader::most_bytes_left() const {
   return records_.in_last_fragment() ? known_bytes_left() : kMaxUpstreamRecordBytes;
 }
 
-}  // namespace nfs::upstream
+}  // namespace nfs::proxy

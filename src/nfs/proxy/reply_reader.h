@@ -9,7 +9,7 @@
 #include "rpc/tcp/records.h"
 #include "rpc/wire/header.h"
 
-namespace nfs::upstream {
+namespace nfs::proxy {
 
 // Pool memory that a call gets before it is forwarded, and what to look for in its reply.
 struct ReplyTarget {
@@ -79,4 +79,4 @@ class ReplyReader {
   rpc::Bytes head_left_;
 };
 
-}  // namespace nfs::upstream
+}  // namespace nfs::proxy

@@ -3,7 +3,7 @@
 #include "nfs/proxy/protocol.h"
 #include "rpc/wire/header.h"
 
-namespace nfs::upstream {
+namespace nfs::proxy {
 namespace {
 
 constexpr uint32_t kNoError = 0;  // In reply_stat, accept_stat, nfsstat3 and nfsstat4 alike.
@@ -134,4 +134,4 @@ void limit_transfer_sizes(rpc::XdrWriter& reply) {
   }
 }
 
-}  // namespace nfs::upstream
+}  // namespace nfs::proxy

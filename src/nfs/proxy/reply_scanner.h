@@ -5,7 +5,7 @@
 
 #include "rpc/wire/xdr.h"
 
-namespace nfs::upstream {
+namespace nfs::proxy {
 
 enum class ReplyShape { kOpaque, kRead3, kReadLink3, kCompound };
 
@@ -46,4 +46,4 @@ class ReplyScanner {
 // Lowers the transfer sizes in a whole NFSv3 FSINFO reply to what the transports carry.
 void limit_transfer_sizes(rpc::XdrWriter& reply);
 
-}  // namespace nfs::upstream
+}  // namespace nfs::proxy

@@ -2,7 +2,7 @@
 
 #include "io/socket.h"
 
-namespace nfs::upstream {
+namespace nfs::proxy {
 
 ReservedPorts::ReservedPorts(const io::Host& client) {
   // Neighbouring addresses get different starts.
@@ -33,4 +33,4 @@ io::Result<void> check_reserved_ports() {
           "`insecure`)");
 }
 
-}  // namespace nfs::upstream
+}  // namespace nfs::proxy

@@ -4,7 +4,7 @@
 #include "io/address.h"
 #include "io/fd.h"
 
-namespace nfs::upstream {
+namespace nfs::proxy {
 
 // Each client address has its own fixed order of ports. An upstream's reply cache knows callers by
 // address and port, so this lets it know a client again after a reconnection or a restart of the
@@ -35,4 +35,4 @@ io::SysResult<void> bind_source_port(int fd, int family, uint16_t port);
 // Whether this process may bind such ports.
 io::Result<void> check_reserved_ports();
 
-}  // namespace nfs::upstream
+}  // namespace nfs::proxy

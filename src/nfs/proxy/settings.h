@@ -7,7 +7,7 @@
 #include "io/time.h"
 #include "nfs/access/export_policy.h"
 
-namespace nfs::upstream {
+namespace nfs::proxy {
 
 inline constexpr uint16_t kNfsPort = 2049;
 
@@ -21,8 +21,8 @@ struct Target {
 // What the proxy enforces itself, since the upstream sees only the proxy's address. There is no
 // read_only and no manage_gids: a forwarder cannot enforce them, so a conf file must refuse them.
 struct Policy {
-  fs::ClientList clients;
-  fs::IdentityMap identities;
+  access::ClientList clients;
+  access::IdentityMap identities;
   bool secure = false;  // TCP clients must call from a port below 1024.
 };
 
@@ -45,4 +45,4 @@ struct Settings {
   Timeouts timeouts;
 };
 
-}  // namespace nfs::upstream
+}  // namespace nfs::proxy

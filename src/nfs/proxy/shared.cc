@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace nfs::upstream {
+namespace nfs::proxy {
 namespace {
 
 std::string connection_name(const io::Address& from, const io::Address& to) {
@@ -90,4 +90,4 @@ bool Shared::is_own(const io::Address& from, const io::Address& to) const {
   return own_connections_.contains(connection_name(from, to));
 }
 
-}  // namespace nfs::upstream
+}  // namespace nfs::proxy

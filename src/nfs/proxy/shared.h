@@ -10,7 +10,7 @@
 #include "io/counter.h"
 #include "nfs/proxy/proxy.h"
 
-namespace nfs::upstream {
+namespace nfs::proxy {
 
 // One worker's share of Stats.
 struct Counters {
@@ -72,4 +72,4 @@ class Shared {
   std::set<std::string> own_connections_;
 };
 
-}  // namespace nfs::upstream
+}  // namespace nfs::proxy

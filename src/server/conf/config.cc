@@ -32,7 +32,7 @@ bool Listen::is_loopback_only() const {
                                     [](const io::Address& one) { return one.is_loopback(); });
 }
 
-std::string text_of(const nfs::upstream::Target& target) {
+std::string text_of(const nfs::proxy::Target& target) {
   if (target.host.find(':') == std::string::npos)
     return fmt::format("{}:{}", target.host, target.port);
   return fmt::format("[{}]:{}", target.host, target.port);

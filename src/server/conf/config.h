@@ -33,7 +33,7 @@ struct ServerSettings {
   Listen listen;
   RdmaMode rdma = RdmaMode::kAuto;
   uint16_t rdma_port = 20049;
-  uint16_t tcp_port = nfs::upstream::kNfsPort;  // For these three, 0 lets the system choose.
+  uint16_t tcp_port = nfs::proxy::kNfsPort;  // For these three, 0 lets the system choose.
   uint16_t mount_port = 20048;
   uint16_t nlm_port = 20047;
   AutoOrOff portmap = AutoOrOff::kAuto;
@@ -52,8 +52,8 @@ struct Config {
   ServerSettings server;
   rdmapool::PoolSettings pool{.trim_delay = std::chrono::seconds(1)};
   rpc::rdma::Settings rdma;
-  std::vector<nfs::fs::Export> exports;
-  std::optional<nfs::upstream::Settings> upstream;
+  std::vector<nfs::access::Export> exports;
+  std::optional<nfs::proxy::Settings> upstream;
 
   // False if the conf alone rules RDMA out.
   bool wants_rdma() const {
@@ -61,7 +61,7 @@ struct Config {
   }
 };
 
-std::string text_of(const nfs::upstream::Target& target);
+std::string text_of(const nfs::proxy::Target& target);
 
 // `running`, with what a reload may change taken from `wanted`. Both serve exports, or neither.
 Config merge_reloadable(Config running, const Config& wanted);

@@ -66,14 +66,14 @@ void check_server(Draft& draft) {
   }
 }
 
-bool is_remote(const nfs::fs::Network& network) {
+bool is_remote(const nfs::access::Network& network) {
   sockaddr_in6 base{.sin6_family = AF_INET6};
   std::copy(network.base.begin(), network.base.end(), base.sin6_addr.s6_addr);
   const io::Address address(reinterpret_cast<const sockaddr*>(&base));
   return !address.is_wildcard() && !address.is_loopback();
 }
 
-void check_reach(Draft& draft, const nfs::fs::ClientList& clients, const std::string& section) {
+void check_reach(Draft& draft, const nfs::access::ClientList& clients, const std::string& section) {
   if (draft.loaded.config.server.listen.is_loopback_only() &&
       std::any_of(clients.networks.begin(), clients.networks.end(), is_remote)) {
     draft.loaded.warnings.push_back(
@@ -83,7 +83,7 @@ void check_reach(Draft& draft, const nfs::fs::ClientList& clients, const std::st
   }
 }
 
-void check_export(Draft& draft, const nfs::fs::Export& one) {
+void check_export(Draft& draft, const nfs::access::Export& one) {
   const std::string section = "export " + one.name;
   if (!draft.is_set(section + ".path")) {
     return draft.fail(draft.place_of(section),
@@ -123,7 +123,7 @@ void check_upstream(Draft& draft) {
   }
   check_reach(draft, config.upstream->policy.clients, "upstream");
   const auto& own = config.server.listen.addresses;
-  for (const nfs::upstream::Target& upstream : config.upstream->addresses) {
+  for (const nfs::proxy::Target& upstream : config.upstream->addresses) {
     const auto address = io::Address::parse(upstream.host);
     if (!address || upstream.port != config.server.tcp_port) continue;
     if (std::count(own.begin(), own.end(), *address) > 0 ||
@@ -141,7 +141,7 @@ void cross_check(Draft& draft, const std::optional<Machine>& machine) {
   const Config& config = draft.loaded.config;
   check_server(draft);
   check_pool(draft, machine);
-  for (const nfs::fs::Export& one : config.exports) check_export(draft, one);
+  for (const nfs::access::Export& one : config.exports) check_export(draft, one);
   if (config.upstream) {
     check_upstream(draft);
   } else if (config.exports.empty()) {

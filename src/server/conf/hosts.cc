@@ -9,7 +9,7 @@
 namespace server::conf {
 namespace {
 
-using nfs::fs::Network;
+using nfs::access::Network;
 constexpr unsigned kHostBits = 128;
 constexpr unsigned kIpv4Bits = 32;
 
@@ -73,7 +73,7 @@ io::Result<unsigned> prefix_bits_of(std::string_view text, bool is_ipv4) {
                              is_ipv4 ? ", or a netmask like /255.255.255.0" : ""));
 }
 
-io::Result<void> add_network(nfs::fs::ClientList& list, std::string_view text) {
+io::Result<void> add_network(nfs::access::ClientList& list, std::string_view text) {
   const size_t slash = text.find('/');
   const std::string_view host = without_brackets(text.substr(0, slash));
   const auto address = io::Address::parse(host);
@@ -90,7 +90,7 @@ io::Result<void> add_network(nfs::fs::ClientList& list, std::string_view text) {
   return {};
 }
 
-io::Result<void> add_client(nfs::fs::ClientList& list, std::string_view text,
+io::Result<void> add_client(nfs::access::ClientList& list, std::string_view text,
                             const Resolver& resolve) {
   if (has(text, "()")) {
     return invalid(
@@ -153,8 +153,8 @@ io::Result<Listen> parse_listen(std::string_view text, const Resolver& resolve) 
   return listen;
 }
 
-io::Result<nfs::fs::ClientList> parse_clients(std::string_view text, const Resolver& resolve) {
-  nfs::fs::ClientList list{.this_machine = false};
+io::Result<nfs::access::ClientList> parse_clients(std::string_view text, const Resolver& resolve) {
+  nfs::access::ClientList list{.this_machine = false};
   const auto items = split_list(text);
   if (items.empty()) return not_a_host(text);
   for (const std::string_view item : items) {
@@ -163,12 +163,11 @@ io::Result<nfs::fs::ClientList> parse_clients(std::string_view text, const Resol
   return list;
 }
 
-io::Result<nfs::upstream::Target> parse_host_and_port(std::string_view text,
-                                                      uint16_t default_port) {
+io::Result<nfs::proxy::Target> parse_host_and_port(std::string_view text, uint16_t default_port) {
   if (has(text, "/")) {
     return invalid(fmt::format("'{}' has a path or a scheme; write only host or host:port", text));
   }
-  nfs::upstream::Target result{.port = default_port};
+  nfs::proxy::Target result{.port = default_port};
   std::string_view host = text;
   const size_t colon = text.rfind(':');
   if (colon != text.npos && (text.find(':') == colon || text.substr(0, colon).ends_with(']'))) {

@@ -167,7 +167,7 @@ Key metrics_key(std::optional<io::Address>& field) {
           [&field] { return word_value(field ? field->text() : "off"); }};
 }
 
-Key clients_key(nfs::fs::ClientList& field) {
+Key clients_key(nfs::access::ClientList& field) {
   return {"clients",
           [&field](const Input& input) {
             return store(field, parse_clients(input.text, input.resolve));
@@ -193,10 +193,10 @@ io::Result<uint32_t> parse_inline_size(std::string_view text) {
   return static_cast<uint32_t>(*bytes);
 }
 
-io::Result<std::vector<nfs::upstream::Target>> parse_upstreams(std::string_view text) {
-  std::vector<nfs::upstream::Target> upstreams;
+io::Result<std::vector<nfs::proxy::Target>> parse_upstreams(std::string_view text) {
+  std::vector<nfs::proxy::Target> upstreams;
   for (const std::string_view item : split_list(text)) {
-    auto upstream = parse_host_and_port(item, nfs::upstream::kNfsPort);
+    auto upstream = parse_host_and_port(item, nfs::proxy::kNfsPort);
     if (!upstream) return upstream.error();
     if (upstream->port == 0) return invalid("the port is 0; leave it out, or write 2049");
     upstreams.push_back(std::move(*upstream));
@@ -204,18 +204,18 @@ io::Result<std::vector<nfs::upstream::Target>> parse_upstreams(std::string_view 
   return upstreams;
 }
 
-Key upstreams_key(std::vector<nfs::upstream::Target>& field) {
+Key upstreams_key(std::vector<nfs::proxy::Target>& field) {
   return {"address",
           [&field](const Input& input) { return store(field, parse_upstreams(input.text)); },
           [&field] {
             std::vector<std::string> items;
             items.reserve(field.size());
-            for (const nfs::upstream::Target& upstream : field) items.push_back(text_of(upstream));
+            for (const nfs::proxy::Target& upstream : field) items.push_back(text_of(upstream));
             return list_value(items);
           }};
 }
 
-Key squash_key(nfs::fs::IdentityMap& map) {
+Key squash_key(nfs::access::IdentityMap& map) {
   return reloadable(choice_key("squash", map.squash, {"root", "all", "none"}));
 }
 
@@ -299,7 +299,7 @@ std::vector<Key> keys_of(rpc::rdma::Settings& settings) {
   };
 }
 
-std::vector<Key> keys_of(nfs::fs::Export& settings) {
+std::vector<Key> keys_of(nfs::access::Export& settings) {
   return {
       reloadable(path_key("path", settings.path)),
       clients_key(settings.clients),
@@ -312,7 +312,7 @@ std::vector<Key> keys_of(nfs::fs::Export& settings) {
   };
 }
 
-std::vector<Key> keys_of(nfs::upstream::Settings& settings) {
+std::vector<Key> keys_of(nfs::proxy::Settings& settings) {
   return {
       upstreams_key(settings.addresses),
       number_or_auto_key("mount_port", settings.mount_port, UINT16_MAX),
@@ -329,7 +329,7 @@ std::vector<Section> describe(Config config) {
   std::vector<Section> sections{section_of("server", config.server),
                                 section_of("pool", config.pool), section_of("rdma", config.rdma)};
   if (config.upstream) sections.push_back(section_of("upstream", *config.upstream));
-  for (nfs::fs::Export& one : config.exports)
+  for (nfs::access::Export& one : config.exports)
     sections.push_back(section_of("export", one, one.name));
   return sections;
 }
@@ -337,7 +337,7 @@ std::vector<Section> describe(Config config) {
 std::vector<Section> describe_defaults() {
   return describe({.server = {.state_dir = "/var/lib/nfs-rdma-proxy"},
                    .exports = {{.name = "/"}},
-                   .upstream = nfs::upstream::Settings()});
+                   .upstream = nfs::proxy::Settings()});
 }
 
 std::vector<std::string> keys_needing_restart(const Config& running, const Config& wanted) {

@@ -31,8 +31,8 @@ struct Key {
 std::vector<Key> keys_of(ServerSettings& settings);
 std::vector<Key> keys_of(rdmapool::PoolSettings& settings);
 std::vector<Key> keys_of(rpc::rdma::Settings& settings);
-std::vector<Key> keys_of(nfs::fs::Export& settings);
-std::vector<Key> keys_of(nfs::upstream::Settings& settings);
+std::vector<Key> keys_of(nfs::access::Export& settings);
+std::vector<Key> keys_of(nfs::proxy::Settings& settings);
 
 struct Setting {
   std::string_view key;

@@ -180,13 +180,14 @@ class Reader {
     if (!name) return refuse_section(place, name.error().message());
     const std::string section = "export " + *name;
     if (!draft_.is_set(section)) {
-      return enter(section, config().exports.emplace_back(nfs::fs::Export{.name = *name}), place);
+      return enter(section, config().exports.emplace_back(nfs::access::Export{.name = *name}),
+                   place);
     }
     if (place.line != Place::kAfterTheFile) {
       return refuse_section(place, fmt::format("[{}] repeats line {}; rename one, or merge them",
                                                section, draft_.place_of(section).line));
     }
-    for (nfs::fs::Export& one : config().exports) {
+    for (nfs::access::Export& one : config().exports) {
       if (one.name == *name) enter(section, one, place);
     }
   }
@@ -249,7 +250,7 @@ class Reader {
       return set(key, value, place);
     }
     if (config().exports.empty()) draft_.fail(place, "there is no export; name a directory too");
-    for (nfs::fs::Export& one : config().exports) {
+    for (nfs::access::Export& one : config().exports) {
       enter("export " + one.name, one, place);
       set(key, value, place);
     }

@@ -19,8 +19,8 @@ io::Result<std::string> parse_path(std::string_view text, std::string_view base)
 io::Result<std::string> parse_export_name(std::string_view text);
 
 io::Result<Listen> parse_listen(std::string_view text, const Resolver& resolve);
-io::Result<nfs::fs::ClientList> parse_clients(std::string_view text, const Resolver& resolve);
+io::Result<nfs::access::ClientList> parse_clients(std::string_view text, const Resolver& resolve);
 // host, host:port, 2001:db8::1 or [2001:db8::1]:port.
-io::Result<nfs::upstream::Target> parse_host_and_port(std::string_view text, uint16_t default_port);
+io::Result<nfs::proxy::Target> parse_host_and_port(std::string_view text, uint16_t default_port);
 
 }  // namespace server::conf

@@ -87,7 +87,7 @@ io::Task<std::string> ping(io::Address address, uint32_t program, uint32_t versi
   co_return answer ? std::string() : std::string(answer.error().message());
 }
 
-io::Task<std::string> ping_mount(io::Address host, const nfs::upstream::Settings& settings) {
+io::Task<std::string> ping_mount(io::Address host, const nfs::proxy::Settings& settings) {
   uint16_t port = settings.mount_port;
   if (port == conf::kAutomatic) {
     const rpc::ClientOptions options{.timeout = kAskTimeout};
@@ -102,8 +102,8 @@ io::Task<std::string> ping_mount(io::Address host, const nfs::upstream::Settings
   co_return problem;
 }
 
-io::Task<UpstreamReport> examine_upstream(const nfs::upstream::Target& target,
-                                          const nfs::upstream::Settings& settings) {
+io::Task<UpstreamReport> examine_upstream(const nfs::proxy::Target& target,
+                                          const nfs::proxy::Settings& settings) {
   UpstreamReport report;
   report.target = conf::text_of(target);
   const auto addresses = io::Address::resolve(target.host, target.port);
@@ -125,21 +125,21 @@ io::Task<UpstreamReport> examine_upstream(const nfs::upstream::Target& target,
   co_return report;
 }
 
-void examine_proxy(io::Loop& loop, const nfs::upstream::Settings& settings, Facts& facts) {
-  if (const auto proxy = nfs::upstream::Proxy::create(settings); !proxy) {
+void examine_proxy(io::Loop& loop, const nfs::proxy::Settings& settings, Facts& facts) {
+  if (const auto proxy = nfs::proxy::Proxy::create(settings); !proxy) {
     facts.proxy_problem = proxy.error().message();
   }
-  for (const nfs::upstream::Target& target : settings.addresses) {
+  for (const nfs::proxy::Target& target : settings.addresses) {
     facts.upstreams.push_back(loop.block_on(examine_upstream(target, settings)));
   }
 }
 
 void examine_exports(io::Loop& loop, const conf::Config& config, Facts& facts) {
-  for (const nfs::fs::Export& one : config.exports) {
+  for (const nfs::access::Export& one : config.exports) {
     PathReport& report = facts.exports.emplace_back();
     report = {one.path, directory_error(one.path, R_OK | X_OK)};
     if (report.error != 0) continue;
-    if (const auto fit = nfs::local::Store::check(one); !fit)
+    if (const auto fit = nfs::local::LocalExports::check(one); !fit)
       report.unsuitable = fit.error().message();
   }
   facts.state_dir_error = state_dir_error(config.server.state_dir);

@@ -29,7 +29,8 @@ void log_notices(const std::vector<std::string>& notices) {
 
 class ExportPrograms final : public ProgramSet {
  public:
-  ExportPrograms(nfs::local::Store& store, nfs::mount::MountTable& mounts, nfs::nlm::Service& locks)
+  ExportPrograms(nfs::local::LocalExports& store, nfs::mount::MountTable& mounts,
+                 nfs::nlm::Service& locks)
       : files_(store.file_system()),
         nfs_(nfs::v3::make_program(*files_)),
         acl_(nfs::acl::make_program(*files_)),
@@ -54,7 +55,7 @@ class ExportBackend final : public Backend {
                                                    io::BlockingPool& blocking) {
     const conf::ServerSettings& server = config.server;
     auto store =
-        nfs::local::Store::open({.exports = config.exports, .state_dir = server.state_dir});
+        nfs::local::LocalExports::open({.exports = config.exports, .state_dir = server.state_dir});
     if (!store) return store.error();
     auto locks = nfs::nlm::Service::open(
         {.state_dir = server.state_dir, .port = server.nlm_port, .grace = server.grace}, blocking);
@@ -62,7 +63,7 @@ class ExportBackend final : public Backend {
     return std::make_unique<ExportBackend>(config, std::move(*store), std::move(*locks));
   }
 
-  ExportBackend(const conf::Config& config, std::unique_ptr<nfs::local::Store> store,
+  ExportBackend(const conf::Config& config, std::unique_ptr<nfs::local::LocalExports> store,
                 std::unique_ptr<nfs::nlm::Service> locks)
       : store_(std::move(store)), locks_(std::move(locks)) {
     adopt(config);
@@ -74,8 +75,9 @@ class ExportBackend final : public Backend {
 
   bool admits(const io::Address& peer, const io::Address& local) const override {
     const std::lock_guard lock(mutex_);
-    return std::any_of(exports_.begin(), exports_.end(),
-                       [&](const nfs::fs::Export& one) { return one.clients.allows(peer, local); });
+    return std::any_of(exports_.begin(), exports_.end(), [&](const nfs::access::Export& one) {
+      return one.clients.allows(peer, local);
+    });
   }
 
   std::vector<Offer> offers(const Ports& ports) const override {
@@ -104,16 +106,16 @@ class ExportBackend final : public Backend {
     exports_ = config.exports;
   }
 
-  std::unique_ptr<nfs::local::Store> store_;
+  std::unique_ptr<nfs::local::LocalExports> store_;
   std::unique_ptr<nfs::nlm::Service> locks_;
   nfs::mount::MountTable mounts_;
   mutable std::mutex mutex_;
-  std::vector<nfs::fs::Export> exports_;
+  std::vector<nfs::access::Export> exports_;
 };
 
 class ProxyPrograms final : public ProgramSet {
  public:
-  explicit ProxyPrograms(nfs::upstream::Proxy& proxy) : forwarders_(proxy.make_programs()) {}
+  explicit ProxyPrograms(nfs::proxy::Proxy& proxy) : forwarders_(proxy.make_programs()) {}
 
   std::vector<rpc::Program*> all() override {
     std::vector<rpc::Program*> programs = forwarders_->all();
@@ -122,19 +124,19 @@ class ProxyPrograms final : public ProgramSet {
   }
 
  private:
-  std::unique_ptr<nfs::upstream::Programs> forwarders_;
+  std::unique_ptr<nfs::proxy::Programs> forwarders_;
   std::unique_ptr<rpc::Program> nlm_ = nfs::nlm::make_refusing_program();
 };
 
 class ProxyBackend final : public Backend {
  public:
-  static io::Result<std::unique_ptr<Backend>> open(const nfs::upstream::Settings& settings) {
-    auto proxy = nfs::upstream::Proxy::create(settings);
+  static io::Result<std::unique_ptr<Backend>> open(const nfs::proxy::Settings& settings) {
+    auto proxy = nfs::proxy::Proxy::create(settings);
     if (!proxy) return proxy.error();
     return std::make_unique<ProxyBackend>(std::move(*proxy));
   }
 
-  explicit ProxyBackend(std::unique_ptr<nfs::upstream::Proxy> proxy) : proxy_(std::move(proxy)) {}
+  explicit ProxyBackend(std::unique_ptr<nfs::proxy::Proxy> proxy) : proxy_(std::move(proxy)) {}
 
   std::unique_ptr<ProgramSet> make_programs() override {
     return std::make_unique<ProxyPrograms>(*proxy_);
@@ -161,7 +163,7 @@ class ProxyBackend final : public Backend {
   void add_stats(stats::Snapshot& snapshot) const override { snapshot.upstream = proxy_->stats(); }
 
  private:
-  std::unique_ptr<nfs::upstream::Proxy> proxy_;
+  std::unique_ptr<nfs::proxy::Proxy> proxy_;
 };
 
 }  // namespace

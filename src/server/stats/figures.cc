@@ -115,7 +115,7 @@ void add_locks(Group group, const nfs::nlm::Stats& locks) {
   group.counter("failed_callbacks", locks.failed_callbacks, "Callbacks that reached nobody");
 }
 
-void add_upstream(Group group, const nfs::upstream::Stats& upstream) {
+void add_upstream(Group group, const nfs::proxy::Stats& upstream) {
   group.gauge("connections", upstream.connections, "Open connections");
   group.gauge("calls_in_flight", upstream.calls_in_flight, "Calls not yet answered");
   group.counter("connects", upstream.connects, "Connections made");

@@ -43,7 +43,7 @@ struct Snapshot {
   rpc::MemoryStats memory;
   std::vector<rpc::Endpoint*> endpoints;  // Borrowed, for their counters.
   std::optional<nfs::nlm::Stats> locks;
-  std::optional<nfs::upstream::Stats> upstream;
+  std::optional<nfs::proxy::Stats> upstream;
   std::vector<Listener> listeners;
   std::string_view portmap = "off";
   uint64_t reloads = 0;

@@ -345,7 +345,7 @@ TEST_P(Overlay, OfTwoFileSystemsNeedsXinoWithoutKernelHandles) {
   stop();
   ASSERT_EQ(::mount("none", top.c_str(), "overlay", 0, (layers + ",xino=off").c_str()), 0);
   {
-    const auto opened = Store::open(settings);
+    const auto opened = LocalExports::open(settings);
     EXPECT_TRUE(!opened && std::string(opened.error().message()).ends_with("xino=on"));
   }
   ASSERT_EQ(umount(top.c_str()), 0);

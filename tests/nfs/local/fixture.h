@@ -17,9 +17,10 @@
 
 namespace testing_local {
 
+using namespace nfs::access;
 using namespace nfs::fs;
 using nfs::local::KernelHandles;
-using nfs::local::Store;
+using nfs::local::LocalExports;
 
 struct Mode {
   const char* name;
@@ -139,7 +140,7 @@ class StoreTest : public testing::TestWithParam<Mode> {
 
   void restart() {
     stop();
-    store = must(Store::open(settings));
+    store = must(LocalExports::open(settings));
     files = store->file_system();
     root = must(mount("/data"));
   }
@@ -226,10 +227,10 @@ class StoreTest : public testing::TestWithParam<Mode> {
 
   std::string scratch = testing::TempDir() + "nfs-local-XXXXXX";
   std::string top;
-  nfs::local::StoreSettings settings;
+  nfs::local::LocalExportsSettings settings;
   io::BlockingPool blocking;
   std::unique_ptr<io::Loop> loop;
-  std::unique_ptr<Store> store;
+  std::unique_ptr<LocalExports> store;
   std::unique_ptr<FileSystem> files;
   Caller caller = user(geteuid(), getegid());
   Handle root;

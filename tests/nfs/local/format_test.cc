@@ -134,7 +134,7 @@ TEST_P(StoredFormats, ADamagedKeyIsAnErrorAndIsKept) {
   const std::string whole(kGoldenKeyFile);
   for (const std::string& text : {std::string(), whole.substr(0, 50), flipped, whole + "x"}) {
     write_local(key_path(), text);
-    const auto opened = Store::open(settings);
+    const auto opened = LocalExports::open(settings);
     ASSERT_FALSE(opened);
     EXPECT_NE(std::string(opened.error().message()).find("handle.key is damaged"),
               std::string::npos);

@@ -71,7 +71,7 @@ TEST_F(Mounts, ADumpEndsWhereTheClientsRoomDoes) {
 
 TEST_F(Mounts, ExportListsNamesAndClients) {
   EXPECT_EQ(exports_seen_by(client), Lines{"/data localhost"});
-  nfs::fs::Export shared = export_of("/shared", scratch.path("data"));
+  nfs::access::Export shared = export_of("/shared", scratch.path("data"));
   shared.clients = {.this_machine = false, .spelling = {"192.0.2.0/24", "alpha"}};
   testing_rpc::must(store->reload({shared}));
   EXPECT_EQ(exports_seen_by(client), Lines{"/shared 192.0.2.0/24 alpha"});

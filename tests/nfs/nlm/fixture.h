@@ -101,15 +101,15 @@ class LockServiceTest : public testing::Test {
     std::filesystem::remove_all(folder_);
   }
 
-  fs::Export the_export() const {
-    fs::Export offered{.name = "/data", .path = folder_ + "/export"};
+  access::Export the_export() const {
+    access::Export offered{.name = "/data", .path = folder_ + "/export"};
     offered.clients.this_machine = false;
     offered.clients.networks.push_back({address_at(kClient).host(), 127});
     return offered;
   }
 
   void open_export() {
-    store_ = must(local::Store::open({{the_export()}, folder_}));
+    store_ = must(local::LocalExports::open({{the_export()}, folder_}));
     files_ = store_->file_system();
     const fs::Caller caller{address_at(kClient), server_.address};
     const auto root = server_.run(files_->mount(caller, "/data"));
@@ -227,7 +227,7 @@ class LockServiceTest : public testing::Test {
   TestPortmapper client_portmapper_{
       address_at(kClient, settings_.portmap_port),
       {tcp_entry(kProgram, kVersion, lockd_listener_->address().port())}};
-  std::unique_ptr<local::Store> store_;
+  std::unique_ptr<local::LocalExports> store_;
   std::unique_ptr<fs::FileSystem> files_;
   fs::Handle handle_;
   std::unique_ptr<Service> service_;

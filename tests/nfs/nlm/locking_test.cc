@@ -40,7 +40,7 @@ TEST_F(LockServiceTest, TheExportsChecksApply) {
   request.lock.file = fs::Handle(rpc::as_bytes("not a handle"));
   EXPECT_EQ(ask(request), Verdict::kStaleHandle);
 
-  fs::Export read_only = the_export();
+  access::Export read_only = the_export();
   read_only.read_only = true;
   must(store_->reload({read_only}));
   request = lock_of(1);

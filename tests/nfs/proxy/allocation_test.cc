@@ -56,14 +56,14 @@ class Warm : public ProxyTest {
 };
 
 TEST_F(Warm, AReadAllocatesNothing) {
-  settings.policy.identities.squash = nfs::fs::Squash::kRoot;
+  settings.policy.identities.squash = nfs::access::Squash::kRoot;
   start();
   expect_no_allocation(submit(read3_call(1, kBytes), {kBytes}), read3_reply(1, noise(kBytes)));
   expect_no_allocation(submit(read4_call(2, kBytes), {kBytes}), read4_reply(2, noise(kBytes)));
 }
 
 TEST_F(Warm, AWriteAllocatesNothing) {
-  settings.policy.identities.squash = nfs::fs::Squash::kRoot;
+  settings.policy.identities.squash = nfs::access::Squash::kRoot;
   start();
   constexpr uint32_t kWrite4 = 38;
   const Wire data = noise(kBytes);

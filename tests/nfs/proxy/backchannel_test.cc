@@ -55,7 +55,7 @@ TEST_F(Callbacks, AnAnswerThatNobodyAskedForIsNotPassedOn) {
 }
 
 TEST_F(Callbacks, OneThatCannotBeCarriedIsRefusedAtOnce) {
-  using nfs::upstream::Backchannel;
+  using nfs::proxy::Backchannel;
   open_session();
   for (const size_t bytes : {ChunkedClient::kInlineBytes, Backchannel::kMaxRecordBytes}) {
     link().send(Builder::call(5, kCallback).fixed(bytes).wire());

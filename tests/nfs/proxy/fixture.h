@@ -138,7 +138,7 @@ class ProxyTest : public testing::Test {
     settings.addresses = {{"127.0.0.1", upstream.port()}};
     settings.portmap_port = upstream.port();
     settings.reserved_port = false;
-    settings.policy.identities.squash = nfs::fs::Squash::kNone;
+    settings.policy.identities.squash = nfs::access::Squash::kNone;
     settings.timeouts.longest_retry_pause = std::chrono::milliseconds(5);
   }
 
@@ -157,7 +157,7 @@ class ProxyTest : public testing::Test {
   }
 
   void start_proxy() {
-    proxy = must(nfs::upstream::Proxy::create(settings));
+    proxy = must(nfs::proxy::Proxy::create(settings));
     programs_ = proxy->make_programs();
     for (rpc::Program* program : programs_->all()) server.endpoint.add(*program);
     chunked_client = std::make_shared<ChunkedClient>(server.endpoint);
@@ -198,20 +198,20 @@ class ProxyTest : public testing::Test {
     EXPECT_TRUE(chunked.reply() == reply);
   }
 
-  nfs::upstream::Stats stats() const { return proxy->stats(); }
-  [[nodiscard]] bool count_reaches(uint64_t nfs::upstream::Stats::* counter, uint64_t value) {
+  nfs::proxy::Stats stats() const { return proxy->stats(); }
+  [[nodiscard]] bool count_reaches(uint64_t nfs::proxy::Stats::* counter, uint64_t value) {
     return server.run_until([&] { return stats().*counter >= value; });
   }
 
   testing_rpc::TestServer server;
   MockUpstream upstream;
-  nfs::upstream::Settings settings;
-  std::unique_ptr<nfs::upstream::Proxy> proxy;
+  nfs::proxy::Settings settings;
+  std::unique_ptr<nfs::proxy::Proxy> proxy;
   std::shared_ptr<ChunkedClient> chunked_client;
   std::unique_ptr<UpstreamEnd> first_link;
 
  private:
-  std::unique_ptr<nfs::upstream::Programs> programs_;
+  std::unique_ptr<nfs::proxy::Programs> programs_;
   std::deque<ChunkedCall> chunked_calls_;
 };
 

@@ -4,7 +4,7 @@
 namespace testing_upstream {
 namespace {
 
-using nfs::upstream::Stats;
+using nfs::proxy::Stats;
 using testing_rpc::TestClient;
 
 constexpr uint32_t kMebibyte = 1 << 20;
@@ -35,7 +35,8 @@ TEST_F(Forwarding, PassesNfsAndAclCallsUnchangedOnOneConnection) {
 }
 
 TEST_F(Forwarding, SplicesAReadChunkWithItsPadding) {
-  settings.policy.identities.squash = nfs::fs::Squash::kRoot;  // So that the header is rewritten.
+  settings.policy.identities.squash =
+      nfs::access::Squash::kRoot;  // So that the header is rewritten.
   start();
   const Wire data = noise(5001);
   const Wire stream = Builder::call(1, kCompound).words({7, 5001, 8, 9}).wire();
@@ -287,7 +288,7 @@ TEST_F(SmallPool, AnUnforeseenReplyNeverWaitsForMemory) {
     }
   }
   relay(modest, Builder::reply(1).fixed(65536).wire());
-  link().send(Builder::reply(2).fixed(nfs::upstream::ReplyReader::kMaxStreamBytes).wire());
+  link().send(Builder::reply(2).fixed(nfs::proxy::ReplyReader::kMaxStreamBytes).wire());
   EXPECT_FALSE(await(huge));
   EXPECT_TRUE(chunked_client->is_closed());
 }

@@ -9,9 +9,9 @@
 namespace testing_upstream {
 namespace {
 
-using nfs::upstream::CallPlan;
-using nfs::upstream::ReplyScanner;
-using nfs::upstream::ReplyShape;
+using nfs::proxy::CallPlan;
+using nfs::proxy::ReplyScanner;
+using nfs::proxy::ReplyShape;
 using Items = std::vector<Wire>;
 
 // Feeds the scanner as its steps ask, for as long as the reply lasts.
@@ -35,7 +35,7 @@ Items items_in(const Wire& reply, ReplyShape shape) {
   }
 }
 
-CallPlan plan_of(const Wire& call) { return nfs::upstream::plan_call(header_of(call), call); }
+CallPlan plan_of(const Wire& call) { return nfs::proxy::plan_call(header_of(call), call); }
 
 Builder compound_reply(uint32_t results, uint32_t status = 0) {
   return Builder::reply(1).words({status, 0, results});
@@ -124,7 +124,7 @@ TEST(ReplyScanner, NeverFindsMoreThanADamagedReplyHolds) {
 TEST(CallPlan, SizesReadsAndListings) {
   EXPECT_EQ(plan_of(read3_call(1, 5001)).payload_bytes, 5001U);
   EXPECT_EQ(plan_of(read4_call(1, 5001)).payload_bytes, 5001U);
-  EXPECT_EQ(plan_of(read3_call(1, UINT32_MAX)).payload_bytes, nfs::upstream::kMaxTransferBytes);
+  EXPECT_EQ(plan_of(read3_call(1, UINT32_MAX)).payload_bytes, nfs::proxy::kMaxTransferBytes);
   const Wire listing = Builder::call(1, nfs3(nfs::v3::Procedure::kReaddirplus))
                            .opaque(noise(9))
                            .fixed(16)
@@ -162,7 +162,7 @@ TEST(CallPlan, DoesNotLookIntoWrappedArguments) {
 }
 
 TEST(ReservedPorts, EachClientHasItsOwnOrderOfDistinctPorts) {
-  using nfs::upstream::ReservedPorts;
+  using nfs::proxy::ReservedPorts;
   std::set<uint16_t> first_choices;
   for (int host = 1; host <= 254; ++host) {
     const ReservedPorts ports(io::Address::parse("192.0.2." + std::to_string(host))->host());

@@ -4,7 +4,7 @@
 namespace testing_upstream {
 namespace {
 
-using nfs::fs::Squash;
+using nfs::access::Squash;
 using Ids = std::vector<uint32_t>;
 
 constexpr rpc::AuthSys kRoot{.uid = 0, .gid = 0, .group_slots = {0, 7}, .group_count = 2};
@@ -112,9 +112,9 @@ TEST_F(Policy, OtherFlavorsAndChunksInsideTheHeaderNeverReachTheUpstream) {
 
 TEST_F(Policy, AReservedPortIsUsedOrRefusedAtStart) {
   settings.reserved_port = true;
-  const auto allowed = nfs::upstream::check_reserved_ports();
+  const auto allowed = nfs::proxy::check_reserved_ports();
   if (!allowed) {
-    const auto refused = nfs::upstream::Proxy::create(settings);
+    const auto refused = nfs::proxy::Proxy::create(settings);
     ASSERT_FALSE(refused);
     EXPECT_NE(strstr(refused.error().message(), "reserved_port = no"), nullptr);
     return;
@@ -139,7 +139,7 @@ TEST_F(Policy, AReservedPortIsUsedOrRefusedAtStart) {
   EXPECT_EQ(link().peer.port(), port);
 
   // Once a client has had its share of the ports, its next connection waits.
-  constexpr uint64_t kShare = nfs::upstream::ReservedPorts::kPerClient;
+  constexpr uint64_t kShare = nfs::proxy::ReservedPorts::kPerClient;
   std::vector<std::shared_ptr<ChunkedClient>> many;
   while (stats().connect_failures == 0 && many.size() <= kShare) {
     many.push_back(std::exchange(chunked_client, std::make_shared<ChunkedClient>(server.endpoint)));

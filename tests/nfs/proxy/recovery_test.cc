@@ -3,7 +3,7 @@
 namespace testing_upstream {
 namespace {
 
-using nfs::upstream::Stats;
+using nfs::proxy::Stats;
 
 class Recovery : public ProxyTest {
  protected:

@@ -42,10 +42,10 @@ class Served : public testing::Test {
   }
   void TearDown() override { server.stop(); }
 
-  static nfs::fs::Export export_of(std::string name, std::string path) {
+  static nfs::access::Export export_of(std::string name, std::string path) {
     return {.name = std::move(name),
             .path = std::move(path),
-            .identities = {.squash = nfs::fs::Squash::kNone}};
+            .identities = {.squash = nfs::access::Squash::kNone}};
   }
 
   Handle make_file(const std::string& name, std::string_view contents) {
@@ -54,9 +54,9 @@ class Served : public testing::Test {
   }
 
   Scratch scratch;
-  std::unique_ptr<nfs::local::Store> store = testing_rpc::must(
-      nfs::local::Store::open({.exports = {export_of("/data", scratch.make_folder("data"))},
-                               .state_dir = scratch.path("state")}));
+  std::unique_ptr<nfs::local::LocalExports> store = testing_rpc::must(
+      nfs::local::LocalExports::open({.exports = {export_of("/data", scratch.make_folder("data"))},
+                                      .state_dir = scratch.path("state")}));
   testing_rpc::TestServer server;
   std::unique_ptr<nfs::fs::FileSystem> files = store->file_system();
   nfs::mount::MountTable table;

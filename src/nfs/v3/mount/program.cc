@@ -49,11 +49,11 @@ const char* explain_refusal(v3::Status status) {
 }
 
 // The lists name hosts and paths, which are no business of a host that may mount nothing.
-bool may_see_lists(const fs::Caller& caller, const std::vector<fs::Export>& exports) {
-  const auto allows = [&](const fs::Export& exported) {
+bool may_see_lists(const fs::Caller& caller, const std::vector<access::Export>& exports) {
+  const auto allows = [&](const access::Export& exported) {
     return exported.clients.allows(caller.peer, caller.local);
   };
-  const fs::ClientList this_machine;
+  const access::ClientList this_machine;
   return this_machine.allows(caller.peer, caller.local) ||
          std::any_of(exports.begin(), exports.end(), allows);
 }
@@ -79,7 +79,7 @@ void encode_mount(rpc::XdrWriter& out, const Mount& mount) {
   out.string(mount.path);
 }
 
-void encode_export(rpc::XdrWriter& out, const fs::Export& exported) {
+void encode_export(rpc::XdrWriter& out, const access::Export& exported) {
   const auto add_group = [&](std::string_view name) {
     out.boolean(true);
     out.string(name.substr(0, kMaxGroupNameBytes));
@@ -126,7 +126,7 @@ v3::Handled handle_unmount_all(const v3::Request& request, Nothing /*none*/, Mou
 }
 
 v3::Handled handle_export(const v3::Request& request, Nothing /*none*/) {
-  std::vector<fs::Export> exports = request.files.exports();
+  std::vector<access::Export> exports = request.files.exports();
   if (!may_see_lists(request.caller, exports)) exports.clear();
   encode_list(request, exports, encode_export);
   return v3::answer(rpc::Status::kSuccess);

@@ -45,7 +45,7 @@ io::Task<std::vector<std::string>> check(Settings settings) {
   const auto answered = co_await monitor.probe();
   if (!answered) problems.push_back(describe_missing_monitor(answered.error()));
 
-  if (access(settings.sm_notify.c_str(), X_OK) != 0) {
+  if (::access(settings.sm_notify.c_str(), X_OK) != 0) {
     problems.push_back(
         fmt::format("file locks are lost when the server restarts, because {} cannot be run; "
                     "install nfs-common",

@@ -36,7 +36,7 @@ class KernelStateGuard {
 // Clients ignore a state number that they have heard last. Starting from the time keeps these
 // apart from the system's, which count boots, and from those of a state_dir that was lost.
 io::Result<void> seed_state(const std::string& path) {
-  if (access(path.c_str(), F_OK) == 0) return {};
+  if (::access(path.c_str(), F_OK) == 0) return {};
   const auto state = static_cast<int32_t>((std::time(nullptr) / 2) & INT32_MAX) | 1;
   return io::replace_file(path, {reinterpret_cast<const char*>(&state), sizeof state});
 }

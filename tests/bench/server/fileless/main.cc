@@ -13,6 +13,7 @@
 
 namespace {
 
+using namespace nfs::access;
 using namespace nfs::fs;
 
 class NoFiles final : public FileSystem {
