@@ -18,6 +18,12 @@ ifeq ($(VARIANT_FLAGS),)
 $(error BUILD=$(BUILD) is unknown; use release, debug, asan or tsan)
 endif
 
+# Clang builds the unoptimised variants in half the time. CXX=g++ works too.
+UNOPTIMISED := $(filter debug asan tsan,$(BUILD))
+ifeq ($(origin CXX),default)
+CXX := $(or $(if $(UNOPTIMISED),$(notdir $(shell command -v clang++-19))),$(CXX))
+endif
+
 ifeq ($(filter -j%,$(MAKEFLAGS))$(filter-out 0,$(MAKELEVEL)),)
 JOBS ?= $(shell nproc)
 MAKEFLAGS += -j$(JOBS)
@@ -25,6 +31,7 @@ endif
 MAKEFLAGS += --no-print-directory
 
 LAUNCHER ?= $(shell command -v ccache)
+export CCACHE_SLOPPINESS := pch_defines,time_macros,include_file_mtime,include_file_ctime
 WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion \
   -Wno-missing-field-initializers -Werror
 # clang blames us for what libstdc++ 12's stable_sort uses inside.
@@ -60,9 +67,22 @@ build/units/%/unit.cc: FORCE
 	@mkdir -p $(@D); printf '#include "%s"\n' $(call sources,$*) >$@.$$$$; \
 	  if cmp -s $@.$$$$ $@; then rm $@.$$$$; else mv $@.$$$$ $@; fi
 
+ifneq ($(and $(UNOPTIMISED),$(findstring clang,$(CXX))),)
+PRECOMPILED := $(OBJ)/product.pch $(OBJ)/tests.pch
+$(OBJ)/%.pch: mk/precompiled.h
+	$(call say,PCH,$@) $(LAUNCHER) $(CXX) $(LANGUAGE) $(VARIANT_FLAGS) -Xclang -fno-pch-timestamp \
+	  -fpch-instantiate-templates $(if $(filter tests,$*),-DWITH_GTEST) -x c++-header -c $< -o $@
+# These folders have flags of their own, which a precompiled header would have to share.
+OWN_FLAGS := src/rdma/% tests/lab/programs/% tests/lab/count-allocations
+precompiled_for = $(if $(filter-out $(OWN_FLAGS),$1),\
+  -Xclang -include-pch -Xclang $(OBJ)/$(if $(filter tests/%,$1),tests,product).pch)
+.SECONDARY: $(PRECOMPILED)
+endif
+
 # g++ takes an included .cc for a header, and would object to its file-local types.
-$(OBJ)/%/unit.o: build/units/%/unit.cc
-	$(call say,CXX,$*/) $(COMPILE) $(if $(findstring clang,$(CXX)),,-Wno-subobject-linkage) -c $< -o $@
+$(OBJ)/%/unit.o: build/units/%/unit.cc $(PRECOMPILED)
+	$(call say,CXX,$*/) $(COMPILE) $(call precompiled_for,$*) \
+	  $(if $(findstring clang,$(CXX)),,-Wno-subobject-linkage) -c $< -o $@
 
 $(OBJ)/%.o: %.cc
 	$(call say,CXX,$<) $(COMPILE) -c $< -o $@
