@@ -3,6 +3,7 @@
 needs=()
 packages=()
 disks=()
+device=rxe
 guests=1
 cpus=1
 memory_mib=1024

@@ -32,8 +32,8 @@ link_down_for() {
   mend_link
 }
 
-remove_rdma_device() { rdma link delete rxe0; }
-restore_rdma_device() { rdma link add rxe0 type rxe netdev lab0; }
+remove_rdma_device() { rdma link delete "$RDMA_DEVICE"; }
+restore_rdma_device() { rdma link add "$RDMA_DEVICE" type "$DEVICE" netdev lab0; }
 
 server_descriptors() {
   local descriptors=("/proc/$(server_pid)/fd/"*)

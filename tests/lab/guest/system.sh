@@ -27,16 +27,18 @@ set_up_etc() {
   echo "$ROLE" >/proc/sys/kernel/hostname
 }
 
-# add_rdma_device INTERFACE DEVICE ADDRESS
+RDMA_DEVICE=${DEVICE}0 SECOND_RDMA_DEVICE=${DEVICE}1
+
+# add_rdma_device INTERFACE NAME ADDRESS
 add_rdma_device() {
   /busybox ip address add "$3/24" dev "$1"
   /busybox ip link set "$1" mtu 9000 up
-  rdma link add "$2" type rxe netdev "$1"
+  rdma link add "$2" type "$DEVICE" netdev "$1"
 }
 
 add_second_rdma_device() {
   /busybox ip link add lab1 type dummy
-  add_rdma_device lab1 rxe1 "$SECOND_ADDRESS"
+  add_rdma_device lab1 "$SECOND_RDMA_DEVICE" "$SECOND_ADDRESS"
 }
 
 set_up_system() {
@@ -64,7 +66,11 @@ set_up_system() {
   fi
   # Soft-RoCE sums every packet. Counted in instructions, the plain code would drown all else.
   if [[ $count_instructions == yes ]]; then modprobe crc32_pclmul; fi
-  add_rdma_device lab0 rxe0 "$ADDRESS"
+  if [[ $DEVICE == siw ]]; then
+    modprobe -a crc32c_generic libcrc32c
+    /busybox insmod /out/siw.ko
+  fi
+  add_rdma_device lab0 "$RDMA_DEVICE" "$ADDRESS"
   # udev would do this.
   /busybox chmod 666 /dev/infiniband/*
   if ((${#disks[@]} > 0)); then modprobe virtio_blk; fi

@@ -120,6 +120,32 @@ kernel_folder() {
   cached "kernel-$1-$CACHE_FORMAT" make_kernel "$package"
 }
 
+# No Debian 12 kernel has Soft-iWARP, so it is built from that kernel's own source and headers.
+make_siw() {
+  local release=$1 series=$2 helpers headers
+  start_apt
+  helpers=$(apt-cache -c apt/conf depends "linux-headers-$release" |
+    awk '/Depends: linux-(headers-.*-common|kbuild)/ { print $2 }') || true
+  [[ $helpers ]] || die "apt no longer has the headers of Linux $release; delete $CACHE to get a newer kernel"
+  # shellcheck disable=SC2086 # Package names are words.
+  unpack_packages "linux-headers-$release" $helpers "linux-source-$series"
+  tar -xf "usr/src/linux-source-$series.tar.xz" --strip-components=4 \
+    "linux-source-$series/drivers/infiniband/sw/siw"
+  headers=$PWD/usr/src/linux-headers-$release
+  sed -i "s|/usr/src/|$PWD/usr/src/|" "$headers/Makefile"
+  env -u MAKEFLAGS -u MAKELEVEL make -s -C "$headers" "M=$PWD/siw" CONFIG_RDMA_SIW=m \
+    CONFIG_DEBUG_INFO_BTF_MODULES= modules
+  strip --strip-debug -o siw.ko siw/siw.ko
+  rm -r siw usr bin sbin lib
+}
+
+# siw_folder KERNEL_FOLDER 6.1|6.12: holds siw.ko.
+siw_folder() {
+  local release
+  release=$(ls "$1/usr/lib/modules")
+  cached "siw-$release-$CACHE_FORMAT" make_siw "$release" "$2"
+}
+
 make_initramfs() {
   local kernel=$1 busybox=$2/usr/bin/busybox module name
   mkdir -p root/modules

@@ -16,8 +16,8 @@ needs=("${programs[@]/#/tests/}")
 
 both_devices_are_active() {
   add_second_rdma_device
-  expect_match "$(</sys/class/infiniband/rxe0/ports/1/state)" ACTIVE
-  expect_match "$(</sys/class/infiniband/rxe1/ports/1/state)" ACTIVE
+  expect_match "$(</sys/class/infiniband/"$RDMA_DEVICE"/ports/1/state)" ACTIVE
+  expect_match "$(</sys/class/infiniband/"$SECOND_RDMA_DEVICE"/ports/1/state)" ACTIVE
 }
 
 scenario() {
