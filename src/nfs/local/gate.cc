@@ -13,7 +13,8 @@ std::vector<std::string_view> components_of(std::string_view path) {
   return components;
 }
 
-Identity identity_of(const fs::Caller& caller, const access::IdentityMap& map, const Self& self) {
+Identity identity_of(const access::Caller& caller, const access::IdentityMap& map,
+                     const Self& self) {
   if (!self.can_switch) return {self.uid, self.gid};
   if (!caller.credentials) return {map.anon_uid, map.anon_gid};
   return {*caller.credentials, map};
@@ -50,7 +51,7 @@ fs::Result<const Served*> Gate::export_of(const fs::Handle& handle) {
   return fs::Failure::kStale;
 }
 
-fs::Result<Request> Gate::enter(const fs::Caller& caller, const Served& served) {
+fs::Result<Request> Gate::enter(const access::Caller& caller, const Served& served) {
   const access::Export& settings = served.settings;
   if (!settings.clients.allows(caller.peer, caller.local) ||
       (settings.secure && !caller.privileged_port)) {
@@ -60,7 +61,7 @@ fs::Result<Request> Gate::enter(const fs::Caller& caller, const Served& served) 
                  identity_of(caller, settings.identities, shared_.self)};
 }
 
-io::Task<fs::Result<Request>> Gate::admit(const fs::Caller& caller, const fs::Handle& handle,
+io::Task<fs::Result<Request>> Gate::admit(const access::Caller& caller, const fs::Handle& handle,
                                           Intent intent) {
   const auto served = export_of(handle);
   if (!served) co_return served.error();
@@ -79,7 +80,7 @@ io::Task<fs::Result<Request>> Gate::admit(const fs::Caller& caller, const fs::Ha
   co_return std::move(request);
 }
 
-fs::Result<Request> Gate::admit_mount(const fs::Caller& caller, std::string_view path,
+fs::Result<Request> Gate::admit_mount(const access::Caller& caller, std::string_view path,
                                       std::vector<std::string_view>& below) {
   if (path.size() > fs::kMaxPathBytes) return fs::Failure::kNameTooLong;
   const std::vector<std::string_view> asked = components_of(path);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "io/loop.h"
-#include "nfs/fs/caller.h"
+#include "nfs/access/caller.h"
 #include "nfs/local/request.h"
 
 namespace nfs::local {
@@ -16,10 +16,10 @@ class Gate final : private ReloadListener {
   ~Gate();
 
   // Vouches only for the export that the handle claims: resolve() checks the rest.
-  io::Task<fs::Result<Request>> admit(const fs::Caller& caller, const fs::Handle& handle,
+  io::Task<fs::Result<Request>> admit(const access::Caller& caller, const fs::Handle& handle,
                                       Intent intent);
   // For the export whose name is the longest start of `path`. `below` gets the rest of `path`.
-  fs::Result<Request> admit_mount(const fs::Caller& caller, std::string_view path,
+  fs::Result<Request> admit_mount(const access::Caller& caller, std::string_view path,
                                   std::vector<std::string_view>& below);
   // For the second handle of a rename or a link.
   fs::Result<void> check_same_export(const fs::Handle& first, const fs::Handle& second);
@@ -28,7 +28,7 @@ class Gate final : private ReloadListener {
   void exports_changed() override { loop_.post(refresh_); }
   const ExportTable& exports();
   fs::Result<const Served*> export_of(const fs::Handle& handle);
-  fs::Result<Request> enter(const fs::Caller& caller, const Served& served);
+  fs::Result<Request> enter(const access::Caller& caller, const Served& served);
 
   Shared& shared_;
   // This loop's own copy, so that calls share no reference count with other loops.

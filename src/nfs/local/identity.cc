@@ -60,7 +60,7 @@ Self Self::of_this_thread() {
   return self;
 }
 
-Identity::Identity(const fs::Credentials& stated, const access::IdentityMap& map)
+Identity::Identity(const access::Credentials& stated, const access::IdentityMap& map)
     : uid_(map.uid(stated.uid)), gid_(map.gid(stated.gid)) {
   if (map.squash == access::Squash::kAll) return;
   const auto squash = [&](uint32_t group) { return map.gid(group); };

@@ -8,8 +8,8 @@
 #include <span>
 #include <vector>
 
+#include "nfs/access/caller.h"
 #include "nfs/access/export_policy.h"
-#include "nfs/fs/caller.h"
 
 namespace nfs::local {
 
@@ -31,7 +31,7 @@ class Identity {
  public:
   Identity() = default;
   Identity(uint32_t uid, uint32_t gid) : uid_(uid), gid_(gid) {}
-  Identity(const fs::Credentials& stated, const access::IdentityMap& map);
+  Identity(const access::Credentials& stated, const access::IdentityMap& map);
 
   uint32_t uid() const { return uid_; }
   uint32_t gid() const { return gid_; }

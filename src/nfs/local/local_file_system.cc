@@ -7,7 +7,7 @@
 namespace nfs::local {
 namespace {
 
-using fs::Caller;
+using access::Caller;
 using fs::Change;
 using fs::Handle;
 

@@ -1,7 +1,7 @@
 #include "nfs/proxy/forwarder.h"
 
 #include "io/log.h"
-#include "nfs/fs/caller.h"
+#include "nfs/access/caller.h"
 #include "nfs/proxy/outgoing_call.h"
 #include "nfs/proxy/protocol.h"
 
@@ -65,7 +65,7 @@ const Policy& Forwarder::policy() {
 // Null if there is none. Leaves in policy_ the policy that it judged by.
 const char* Forwarder::objection_to(const rpc::Call& call) {
   const Policy& rules = policy();
-  const fs::Caller caller = fs::caller_of(call);
+  const access::Caller caller = access::caller_of(call);
   if (!rules.clients.allows(caller.peer, caller.local)) return "it is not in clients";
   if (rules.secure && !caller.privileged_port && call.header.procedure.number != kNullProcedure) {
     return "its port is not below 1024, and secure is set";

@@ -10,7 +10,7 @@ struct Request {
   fs::FileSystem& files;
   rpc::Call& call;
   rpc::XdrWriter& out;
-  fs::Caller caller;
+  access::Caller caller;
 
   // How much more the client can take in the reply's stream.
   size_t room_bytes() const {
@@ -28,7 +28,7 @@ Handled serve(fs::FileSystem& files, rpc::Call& call, Extra&... extra) {
   rpc::XdrReader in = call.arguments();
   const auto arguments = decode(in);
   if (!in.ok()) co_return rpc::Status::kGarbageArguments;
-  const Request request{files, call, call.reply, fs::caller_of(call)};
+  const Request request{files, call, call.reply, access::caller_of(call)};
   const rpc::Status status = co_await handler(request, arguments, extra...);
   co_return status;
 }

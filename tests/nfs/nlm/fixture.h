@@ -111,7 +111,7 @@ class LockServiceTest : public testing::Test {
   void open_export() {
     store_ = must(local::LocalExports::open({{the_export()}, folder_}));
     files_ = store_->file_system();
-    const fs::Caller caller{address_at(kClient), server_.address};
+    const access::Caller caller{address_at(kClient), server_.address};
     const auto root = server_.run(files_->mount(caller, "/data"));
     ASSERT_TRUE(root);
     std::optional<fs::Attributes> unused;

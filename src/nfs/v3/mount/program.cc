@@ -49,7 +49,7 @@ const char* explain_refusal(v3::Status status) {
 }
 
 // The lists name hosts and paths, which are no business of a host that may mount nothing.
-bool may_see_lists(const fs::Caller& caller, const std::vector<access::Export>& exports) {
+bool may_see_lists(const access::Caller& caller, const std::vector<access::Export>& exports) {
   const auto allows = [&](const access::Export& exported) {
     return exported.clients.allows(caller.peer, caller.local);
   };

@@ -22,7 +22,7 @@ Verdict verdict_of_failure(fs::Failure failure) {
 }
 
 // The client does not ask again, and does not tell the program that had the lock.
-Answer refuse_reclaim(const fs::Caller& caller, fs::Failure failure) {
+Answer refuse_reclaim(const access::Caller& caller, fs::Failure failure) {
   const bool busy = failure == fs::Failure::kTryLater;
   io::log(io::LogLevel::kWarning, "{} has lost a file lock that it reclaimed: {}",
           caller.peer.host_text(),
@@ -41,7 +41,7 @@ bool is_refusal(fs::Failure failure) {
 
 // In the order of arrival: a CANCEL that overtook its LOCK would leave that lock behind.
 io::Task<Answer> Front::decide(rpc::Call& call, const Request& request) {
-  const fs::Caller caller = fs::caller_of(call);
+  const access::Caller caller = access::caller_of(call);
   const QueueKey key(caller.peer.host(), request.lock.process, request.lock.file);
   io::List<Turn>& queue = queues_[key];
   Turn turn;
@@ -62,7 +62,7 @@ io::Task<Answer> Front::decide(rpc::Call& call, const Request& request) {
   co_return answer;
 }
 
-io::Task<Answer> Front::acquire(const fs::Caller& caller, const Request& request) {
+io::Task<Answer> Front::acquire(const access::Caller& caller, const Request& request) {
   auto file = co_await open_file(caller, request);
   if (!file && request.reclaim) co_return refuse_reclaim(caller, file.error());
   if (!file) co_return Answer{verdict_of_failure(file.error())};
@@ -76,7 +76,7 @@ io::Task<Answer> Front::acquire(const fs::Caller& caller, const Request& request
 }
 
 // A client sends a reclaim only once, so the retries are made here.
-io::Task<fs::Result<fs::LockableFile>> Front::open_file(const fs::Caller& caller,
+io::Task<fs::Result<fs::LockableFile>> Front::open_file(const access::Caller& caller,
                                                         const Request& request) {
   const auto deadline = io::Clock::now() + reclaim_patience_;
   while (true) {
@@ -88,7 +88,7 @@ io::Task<fs::Result<fs::LockableFile>> Front::open_file(const fs::Caller& caller
 }
 
 // This must work even if the file has been removed, or its mode changed, since it was locked.
-io::Task<Answer> Front::give_up(const fs::Caller& caller, const Request& request) {
+io::Task<Answer> Front::give_up(const access::Caller& caller, const Request& request) {
   const auto checked = co_await files_.get_attributes(caller, request.lock.file);
   if (!checked && is_refusal(checked.error()))
     co_return Answer{verdict_of_failure(checked.error())};
@@ -97,7 +97,8 @@ io::Task<Answer> Front::give_up(const fs::Caller& caller, const Request& request
   co_return answer;
 }
 
-io::Task<Answer> Front::ask_manager(const fs::Caller& caller, const Request& request, io::Fd fd) {
+io::Task<Answer> Front::ask_manager(const access::Caller& caller, const Request& request,
+                                    io::Fd fd) {
   return run_on(manager_loop_,
                 manager_.decide({caller.peer, caller.local}, request, std::move(fd)));
 }

@@ -48,11 +48,11 @@ class Front final : public Dispatcher {
   void on_granted_result(const io::Address& peer, const std::string& cookie,
                          Verdict verdict) override;
 
-  io::Task<Answer> acquire(const fs::Caller& caller, const Request& request);
-  io::Task<fs::Result<fs::LockableFile>> open_file(const fs::Caller& caller,
+  io::Task<Answer> acquire(const access::Caller& caller, const Request& request);
+  io::Task<fs::Result<fs::LockableFile>> open_file(const access::Caller& caller,
                                                    const Request& request);
-  io::Task<Answer> give_up(const fs::Caller& caller, const Request& request);
-  io::Task<Answer> ask_manager(const fs::Caller& caller, const Request& request, io::Fd fd);
+  io::Task<Answer> give_up(const access::Caller& caller, const Request& request);
+  io::Task<Answer> ask_manager(const access::Caller& caller, const Request& request, io::Fd fd);
 
   fs::FileSystem& files_;
   Manager& manager_;

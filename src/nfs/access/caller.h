@@ -11,7 +11,7 @@ namespace rpc {
 class Call;
 }
 
-namespace nfs::fs {
+namespace nfs::access {
 
 // As the client states them, before any squashing.
 struct Credentials {
@@ -31,4 +31,4 @@ struct Caller {
 // Valid for as long as `call` is.
 Caller caller_of(const rpc::Call& call);
 
-}  // namespace nfs::fs
+}  // namespace nfs::access

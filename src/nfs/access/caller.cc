@@ -1,8 +1,8 @@
-#include "nfs/fs/caller.h"
+#include "nfs/access/caller.h"
 
 #include "rpc/dispatch/call.h"
 
-namespace nfs::fs {
+namespace nfs::access {
 
 Caller caller_of(const rpc::Call& call) {
   const rpc::Connection& connection = call.connection();
@@ -17,4 +17,4 @@ Caller caller_of(const rpc::Call& call) {
   return caller;
 }
 
-}  // namespace nfs::fs
+}  // namespace nfs::access
