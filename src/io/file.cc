@@ -1,7 +1,9 @@
 #include "io/file.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdio>
 
@@ -53,6 +55,22 @@ Result<void> replace_file(const std::string& path, std::string_view contents) {
   }
   const Fd directory(open((folder + ".").c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (!directory || fsync(directory.get()) != 0) return file_error("write", path);
+  return {};
+}
+
+SysResult<void> make_private_folder(const std::string& path) {
+  const size_t last_name_end = path.find_last_not_of('/') + 1;
+  for (size_t end = 0; end < last_name_end;) {
+    end = std::min(path.find('/', end + 1), last_name_end);
+    const std::string folder = path.substr(0, end);
+    if (access(folder.c_str(), F_OK) == 0) continue;
+    if (mkdir(folder.c_str(), end == last_name_end ? 0700 : 0755) != 0 && errno != EEXIST) {
+      return Errno{errno};
+    }
+    // The parent may be unreadable, or on a file system that cannot sync a folder.
+    const Fd parent(open((folder + "/..").c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    if (parent && fsync(parent.get()) != 0 && errno == EIO) return Errno{EIO};
+  }
   return {};
 }
 

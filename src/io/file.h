@@ -1,4 +1,4 @@
-// Small files, whole. These block.
+// Small files, whole, and their folders. These block.
 #pragma once
 
 #include <string>
@@ -14,5 +14,9 @@ Result<std::string> read_file(const std::string& path, size_t max_bytes = 16 << 
 // Only the owner may read the new file. After a crash `path` has all of its old contents or all of
 // the new, and once this returns, the new. One writer at a time.
 Result<void> replace_file(const std::string& path, std::string_view contents);
+
+// Like mkdir -p, and the new folders survive a crash. If `path` is new, only its owner may use it;
+// new folders above it get mode 0755.
+SysResult<void> make_private_folder(const std::string& path);
 
 }  // namespace io

@@ -1,5 +1,7 @@
 #include "nfs/local/gate.h"
 
+#include "nfs/access/admission.h"
+
 namespace nfs::local {
 namespace {
 
@@ -16,56 +18,37 @@ std::vector<std::string_view> components_of(std::string_view path) {
 Identity identity_of(const access::Caller& caller, const access::IdentityMap& map,
                      const Self& self) {
   if (!self.can_switch) return {self.uid, self.gid};
-  if (!caller.credentials) return {map.anon_uid, map.anon_gid};
-  return {*caller.credentials, map};
+  return {caller.credentials, map};
 }
 
 }  // namespace
 
-Gate::Gate(Shared& shared) : shared_(shared) {
-  const std::lock_guard lock(shared_.exports_mutex);
-  shared_.listeners.push_back(*this);
-}
-
-Gate::~Gate() {
-  const std::lock_guard lock(shared_.exports_mutex);
-  unlink();
-  loop_.retract(refresh_);
-}
-
-const ExportTable& Gate::exports() {
-  const uint64_t version = shared_.exports_version.load();
-  if (!exports_ || version != exports_version_) {
-    exports_ = std::make_shared<const ExportTable>(shared_.copy_exports());
-    exports_version_ = version;
-  }
-  return *exports_;
-}
-
-fs::Result<const Served*> Gate::export_of(const fs::Handle& handle) {
+static fs::Result<const Served*> export_of(const ExportTable& table, const fs::Handle& handle) {
   if (!is_well_formed(handle)) return fs::Failure::kBadHandle;
   const ExportId id = claimed_export(handle);
-  for (const Served& served : exports()) {
+  for (const Served& served : table) {
     if (served.volume->id() == id) return &served;
   }
   return fs::Failure::kStale;
 }
 
-fs::Result<Request> Gate::enter(const access::Caller& caller, const Served& served) {
+fs::Result<Request> Gate::enter(const access::Caller& caller,
+                                const std::shared_ptr<const ExportTable>& table,
+                                const Served& served) {
   const access::Export& settings = served.settings;
-  if (!settings.clients.allows(caller.peer, caller.local) ||
-      (settings.secure && !caller.privileged_port)) {
+  if (access::refusal_of(caller, settings.clients, settings.secure)) {
     return fs::Failure::kAccessDenied;
   }
-  return Request{&shared_, std::shared_ptr<const Served>(exports_, &served),
+  return Request{&shared_, std::shared_ptr<const Served>(table, &served),
                  identity_of(caller, settings.identities, shared_.self)};
 }
 
 io::Task<fs::Result<Request>> Gate::admit(const access::Caller& caller, const fs::Handle& handle,
                                           Intent intent) {
-  const auto served = export_of(handle);
+  const auto& table = exports_.current();
+  const auto served = export_of(*table, handle);
   if (!served) co_return served.error();
-  auto request = enter(caller, **served);
+  auto request = enter(caller, table, **served);
   if (!request) co_return request.error();
   if (intent == Intent::kChange && request->served->settings.read_only) {
     co_return fs::Failure::kReadOnly;
@@ -85,7 +68,8 @@ fs::Result<Request> Gate::admit_mount(const access::Caller& caller, std::string_
   if (path.size() > fs::kMaxPathBytes) return fs::Failure::kNameTooLong;
   const std::vector<std::string_view> asked = components_of(path);
   const Served* best = nullptr;
-  for (const Served& served : exports()) {
+  const auto& table = exports_.current();
+  for (const Served& served : *table) {
     const std::vector<std::string_view> name = components_of(served.settings.name);
     const auto [name_end, rest] =
         std::mismatch(name.begin(), name.end(), asked.begin(), asked.end());
@@ -96,11 +80,11 @@ fs::Result<Request> Gate::admit_mount(const access::Caller& caller, std::string_
     below.assign(rest, asked.end());
   }
   if (best == nullptr) return fs::Failure::kAccessDenied;
-  return enter(caller, *best);
+  return enter(caller, table, *best);
 }
 
 fs::Result<void> Gate::check_same_export(const fs::Handle& first, const fs::Handle& second) {
-  const auto served = export_of(second);
+  const auto served = export_of(*exports_.current(), second);
   if (!served) return served.error();
   if (claimed_export(first) != claimed_export(second)) return fs::Failure::kCrossDevice;
   return {};

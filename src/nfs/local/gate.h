@@ -10,10 +10,9 @@ namespace nfs::local {
 enum class Intent : bool { kLook, kChange };
 
 // Threads: one loop's.
-class Gate final : private ReloadListener {
+class Gate {
  public:
-  explicit Gate(Shared& shared);
-  ~Gate();
+  explicit Gate(Shared& shared) : shared_(shared), exports_(shared.exports) {}
 
   // Vouches only for the export that the handle claims: resolve() checks the rest.
   io::Task<fs::Result<Request>> admit(const access::Caller& caller, const fs::Handle& handle,
@@ -25,18 +24,11 @@ class Gate final : private ReloadListener {
   fs::Result<void> check_same_export(const fs::Handle& first, const fs::Handle& second);
 
  private:
-  void exports_changed() override { loop_.post(refresh_); }
-  const ExportTable& exports();
-  fs::Result<const Served*> export_of(const fs::Handle& handle);
-  fs::Result<Request> enter(const access::Caller& caller, const Served& served);
+  fs::Result<Request> enter(const access::Caller& caller,
+                            const std::shared_ptr<const ExportTable>& table, const Served& served);
 
   Shared& shared_;
-  // This loop's own copy, so that calls share no reference count with other loops.
-  std::shared_ptr<const ExportTable> exports_;
-  uint64_t exports_version_ = 0;
-  io::Loop& loop_ = io::Loop::current();
-  // An idle loop must let go of a withdrawn export too, or its file system cannot be unmounted.
-  io::Callback refresh_{[this] { exports(); }};
+  access::WorkerCopy<ExportTable> exports_;
 };
 
 }  // namespace nfs::local

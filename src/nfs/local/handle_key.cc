@@ -9,6 +9,7 @@
 #include <cstdlib>
 
 #include "io/fd.h"
+#include "io/file.h"
 
 namespace nfs::local {
 namespace {
@@ -29,19 +30,12 @@ bool sync_folder(const std::string& path) {
 }
 
 io::Result<void> make_state_dir(const std::string& path) {
-  for (size_t end = 0; end != std::string::npos;) {
-    end = path.find('/', end + 1);
-    const std::string folder = path.substr(0, end);
-    if (::access(folder.c_str(), F_OK) == 0) continue;
-    const mode_t mode = end == std::string::npos ? 0700 : 0755;
-    if ((::mkdir(folder.c_str(), mode) != 0 && errno != EEXIST) || !sync_folder(folder + "/..")) {
-      const int code = errno;
-      return io::Error(code, fmt::format("cannot create {}: {}; set state_dir to a folder that "
-                                         "this user can write",
-                                         folder, io::describe_errno(code)));
-    }
-  }
-  return {};
+  const auto made = io::make_private_folder(path);
+  if (made) return {};
+  const int code = made.error().code;
+  return io::Error(
+      code, fmt::format("cannot create {}: {}; set state_dir to a folder that this user can write",
+                        path, io::describe_errno(code)));
 }
 
 // The file appears whole or not at all, and never replaces one that another process has made.

@@ -60,36 +60,6 @@ Self Self::of_this_thread() {
   return self;
 }
 
-Identity::Identity(const access::Credentials& stated, const access::IdentityMap& map)
-    : uid_(map.uid(stated.uid)), gid_(map.gid(stated.gid)) {
-  if (map.squash == access::Squash::kAll) return;
-  const auto squash = [&](uint32_t group) { return map.gid(group); };
-  if (stated.groups.size() <= few_groups_.size()) {
-    few_count_ = static_cast<uint32_t>(stated.groups.size());
-    std::transform(stated.groups.begin(), stated.groups.end(), few_groups_.begin(), squash);
-    return;
-  }
-  auto groups = std::make_shared<std::vector<uint32_t>>(stated.groups.size());
-  std::transform(stated.groups.begin(), stated.groups.end(), groups->begin(), squash);
-  many_groups_ = std::move(groups);
-}
-
-std::span<const uint32_t> Identity::groups() const {
-  if (many_groups_) return *many_groups_;
-  return std::span(few_groups_).first(few_count_);
-}
-
-void Identity::replace_groups(std::shared_ptr<const std::vector<uint32_t>> groups) {
-  many_groups_ = std::move(groups);
-}
-
-bool Identity::operator==(const Identity& other) const {
-  const auto mine = groups();
-  const auto theirs = other.groups();
-  return uid_ == other.uid_ && gid_ == other.gid_ &&
-         std::equal(mine.begin(), mine.end(), theirs.begin(), theirs.end());
-}
-
 bool needs_switch(const Self& self, const Identity& identity) {
   // Root's capabilities outrank its supplementary groups.
   const bool same_root = self.uid == 0 && identity.uid() == 0 && identity.gid() == self.gid;

@@ -8,8 +8,7 @@
 #include <span>
 #include <vector>
 
-#include "nfs/access/caller.h"
-#include "nfs/access/export_policy.h"
+#include "nfs/access/squashing.h"
 
 namespace nfs::local {
 
@@ -26,28 +25,7 @@ struct Self {
   bool can_switch = false;  // If not, every call acts as the server.
 };
 
-// A caller after squashing. Holds as many groups as AUTH_SYS carries without allocating.
-class Identity {
- public:
-  Identity() = default;
-  Identity(uint32_t uid, uint32_t gid) : uid_(uid), gid_(gid) {}
-  Identity(const access::Credentials& stated, const access::IdentityMap& map);
-
-  uint32_t uid() const { return uid_; }
-  uint32_t gid() const { return gid_; }
-  std::span<const uint32_t> groups() const;
-  // `groups` are already squashed.
-  void replace_groups(std::shared_ptr<const std::vector<uint32_t>> groups);
-
-  bool operator==(const Identity& other) const;
-
- private:
-  uint32_t uid_ = access::kNobody;
-  uint32_t gid_ = access::kNobody;
-  uint32_t few_count_ = 0;
-  std::array<uint32_t, 16> few_groups_{};
-  std::shared_ptr<const std::vector<uint32_t>> many_groups_;
-};
+using access::Identity;
 
 // Whether acting as `identity` is any different from acting as the server.
 bool needs_switch(const Self& self, const Identity& identity);

@@ -67,7 +67,7 @@ std::unique_ptr<fs::FileSystem> LocalExports::file_system() {
 }
 
 io::Result<void> LocalExports::reload(std::vector<access::Export> exports) {
-  const ExportTable previous = shared_->copy_exports();
+  const ExportTable previous = shared_->exports.copy();
   ExportTable table;
   for (access::Export& settings : exports) {
     auto volume = Volume::open(settings, shared_->key, shared_->kernel_handles);
@@ -82,11 +82,16 @@ io::Result<void> LocalExports::reload(std::vector<access::Export> exports) {
     }
     table.push_back({std::move(settings), std::move(*volume), std::move(groups)});
   }
-  const std::lock_guard lock(shared_->exports_mutex);
-  shared_->exports.swap(table);
-  ++shared_->exports_version;
-  for (ReloadListener& listener : shared_->listeners) listener.exports_changed();
+  shared_->exports.replace(std::move(table));
   return {};
+}
+
+bool LocalExports::admits(const io::Address& peer, const io::Address& local) const {
+  return shared_->exports.ask([&](const ExportTable& table) {
+    return std::any_of(table.begin(), table.end(), [&](const Served& served) {
+      return served.settings.clients.allows(peer, local);
+    });
+  });
 }
 
 std::vector<std::string> LocalExports::notices() const {
@@ -98,7 +103,7 @@ std::vector<std::string> LocalExports::notices() const {
         "act as each caller",
         shared_->self.uid));
   }
-  for (const Served& served : shared_->copy_exports()) {
+  for (const Served& served : shared_->exports.copy()) {
     if (!served.volume->opens_handles()) {
       lines.push_back(fmt::format(
           "export {}: files that have moved, and all files after a restart, are found by "

@@ -38,6 +38,9 @@ class LocalExports {
   // Calls that start afterwards see the new exports. After an error nothing has changed.
   io::Result<void> reload(std::vector<access::Export> exports);
 
+  // Whether some export has `peer` among its clients.
+  bool admits(const io::Address& peer, const io::Address& local) const;
+
   // Limits of this process and of the exports' file systems, a line each, for the log.
   std::vector<std::string> notices() const;
 

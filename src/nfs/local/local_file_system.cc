@@ -25,7 +25,7 @@ class LocalFileSystem final : public fs::FileSystem {
 
   std::vector<access::Export> exports() const override {
     std::vector<access::Export> settings;
-    for (Served& served : shared_.copy_exports()) settings.push_back(std::move(served.settings));
+    for (Served& served : shared_.exports.copy()) settings.push_back(std::move(served.settings));
     return settings;
   }
 

@@ -1,6 +1,7 @@
 // What all workers share.
 #pragma once
 
+#include "nfs/access/reloadable.h"
 #include "nfs/local/change_window.h"
 #include "nfs/local/group_cache.h"
 #include "nfs/local/identity.h"
@@ -16,26 +17,12 @@ struct Served {
 
 using ExportTable = std::vector<Served>;
 
-// Told of a reload on the reloading thread, with Shared::exports_mutex held.
-class ReloadListener : public io::ListNode {
- public:
-  virtual void exports_changed() = 0;
-
- protected:
-  ~ReloadListener() = default;
-};
-
 struct Shared {
   Shared(const LocalExportsSettings& settings, const HandleKey& handle_key, size_t max_open_files)
       : state_dir(settings.state_dir),
         kernel_handles(settings.kernel_handles),
         key(handle_key),
         nodes(max_open_files, verifier) {}
-
-  ExportTable copy_exports() {
-    const std::lock_guard lock(exports_mutex);
-    return exports;
-  }
 
   const std::string state_dir;
   const KernelHandles kernel_handles;
@@ -45,11 +32,7 @@ struct Shared {
   Verifier verifier;
   ChangeCounters changes;
   NodeCache nodes;
-
-  std::mutex exports_mutex;
-  ExportTable exports;
-  io::List<ReloadListener> listeners;
-  std::atomic<uint64_t> exports_version = 0;  // Tells workers that their copies are old.
+  access::Reloadable<ExportTable> exports;
 };
 
 }  // namespace nfs::local
