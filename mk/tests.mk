@@ -11,6 +11,23 @@ LAYERS_lab := $(LAYERS_rdma)
 # Optimising test bodies costs more time than it saves.
 $(OBJ)/tests/%.o: FILE_FLAGS += $(if $(findstring /bench/,$@),,-O0)
 
+# The compilers find the precompiled form of an included header by its suffix. Its bytes differ from
+# run to run, so ccache is given a sum of its text in their place.
+TEST_HEADER := $(OBJ)/precompiled.h
+TEST_PCH := $(TEST_HEADER).$(if $(IS_CLANG),pch,gch)
+$(TEST_PCH): private FILE_FLAGS := -O0 -x c++-header
+$(TEST_PCH): tests/precompiled.h mk/config.mk
+	$(call say,PCH,$@) cp $< $(TEST_HEADER); \
+	  $(CXX) $(COMPILE_FLAGS) -E -dD -P $< | sha256sum >$@.sum
+	@$(call timed,compile) $(CXX) $(COMPILE_FLAGS) -MD -MP \
+	  $(if $(IS_CLANG),-fpch-instantiate-templates) -c $(TEST_HEADER) -o $@
+
+ifeq ($(UNITY),1)
+$(call objects,$(TEST_FOLDERS)): $(TEST_PCH)
+$(call objects,$(TEST_FOLDERS)): private FILE_FLAGS += -O0 -include $(TEST_HEADER) \
+  $(if $(IS_CLANG),,-fpch-preprocess)
+endif
+
 define test_rule
 $(call test_program,$1): $(call objects,$1) $(call test_layers,$1)
 	$$(call say,LINK,$$@) $$(LINK) $$(filter %.o,$$^) \
@@ -19,7 +36,7 @@ $(call test_program,$1): $(call objects,$1) $(call test_layers,$1)
 endef
 $(foreach folder,$(TEST_FOLDERS),$(eval $(call test_rule,$(folder))))
 
-TSAN_FOLDERS := $(filter tests/rdma tests/rdma/%,$(TEST_FOLDERS))
+TSAN_FOLDERS := $(filter tests/rdma/% tests/io tests/rpc tests/rpc/% tests/nfs/proxy,$(TEST_FOLDERS))
 BENCHMARKS := $(sort $(patsubst tests/bench/%/build.mk,%,$(wildcard tests/bench/*/build.mk)))
 
 include $(sort $(shell find tests -name build.mk))
@@ -27,7 +44,6 @@ include $(sort $(shell find tests -name build.mk))
 # Running them. Each program, script and lab scenario is a make job that leaves its counts in
 # $(RESULTS), so tests overlap with the builds and together keep every core busy.
 
-RESULTS := build/results
 HOST_FOLDERS := $(filter-out tests/lab/%,$(TEST_FOLDERS))
 SCRIPT_TESTS := $(sort $(shell find tests -name '*_test.sh'))
 program_results = $(foreach folder,$1,result/program/$(notdir $(call test_program,$(folder))))
@@ -52,10 +68,10 @@ results-release: $(addprefix result/lab/,$(SCENARIOS)) $(call program_results,$(
 endif
 
 $(addprefix result/lab/,$(SCENARIOS)): result/lab/%:
-	@BUILD=$(BUILD) tests/results lab $(RESULTS) lab/$* tests/lab/run --no-build $*
+	@BUILD=$(BUILD) $(call timed,lab) tests/results lab $(RESULTS) lab/$* tests/lab/run --no-build $*
 
 $(call program_results,$(HOST_FOLDERS)): result/program/%: $(OUT)/tests/%
-	@tests/results gtest $(RESULTS) $(BUILD)/$* $<
+	@$(call timed,test-$(BUILD)) tests/results gtest $(RESULTS) $(BUILD)/$* $<
 
 $(SCRIPT_TESTS:tests/%=result/script/%): result/script/%: products
-	@OUT=$(OUT) tests/results script $(RESULTS) $* bash tests/$*
+	@OUT=$(OUT) $(call timed,script) tests/results script $(RESULTS) $* bash tests/$*

@@ -1,7 +1,6 @@
-// Parsed once for each build, and put in front of every unit. No file may rely on it.
-#pragma once
-
+// Parsed once for each build, and put in front of every test program. No file may rely on it.
 #include <fmt/core.h>
+#include <gtest/gtest.h>
 
 #include <algorithm>
 #include <array>
@@ -11,6 +10,8 @@
 #include <condition_variable>
 #include <coroutine>
 #include <deque>
+#include <filesystem>
+#include <fstream>
 #include <functional>
 #include <list>
 #include <map>
@@ -26,7 +27,3 @@
 #include <unordered_map>
 #include <variant>
 #include <vector>
-
-#ifdef WITH_GTEST
-#include <gtest/gtest.h>
-#endif
