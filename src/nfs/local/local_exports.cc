@@ -6,8 +6,8 @@
 #include <climits>
 #include <cstdlib>
 
+#include "nfs/local/export_resources.h"
 #include "nfs/local/local_file_system.h"
-#include "nfs/local/shared.h"
 
 namespace nfs::local {
 namespace {

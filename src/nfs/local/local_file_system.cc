@@ -1,8 +1,8 @@
 #include "nfs/local/local_file_system.h"
 
-#include "nfs/local/data_path.h"
-#include "nfs/local/gate.h"
+#include "nfs/local/export_table.h"
 #include "nfs/local/operations.h"
+#include "nfs/local/operations/read_write.h"
 
 namespace nfs::local {
 namespace {

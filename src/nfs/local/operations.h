@@ -3,7 +3,7 @@
 #pragma once
 
 #include "nfs/fs/file_system.h"
-#include "nfs/local/request.h"
+#include "nfs/local/operations/admitted_file.h"
 
 namespace nfs::local::operations {
 

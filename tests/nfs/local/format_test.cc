@@ -4,8 +4,8 @@
 #include <linux/magic.h>
 #include <sys/vfs.h>
 
-#include "nfs/local/handle_format.h"
-#include "nfs/local/traits.h"
+#include "nfs/local/handles/file_system_quirks.h"
+#include "nfs/local/handles/handle_format.h"
 #include "tests/nfs/local/fixture.h"
 
 namespace testing_local {

@@ -1,5 +1,5 @@
-#include "nfs/local/group_cache.h"
-#include "nfs/local/locator.h"
+#include "nfs/local/handles/inode_search.h"
+#include "nfs/local/identity/group_cache.h"
 #include "tests/nfs/local/fixture.h"
 
 namespace testing_local {

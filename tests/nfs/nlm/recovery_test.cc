@@ -1,4 +1,4 @@
-#include "nfs/v3/nlm/roster.h"
+#include "nfs/v3/nlm/monitored_clients.h"
 #include "rpc/portmap/rpcbind.h"
 #include "tests/nfs/nlm/fixture.h"
 

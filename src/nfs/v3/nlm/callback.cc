@@ -4,7 +4,7 @@
 
 #include <climits>
 
-#include "nfs/v3/nlm/program.h"
+#include "nfs/v3/nlm/refusing_program.h"
 #include "rpc/portmap/look_up.h"
 
 namespace nfs::nlm {

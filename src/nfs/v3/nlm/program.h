@@ -1,18 +1,64 @@
-// The network lock manager, version 4, where no locks are offered. See service.h for where they
-// are.
+// A worker's part of the lock service: the export's checks, and the way to the manager's thread.
 #pragma once
 
-#include <memory>
+#include <map>
 
-#include "rpc/dispatch/program.h"
+#include "nfs/fs/file_system.h"
+#include "nfs/v3/nlm/dispatcher.h"
+#include "nfs/v3/nlm/lock_rules.h"
 
 namespace nfs::nlm {
 
-inline constexpr uint32_t kProgram = 100021;
-inline constexpr uint32_t kVersion = 4;
+template <class T>
+io::Detached finish_and_wake(io::Task<T>& task, std::optional<T>& result, io::Wakeup& done) {
+  T value = co_await task;
+  result.emplace(std::move(value));
+  done.notify();
+}
 
-// Refuses every lock at once with NLM4_DENIED_NOLOCKS. With no lock manager at all, a client's
-// lock would hang. One for each worker.
-std::unique_ptr<rpc::Program> make_refusing_program();
+// Runs `task` on another thread's loop, and gives its result back on this one.
+template <class T>
+io::Task<T> run_on(io::Loop& loop, io::Task<T> task) {
+  std::optional<T> result;
+  io::Wakeup done;
+  loop.post([&] { finish_and_wake(task, result, done); });
+  co_await done.wait();
+  co_return std::move(*result);
+}
+
+// Threads: only the worker's loop.
+class Front final : public Dispatcher {
+ public:
+  Front(fs::FileSystem& files, Manager& manager, io::Loop& manager_loop, uint16_t portmap_port,
+        io::Duration reclaim_patience)
+      : Dispatcher(portmap_port),
+        files_(files),
+        manager_(manager),
+        manager_loop_(manager_loop),
+        reclaim_patience_(reclaim_patience) {}
+
+ private:
+  // One owner's calls for one file, oldest first.
+  using QueueKey = std::tuple<io::Host, uint32_t, fs::Handle>;
+  struct Turn : io::ListNode {
+    io::Wakeup wakeup;
+  };
+
+  io::Task<Answer> decide(rpc::Call& call, const Request& request) override;
+  void on_granted_result(const io::Address& peer, const std::string& cookie,
+                         Verdict verdict) override;
+
+  io::Task<Answer> acquire(const access::Caller& caller, const Request& request);
+  io::Task<fs::Result<fs::LockableFile>> open_file(const access::Caller& caller,
+                                                   const Request& request);
+  io::Task<Answer> give_up(const access::Caller& caller, const Request& request);
+  io::Task<Answer> ask_manager(const access::Caller& caller, const Request& request, io::Fd fd);
+
+  fs::FileSystem& files_;
+  Manager& manager_;
+  io::Loop& manager_loop_;
+  const io::Duration reclaim_patience_;
+  std::map<QueueKey, io::List<Turn>> queues_;
+};
 
 }  // namespace nfs::nlm

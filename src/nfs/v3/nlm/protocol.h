@@ -5,7 +5,7 @@
 #include <string>
 
 #include "nfs/fs/types.h"
-#include "nfs/v3/nlm/program.h"
+#include "nfs/v3/nlm/refusing_program.h"
 
 namespace nfs::nlm {
 

@@ -5,7 +5,7 @@
 #include <future>
 #include <thread>
 
-#include "nfs/v3/nlm/front.h"
+#include "nfs/v3/nlm/program.h"
 
 namespace nfs::nlm {
 

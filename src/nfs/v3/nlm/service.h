@@ -10,7 +10,7 @@
 
 #include "io/blocking_pool.h"
 #include "nfs/fs/file_system.h"
-#include "nfs/v3/nlm/program.h"
+#include "nfs/v3/nlm/refusing_program.h"
 #include "rpc/portmap/publisher.h"
 
 namespace nfs::nlm {

@@ -1,0 +1,129 @@
+#include "nfs/local/handles/file_system_quirks.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <linux/magic.h>
+#include <sys/ioctl.h>
+#include <sys/quota.h>
+#include <sys/statvfs.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
+
+#include <fstream>
+#include <sstream>
+
+#include "nfs/local/posix/status.h"
+
+namespace nfs::local {
+namespace {
+
+constexpr uint32_t kZfsMagic = 0x2fc12fc1;
+
+std::string id_from_statfs(const struct statfs& status) {
+  return fmt::format("{:08x}{:08x}", static_cast<uint32_t>(status.f_fsid.__val[0]),
+                     static_cast<uint32_t>(status.f_fsid.__val[1]));
+}
+
+// statfs gives XFS's device number, so this asks for its UUID: XFS_IOC_FSGEOMETRY_V1.
+io::SysResult<std::string> id_of_xfs(int root) {
+  struct Geometry {
+    std::array<uint64_t, 8> sizes;
+    std::array<uint8_t, 16> uuid;
+    std::array<uint32_t, 7> more_sizes;
+  } geometry{};
+  if (::ioctl(root, _IOR('X', 100, Geometry), &geometry) != 0) return io::Errno{errno};
+  std::string id;
+  for (const uint8_t byte : geometry.uuid) id += fmt::format("{:02x}", byte);
+  return id;
+}
+
+bool has_quotas(int root) {
+  for (const unsigned type : {USRQUOTA, GRPQUOTA}) {
+    uint32_t format = 0;
+    if (::syscall(SYS_quotactl_fd, root, QCMD(unsigned{Q_GETFMT}, type), 0, &format) == 0) {
+      return true;
+    }
+  }
+  return false;
+}
+
+// False for a bind mount of a directory further down.
+bool shows_whole_file_system(uint64_t mount_id) {
+  std::ifstream mounts("/proc/self/mountinfo");
+  for (std::string line; std::getline(mounts, line);) {
+    uint64_t id = 0;
+    std::string parent;
+    std::string device;
+    std::string root;
+    std::istringstream(line) >> id >> parent >> device >> root;
+    if (id == mount_id) return root == "/";
+  }
+  return false;
+}
+
+}  // namespace
+
+io::SysResult<Traits> Traits::of(int root) {
+  struct statfs status{};
+  if (::fstatfs(root, &status) != 0) return io::Errno{errno};
+  Traits traits{.quick_status = true, .access_times = (status.f_flags & ST_NOATIME) == 0};
+  traits.no_exec = (status.f_flags & ST_NOEXEC) != 0;
+  switch (static_cast<uint32_t>(status.f_type)) {
+    case TMPFS_MAGIC:
+      traits.in_memory = true;
+      traits.stable_cookies = false;
+      traits.quotas = has_quotas(root);
+      traits.lasting_id = id_from_statfs(status);
+      break;
+    case EXT4_SUPER_MAGIC:
+      traits.max_file_bytes = uint64_t{UINT32_MAX} * status.f_bsize;
+      traits.lasting_id = id_from_statfs(status);
+      break;
+    case BTRFS_SUPER_MAGIC:
+      traits.subvolumes = true;
+      traits.lasting_id = id_from_statfs(status);
+      break;
+    case kZfsMagic:
+      traits.lasting_id = id_from_statfs(status);
+      break;
+    case XFS_SUPER_MAGIC: {
+      auto id = id_of_xfs(root);
+      if (!id) return id.error();
+      traits.lasting_id = std::move(*id);
+      break;
+    }
+    case OVERLAYFS_SUPER_MAGIC:
+      traits.overlay = true;
+      traits.stable_cookies = false;
+      break;
+    case F2FS_SUPER_MAGIC:
+      break;
+    default:  // It may ask a daemon or another machine.
+      traits.quick_status = false;
+  }
+  return traits;
+}
+
+// Such an overlay makes up a directory's number for stat, but lists the layer's own.
+bool has_unique_inodes(int directory, uint64_t inode) {
+  const io::Fd stream = reopen(directory, O_RDONLY | O_DIRECTORY);
+  DirectoryReader reader(stream.get());
+  while (const dirent64* entry = reader.next()) {
+    if (std::string_view(entry->d_name) == ".") return entry->d_ino == inode;
+  }
+  return true;
+}
+
+// An overlay's root is its upper directory, which is older than all that is made in it.
+uint64_t upper_layer_birth_ns(int directory) {
+  struct statx status{};
+  for (io::Fd at = reopen(directory, O_PATH); at; at = open_entry(at.get(), "..")) {
+    const uint64_t child_inode = status.stx_ino;
+    if (!read_status(at.get(), status) || status.stx_ino == child_inode) break;
+    if ((status.stx_attributes & STATX_ATTR_MOUNT_ROOT) == 0) continue;
+    return shows_whole_file_system(status.stx_mnt_id) ? birth_ns(status) : 0;
+  }
+  return 0;
+}
+
+}  // namespace nfs::local

@@ -1,0 +1,289 @@
+#include "nfs/local/handles/volume.h"
+
+#include <byteswap.h>
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/sysmacros.h>
+
+#include <cstring>
+#include <thread>
+
+#include "nfs/local/posix/status.h"
+
+namespace nfs::local {
+namespace {
+
+constexpr int kHandleForComparing = 0x200;  // AT_HANDLE_FID, which overlayfs has from Linux 6.6.
+constexpr size_t kMaxLowerInodes = 250'000;
+
+// struct file_handle, with room for its bytes.
+struct KernelHandle {
+  file_handle* raw() { return reinterpret_cast<file_handle*>(this); }
+
+  unsigned size = MAX_HANDLE_SZ;
+  int type = 0;
+  std::array<std::byte, MAX_HANDLE_SZ> bytes{};
+};
+
+dev_t device_of(const struct statx& status) {
+  return makedev(status.stx_dev_major, status.stx_dev_minor);
+}
+
+// A btrfs handle starts with the inode number and then the subvolume's.
+uint64_t subvolume_of(const Proof& proof) {
+  uint64_t subvolume = 0;
+  std::memcpy(&subvolume, &proof.bytes[sizeof(uint64_t)], sizeof subvolume);
+  return subvolume;
+}
+
+// Birth times come from a clock that ticks. The file is held open until that has moved on, so
+// no later file can have both its inode number and its birth time.
+void outwait_birth_tick(uint64_t born_ns) {
+  constexpr uint64_t kLongestTickNs = 20'000'000;
+  while (true) {
+    timespec now{};
+    clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    const uint64_t now_ns = static_cast<uint64_t>(now.tv_sec) * std::nano::den + now.tv_nsec;
+    if (now_ns > born_ns || born_ns - now_ns > kLongestTickNs) return;
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+}
+
+io::Error export_error(const access::Export& settings, int code, std::string_view problem) {
+  return {code,
+          fmt::format("export {}: cannot serve {}: {}", settings.name, settings.path, problem)};
+}
+
+}  // namespace
+
+io::Result<std::shared_ptr<Volume>> Volume::open(const access::Export& settings,
+                                                 const HandleKey& key,
+                                                 KernelHandles kernel_handles) {
+  io::Fd root(::open(settings.path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  struct statx status{};
+  if (!root || !read_status(root.get(), status)) {
+    const int code = errno;
+    return export_error(
+        settings, code,
+        io::describe_errno(code) + "; set path to a directory that this user can read");
+  }
+  if ((status.stx_mask & STATX_MNT_ID) == 0) {
+    return export_error(settings, ENOSYS, "it takes Linux 5.8 or later");
+  }
+  if (!reopen(root.get(), O_PATH)) return export_error(settings, ENOENT, "mount /proc first");
+  auto traits = Traits::of(root.get());
+  if (!traits) {
+    return export_error(settings, traits.error().code, io::describe_errno(traits.error().code));
+  }
+
+  std::shared_ptr<Volume> volume(new Volume(std::move(root), status, std::move(*traits), key));
+  if (!volume->choose_proof(kernel_handles)) {
+    return export_error(settings, EOPNOTSUPP,
+                        "its file system has neither file handles nor birth times, so a deleted "
+                        "file could be taken for a new one; export a directory on another");
+  }
+  if (volume->needs_unique_inodes() && !has_unique_inodes(volume->root_fd(), status.stx_ino)) {
+    return export_error(settings, EOPNOTSUPP,
+                        "the overlay's layers are on different file systems, so one file could be "
+                        "taken for another; mount it with xino=on");
+  }
+  volume->id_ = ExportId{key.hash(fmt::format("export {} {} {} {}", volume->traits_.lasting_id,
+                                              status.stx_ino, volume->root_mark(), settings.name))};
+  volume->root_handle_ = encode_handle({volume->id_, status.stx_ino, volume->root_proof_}, key);
+  return volume;
+}
+
+Volume::Volume(io::Fd root, const struct statx& status, Traits traits, const HandleKey& key)
+    : root_(std::move(root)),
+      root_device_(device_of(status)),
+      root_inode_(status.stx_ino),
+      mount_id_(status.stx_mnt_id),
+      traits_(std::move(traits)),
+      key_(key),
+      upper_layer_birth_ns_(traits_.overlay ? upper_layer_birth_ns(root_.get()) : 0),
+      locator_(root_.get(), root_inode_, [this](int fd) {
+        struct statx found{};
+        return read_status(fd, found) && is_inside(found);
+      }) {}
+
+bool Volume::choose_proof(KernelHandles kernel_handles) {
+  if (kernel_handles != KernelHandles::kUnused) {
+    if (const auto proof = kernel_proof(root_.get())) {
+      root_proof_ = *proof;
+      opens_handles_ = kernel_handles == KernelHandles::kFull &&
+                       proof->kind == Proof::Kind::kKernelHandle && open_by_proof(*proof);
+      return true;
+    }
+  }
+  struct statx status{};
+  if (!read_status(root_.get(), status) || (status.stx_mask & STATX_BTIME) == 0) return false;
+  root_proof_ = birth_proof(status);
+  return true;
+}
+
+// Tells the root from an earlier directory with its inode number. Only a plain kernel handle will
+// do: an overlay's proofs change with the kernel's version, and a birth time with a copy-up.
+std::string Volume::root_mark() const {
+  const auto proof = kernel_proof(root_.get());
+  std::string mark;
+  if (!proof || proof->kind != Proof::Kind::kKernelHandle) return mark;
+  for (const std::byte byte : std::span(proof->bytes).first(proof->size)) {
+    mark += fmt::format("{:02x}", to_integer<int>(byte));
+  }
+  return mark;
+}
+
+// The files of lower layers all have the same proof then.
+bool Volume::needs_unique_inodes() const {
+  return traits_.overlay && root_proof_.kind == Proof::Kind::kBirthTime;
+}
+
+bool Volume::is_root(dev_t device, uint64_t inode) const {
+  return inode == root_inode_ && device == root_device_;
+}
+
+bool Volume::is_same_as(const Volume& other) const {
+  return root_handle_ == other.root_handle_ && mount_id_ == other.mount_id_;
+}
+
+// The fallback goes by inode numbers, so to it another subvolume is another file system. So is a
+// layer of an overlay, which shows a device of its own for a file whose number may not be unique.
+bool Volume::is_inside(const struct statx& status) const {
+  if (status.stx_mnt_id != mount_id_) return false;
+  const bool numbers_repeat = (traits_.subvolumes && !opens_handles_) || needs_unique_inodes();
+  return !numbers_repeat || device_of(status) == root_device_;
+}
+
+fs::Result<Proof> Volume::kernel_proof(int fd) const {
+  KernelHandle handle;
+  const auto encode = [&](int flags) {
+    int mount_id = 0;
+    return ::name_to_handle_at(fd, "", handle.raw(), &mount_id, AT_EMPTY_PATH | flags) == 0;
+  };
+  if (!(traits_.overlay && encode(kHandleForComparing)) && !encode(0)) return last_failure();
+
+  const auto bytes = std::span(handle.bytes).first(handle.size);
+  if (traits_.overlay || bytes.size() > Proof::kMaxBytes) {
+    // The prefix keeps a digest from ever being a signature, whose message starts with a version.
+    std::string message = "handle ";
+    message.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+    return Proof::of_number(Proof::Kind::kHandleDigest, key_.hash(message));
+  }
+  Proof proof{.kernel_type = static_cast<uint16_t>(handle.type),
+              .size = static_cast<uint8_t>(bytes.size())};
+  std::copy(bytes.begin(), bytes.end(), proof.bytes.begin());
+  return proof;
+}
+
+Proof Volume::birth_proof(const struct statx& status) {
+  const uint64_t born_ns = birth_ns(status);
+  if (upper_layer_birth_ns_ != 0) {
+    const std::lock_guard lock(lower_mutex_);
+    if (born_ns < upper_layer_birth_ns_) {
+      if (lower_inodes_.size() >= kMaxLowerInodes) lower_inodes_.clear();
+      lower_inodes_.insert(status.stx_ino);
+    }
+    if (lower_inodes_.contains(status.stx_ino)) return Proof::of_number(Proof::Kind::kBirthTime, 0);
+  }
+  outwait_birth_tick(born_ns);
+  return Proof::of_number(Proof::Kind::kBirthTime, born_ns);
+}
+
+bool Volume::is_named_by(const HandleFields& fields, int fd) const {
+  struct statx status{};
+  if (!read_status(fd, status) || status.stx_ino != fields.inode || !is_inside(status))
+    return false;
+  if (fields.proof.kind != Proof::Kind::kBirthTime) {
+    const auto proof = kernel_proof(fd);
+    return proof && *proof == fields.proof;
+  }
+  // A lower layer never changes, so its inode numbers are never used again.
+  if (traits_.overlay && fields.proof == Proof::of_number(Proof::Kind::kBirthTime, 0)) return true;
+  return fields.proof == Proof::of_number(Proof::Kind::kBirthTime, birth_ns(status));
+}
+
+// Clients take two files with one id for the same file, so a subvolume marks the high bits.
+uint64_t Volume::file_id(uint64_t inode, const Proof& proof) const {
+  if (!traits_.subvolumes || !opens_handles_) return inode;
+  return inode ^ bswap_64(subvolume_of(proof) ^ subvolume_of(root_proof_));
+}
+
+fs::Result<Identified> Volume::identify(int fd) {
+  struct statx status{};
+  if (!read_status(fd, status)) return last_failure();
+  if (!is_inside(status)) return fs::Failure::kAccessDenied;
+  const bool by_birth = root_proof_.kind == Proof::Kind::kBirthTime;
+  const auto proof = by_birth ? fs::Result<Proof>(birth_proof(status)) : kernel_proof(fd);
+  if (!proof) return proof.error();
+
+  Identified file{{encode_handle({id_, status.stx_ino, *proof}, key_), attributes_of(status)},
+                  device_of(status),
+                  status.stx_ino};
+  file.entry.attributes.file_system_id = static_cast<uint64_t>(id_);
+  file.entry.attributes.file_id = file_id(status.stx_ino, *proof);
+  return file;
+}
+
+void Volume::saw(uint64_t inode, uint64_t parent, std::string_view name) {
+  if (!opens_handles_ && !is_dot_or_dot_dot(name)) locator_.remember(inode, parent, name);
+}
+
+void Volume::saw_deleted(const fs::Handle& handle) {
+  if (!opens_handles_) locator_.remember_missing(handle);
+}
+
+io::Fd Volume::open_by_proof(const Proof& proof) const {
+  KernelHandle handle{.size = proof.size, .type = proof.kernel_type};
+  std::copy_n(proof.bytes.begin(), proof.size, handle.bytes.begin());
+  return io::Fd(::open_by_handle_at(root_.get(), handle.raw(), O_PATH | O_CLOEXEC));
+}
+
+fs::Result<Located> Volume::locate(const fs::Handle& handle) {
+  const std::optional<HandleFields> fields = decode_handle(handle, key_);
+  if (!fields) return fs::Failure::kBadHandle;
+  if (!opens_handles_ || fields->proof.kind != Proof::Kind::kKernelHandle) {
+    return locator_.find(handle, fields->inode, [&](int fd) { return is_named_by(*fields, fd); });
+  }
+
+  io::Fd file = open_by_proof(fields->proof);
+  struct stat status{};
+  if (!file || !read_status(file.get(), status)) {
+    return errno == ENOENT || errno == EINVAL ? fs::Failure::kStale : last_failure();
+  }
+  if (status.st_ino != fields->inode || status.st_nlink == 0) return fs::Failure::kStale;
+  if (!S_ISDIR(status.st_mode)) return Located{std::move(file)};
+  const auto depth = depth_of(file.get());
+  if (!depth) return depth.error();
+  return Located{std::move(file), *depth};
+}
+
+fs::Result<unsigned> Volume::depth_of(int directory) const {
+  io::Fd ancestor;
+  struct statx child{};
+  for (unsigned depth = 0;; ++depth) {
+    struct statx status{};
+    if (!read_status(directory, status)) return last_failure();
+    const bool at_top = status.stx_ino == child.stx_ino && device_of(status) == device_of(child);
+    if (at_top || status.stx_mnt_id != mount_id_) return fs::Failure::kStale;
+    if (is_root(device_of(status), status.stx_ino)) return depth;
+    child = status;
+    ancestor = open_entry(directory, "..");
+    if (!ancestor) return errno == ENOENT || errno == EXDEV ? fs::Failure::kStale : last_failure();
+    directory = ancestor.get();
+  }
+}
+
+bool Volume::is_at_depth(int directory, unsigned depth) const {
+  constexpr std::string_view kUp = "../";
+  if (depth == 0) return true;
+  if (depth > fs::kMaxPathBytes / kUp.size()) return false;
+  std::array<char, fs::kMaxPathBytes + 1> path;
+  char* end = path.data();
+  for (unsigned step = 0; step < depth; ++step) end = std::copy(kUp.begin(), kUp.end(), end);
+  *end = '\0';
+  struct stat status{};
+  return ::fstatat(directory, path.data(), &status, 0) == 0 &&
+         is_root(status.st_dev, status.st_ino);
+}
+
+}  // namespace nfs::local

@@ -1,0 +1,82 @@
+// One exported directory tree: from files to handles, and back.
+#pragma once
+
+#include <sys/stat.h>
+
+#include <memory>
+#include <unordered_set>
+
+#include "nfs/access/export_policy.h"
+#include "nfs/local/handles/file_system_quirks.h"
+#include "nfs/local/handles/handle_format.h"
+#include "nfs/local/handles/inode_search.h"
+#include "nfs/local/local_exports.h"
+
+namespace nfs::local {
+
+struct Identified {
+  fs::Entry entry;
+  dev_t device = 0;
+  uint64_t inode = 0;
+};
+
+// Thread-safe. Its calls may block, unless they say otherwise or never_blocks().
+class Volume {
+ public:
+  static io::Result<std::shared_ptr<Volume>> open(const access::Export& settings,
+                                                  const HandleKey& key,
+                                                  KernelHandles kernel_handles);
+
+  ExportId id() const { return id_; }
+  const Traits& traits() const { return traits_; }
+  int root_fd() const { return root_.get(); }
+  const fs::Handle& root_handle() const { return root_handle_; }
+  bool is_root(dev_t device, uint64_t inode) const;
+  bool is_same_as(const Volume& other) const;
+  bool opens_handles() const { return opens_handles_; }
+  bool never_blocks() const { return traits_.in_memory && opens_handles_; }
+
+  // kAccessDenied for what is mounted inside the export.
+  fs::Result<Identified> identify(int fd);
+  // These keep the fallback's hints, and do nothing where the kernel opens handles.
+  void saw(uint64_t inode, uint64_t parent, std::string_view name);
+  void saw_deleted(const fs::Handle& handle);
+
+  // Checks the signature, and that a directory is inside the export. Call it as the server.
+  fs::Result<Located> locate(const fs::Handle& handle);
+  // Whether a directory that was located at `depth` is still there. Never blocks.
+  bool is_at_depth(int directory, unsigned depth) const;
+
+ private:
+  Volume(io::Fd root, const struct statx& status, Traits traits, const HandleKey& key);
+
+  bool choose_proof(KernelHandles kernel_handles);
+  std::string root_mark() const;
+  bool needs_unique_inodes() const;
+  bool is_inside(const struct statx& status) const;
+  fs::Result<Proof> kernel_proof(int fd) const;
+  Proof birth_proof(const struct statx& status);
+  bool is_named_by(const HandleFields& fields, int fd) const;
+  uint64_t file_id(uint64_t inode, const Proof& proof) const;
+  io::Fd open_by_proof(const Proof& proof) const;
+  fs::Result<unsigned> depth_of(int directory) const;
+
+  const io::Fd root_;
+  const dev_t root_device_;
+  const uint64_t root_inode_;
+  const uint64_t mount_id_;
+  const Traits traits_;
+  const HandleKey key_;
+  ExportId id_{};
+  Proof root_proof_;
+  fs::Handle root_handle_;
+  bool opens_handles_ = false;
+  uint64_t upper_layer_birth_ns_ = 0;
+  Locator locator_;
+
+  // An overlay's file is born again when it is copied up, but should keep its handle.
+  std::mutex lower_mutex_;
+  std::unordered_set<uint64_t> lower_inodes_;
+};
+
+}  // namespace nfs::local

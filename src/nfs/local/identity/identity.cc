@@ -1,0 +1,101 @@
+#include "nfs/local/identity/identity.h"
+
+#include <sched.h>
+#include <sys/fsuid.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <thread>
+
+#include "io/log.h"
+
+namespace nfs::local {
+namespace {
+
+thread_local bool keeps_credentials = false;
+
+// glibc's setgroups would change every thread.
+bool set_thread_groups(std::span<const uint32_t> groups) {
+#ifdef SYS_setgroups32
+  return ::syscall(SYS_setgroups32, groups.size(), groups.data()) == 0;
+#else
+  return ::syscall(SYS_setgroups, groups.size(), groups.data()) == 0;
+#endif
+}
+
+bool set_thread_capabilities(const Self::Capabilities& capabilities) {
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  return ::syscall(SYS_capset, &header, capabilities.data()) == 0;
+}
+
+// These calls report no errors. Given an invalid id, they return the present one.
+bool set_thread_ids(uint32_t uid, uint32_t gid) {
+  ::setfsgid(gid);
+  ::setfsuid(uid);
+  return static_cast<uint32_t>(::setfsgid(UINT32_MAX)) == gid &&
+         static_cast<uint32_t>(::setfsuid(UINT32_MAX)) == uid;
+}
+
+bool drop_thread_capabilities(Self::Capabilities capabilities) {
+  for (auto& word : capabilities) word.effective = 0;
+  return set_thread_capabilities(capabilities);
+}
+
+}  // namespace
+
+Self Self::of_this_thread() {
+  Self self{.uid = ::geteuid(), .gid = ::getegid()};
+  self.groups.resize(std::max(::getgroups(0, nullptr), 0));
+  self.groups.resize(
+      std::max(::getgroups(static_cast<int>(self.groups.size()), self.groups.data()), 0));
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  ::syscall(SYS_capget, &header, self.capabilities.data());
+  constexpr uint32_t kNeeded = CAP_TO_MASK(CAP_SETUID) | CAP_TO_MASK(CAP_SETGID);
+  if ((self.capabilities[0].effective & kNeeded) != kNeeded) return self;
+  // A user namespace may forbid this. Trying it here would replace this thread's credentials.
+  std::thread([&] { self.can_switch = set_thread_groups(self.groups); }).join();
+  return self;
+}
+
+bool needs_switch(const Self& self, const Identity& identity) {
+  // Root's capabilities outrank its supplementary groups.
+  const bool same_root = self.uid == 0 && identity.uid() == 0 && identity.gid() == self.gid;
+  return self.can_switch && !same_root;
+}
+
+void keep_this_threads_credentials() { keeps_credentials = true; }
+
+ActingAs::ActingAs(const Self& self, const Identity& identity)
+    : self_(self), switched_(needs_switch(self, identity)) {
+  if (switched_ && keeps_credentials) switched_ = succeeded_ = false;
+  if (!switched_) return;
+  succeeded_ = set_thread_groups(identity.groups()) &&
+               set_thread_ids(identity.uid(), identity.gid()) &&
+               (identity.uid() == 0 || drop_thread_capabilities(self.capabilities));
+}
+
+ActingAs::~ActingAs() {
+  if (!switched_) return;
+  const int saved_errno = errno;
+  if (!set_thread_ids(self_.uid, self_.gid) || !set_thread_capabilities(self_.capabilities) ||
+      !set_thread_groups(self_.groups)) {
+    // Later calls on this thread would run with this caller's rights. Clients ride out a restart.
+    io::log(io::LogLevel::kError, "cannot take back the server's own credentials; stopping");
+    std::abort();
+  }
+  errno = saved_errno;
+}
+
+WithoutUmask::WithoutUmask() {
+  // A thread that is started later shares its starter's umask, so this is needed each time.
+  if (::unshare(CLONE_FS) == 0) previous_ = ::umask(0);
+}
+
+WithoutUmask::~WithoutUmask() {
+  if (previous_) ::umask(*previous_);
+}
+
+}  // namespace nfs::local

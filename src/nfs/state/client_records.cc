@@ -1,0 +1,62 @@
+#include "nfs/state/client_records.h"
+
+#include <fmt/core.h>
+
+#include "io/file.h"
+
+namespace nfs::nlm {
+namespace {
+
+constexpr std::string_view kRosterHeading = "nfs-rdma-proxy lock clients 1";
+
+std::string roster_path(const std::string& state_dir) { return state_dir + "/lock-clients"; }
+
+std::string_view take_until(std::string_view& text, char separator) {
+  const std::string_view part = text.substr(0, text.find(separator));
+  text.remove_prefix(std::min(text.size(), part.size() + 1));
+  return part;
+}
+
+// A link-local address names an interface, which may be gone by now.
+std::optional<io::Address> parse_recorded(std::string_view text) {
+  const auto address = io::Address::parse(text);
+  return address ? address : io::Address::parse(text.substr(0, text.find('%')));
+}
+
+io::Error unreadable_roster(const std::string& path, size_t line) {
+  return {EINVAL,
+          fmt::format("{}, line {}: it is damaged, or from a newer version; remove the file "
+                      "to start without it, and clients will not reclaim their locks",
+                      path, line)};
+}
+
+}  // namespace
+
+io::Result<std::vector<Route>> read_roster(const std::string& state_dir) {
+  const std::string path = roster_path(state_dir);
+  std::vector<Route> clients;
+  const auto contents = io::read_file(path);
+  if (!contents && contents.error().code() == ENOENT) return clients;
+  if (!contents) return contents.error();
+
+  std::string_view text = *contents;
+  if (take_until(text, '\n') != kRosterHeading) return unreadable_roster(path, 1);
+  while (!text.empty()) {
+    std::string_view line = take_until(text, '\n');
+    const auto peer = parse_recorded(take_until(line, ' '));
+    const auto local = parse_recorded(line);
+    if (!peer || !local) return unreadable_roster(path, clients.size() + 2);
+    clients.push_back({*peer, *local});
+  }
+  return clients;
+}
+
+io::Result<void> write_roster(const std::string& state_dir, const std::vector<Route>& clients) {
+  std::string text = fmt::format("{}\n", kRosterHeading);
+  for (const Route& client : clients) {
+    text += fmt::format("{} {}\n", client.peer.host_text(), client.local.host_text());
+  }
+  return io::replace_file(roster_path(state_dir), text);
+}
+
+}  // namespace nfs::nlm

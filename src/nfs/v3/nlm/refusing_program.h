@@ -1,0 +1,18 @@
+// The network lock manager, version 4, where no locks are offered. See service.h for where they
+// are.
+#pragma once
+
+#include <memory>
+
+#include "rpc/dispatch/program.h"
+
+namespace nfs::nlm {
+
+inline constexpr uint32_t kProgram = 100021;
+inline constexpr uint32_t kVersion = 4;
+
+// Refuses every lock at once with NLM4_DENIED_NOLOCKS. With no lock manager at all, a client's
+// lock would hang. One for each worker.
+std::unique_ptr<rpc::Program> make_refusing_program();
+
+}  // namespace nfs::nlm
