@@ -160,8 +160,8 @@ constexpr Decoder kDecoders[] = {
     only_decode<nfs::v3::decode_rename>,
     only_decode<nfs::v3::decode_readdir>,
     only_decode<nfs::v3::decode_readdirplus>,
-    only_decode<nfs::acl::decode_getacl>,
-    only_decode<nfs::mount::decode_path>,
+    only_decode<nfs::v3::acl::decode_getacl>,
+    only_decode<nfs::v3::mount::decode_path>,
     decode_named<nfs::v3::decode_create>,
     decode_named<nfs::v3::decode_mkdir>,
     decode_named<nfs::v3::decode_symlink>,
@@ -171,12 +171,12 @@ constexpr Decoder kDecoders[] = {
       require(lies_within(nfs::v3::decode_write(in).data, input), "data is part of the input");
     },
     [](rpc::XdrReader& in, rpc::Bytes) {
-      const auto lists = nfs::acl::decode_setacl(in);
-      require(std::max(lists.access.size(), lists.defaults.size()) <= nfs::acl::kMaxEntries,
+      const auto lists = nfs::v3::acl::decode_setacl(in);
+      require(std::max(lists.access.size(), lists.defaults.size()) <= nfs::v3::acl::kMaxEntries,
               "access lists are bounded");
     },
     [](rpc::XdrReader& in, rpc::Bytes) {
-      nfs::nlm::decode_request(in, static_cast<nfs::nlm::Operation>(1 + in.u32_up_to(3)));
+      nfs::v3::nlm::decode_request(in, static_cast<nfs::v3::nlm::Operation>(1 + in.u32_up_to(3)));
     },
 };
 

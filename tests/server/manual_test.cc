@@ -72,7 +72,7 @@ TEST(Manual, ItsMemoryBudgetIsWhatCheckPrints) {
 }
 
 TEST(Manual, TheExampleAlertsUseOnlyMetricsThatExist) {
-  stats::Snapshot snapshot{.locks = nfs::nlm::Stats(), .upstream = nfs::proxy::Stats()};
+  stats::Snapshot snapshot{.locks = nfs::v3::nlm::Stats(), .upstream = nfs::proxy::Stats()};
   const std::string metrics = stats::prometheus_text(snapshot);
   const std::string alerts = replaced(file_text("conf/prometheus-alerts.yml"), "_bucket", "");
   size_t used = 0;

@@ -9,16 +9,17 @@
 
 namespace nfs::local {
 
-struct Served {
+struct ServedExport {
   access::Export settings;
   std::shared_ptr<Volume> volume;
   std::shared_ptr<GroupCache> groups;  // Null unless the server looks groups up.
 };
 
-using ExportTable = std::vector<Served>;
+using ExportTable = std::vector<ServedExport>;
 
-struct Shared {
-  Shared(const LocalExportsSettings& settings, const HandleKey& handle_key, size_t max_open_files)
+struct ExportResources {
+  ExportResources(const LocalExportsSettings& settings, const HandleKey& handle_key,
+                  size_t max_open_files)
       : state_dir(settings.state_dir),
         kernel_handles(settings.kernel_handles),
         key(handle_key),
@@ -28,10 +29,10 @@ struct Shared {
   const KernelHandles kernel_handles;
   const HandleKey key;
   std::string key_notice;  // Set before any worker starts.
-  const Self self = Self::of_this_thread();
-  Verifier verifier;
-  ChangeCounters changes;
-  NodeCache nodes;
+  const ServerIdentity self = ServerIdentity::of_this_thread();
+  WriteVerifierSource verifier;
+  state::ChangeCounters changes;
+  OpenFileCache nodes;
   access::Reloadable<ExportTable> exports;
 };
 

@@ -16,17 +16,18 @@ std::vector<std::string_view> components_of(std::string_view path) {
 }
 
 Identity identity_of(const access::Caller& caller, const access::IdentityMap& map,
-                     const Self& self) {
+                     const ServerIdentity& self) {
   if (!self.can_switch) return {self.uid, self.gid};
   return {caller.credentials, map};
 }
 
 }  // namespace
 
-static fs::Result<const Served*> export_of(const ExportTable& table, const fs::Handle& handle) {
+static fs::Result<const ServedExport*> export_of(const ExportTable& table,
+                                                 const fs::Handle& handle) {
   if (!is_well_formed(handle)) return fs::Failure::kBadHandle;
   const ExportId id = claimed_export(handle);
-  for (const Served& served : table) {
+  for (const ServedExport& served : table) {
     if (served.volume->id() == id) return &served;
   }
   return fs::Failure::kStale;
@@ -34,12 +35,12 @@ static fs::Result<const Served*> export_of(const ExportTable& table, const fs::H
 
 fs::Result<Request> Gate::enter(const access::Caller& caller,
                                 const std::shared_ptr<const ExportTable>& table,
-                                const Served& served) {
+                                const ServedExport& served) {
   const access::Export& settings = served.settings;
   if (access::refusal_of(caller, settings.clients, settings.secure)) {
     return fs::Failure::kAccessDenied;
   }
-  return Request{&shared_, std::shared_ptr<const Served>(table, &served),
+  return Request{&shared_, std::shared_ptr<const ServedExport>(table, &served),
                  identity_of(caller, settings.identities, shared_.self)};
 }
 
@@ -67,9 +68,9 @@ fs::Result<Request> Gate::admit_mount(const access::Caller& caller, std::string_
                                       std::vector<std::string_view>& below) {
   if (path.size() > fs::kMaxPathBytes) return fs::Failure::kNameTooLong;
   const std::vector<std::string_view> asked = components_of(path);
-  const Served* best = nullptr;
+  const ServedExport* best = nullptr;
   const auto& table = exports_.current();
-  for (const Served& served : *table) {
+  for (const ServedExport& served : *table) {
     const std::vector<std::string_view> name = components_of(served.settings.name);
     const auto [name_end, rest] =
         std::mismatch(name.begin(), name.end(), asked.begin(), asked.end());

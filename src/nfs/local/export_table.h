@@ -12,7 +12,7 @@ enum class Intent : bool { kLook, kChange };
 // Threads: one loop's.
 class Gate {
  public:
-  explicit Gate(Shared& shared) : shared_(shared), exports_(shared.exports) {}
+  explicit Gate(ExportResources& shared) : shared_(shared), exports_(shared.exports) {}
 
   // Vouches only for the export that the handle claims: resolve() checks the rest.
   io::Task<fs::Result<Request>> admit(const access::Caller& caller, const fs::Handle& handle,
@@ -25,9 +25,10 @@ class Gate {
 
  private:
   fs::Result<Request> enter(const access::Caller& caller,
-                            const std::shared_ptr<const ExportTable>& table, const Served& served);
+                            const std::shared_ptr<const ExportTable>& table,
+                            const ServedExport& served);
 
-  Shared& shared_;
+  ExportResources& shared_;
   access::WorkerCopy<ExportTable> exports_;
 };
 

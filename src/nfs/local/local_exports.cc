@@ -17,7 +17,7 @@ size_t default_max_open_files() {
   constexpr size_t kMostOpenFiles = 16384;
   rlimit descriptors{};
   ::getrlimit(RLIMIT_NOFILE, &descriptors);
-  return std::min<size_t>(descriptors.rlim_cur / 3 / Node::kMaxDescriptors, kMostOpenFiles);
+  return std::min<size_t>(descriptors.rlim_cur / 3 / CachedFile::kMaxDescriptors, kMostOpenFiles);
 }
 
 // With a slash at the end; empty if it does not exist.
@@ -28,7 +28,7 @@ std::string real_folder(const std::string& path) {
   return folder.ends_with('/') ? folder : folder + '/';
 }
 
-bool shows_key_to_clients(const Shared& shared, const access::Export& settings) {
+bool shows_key_to_clients(const ExportResources& shared, const access::Export& settings) {
   const bool root_is_squashed = shared.self.can_switch && shared.self.uid == 0 &&
                                 settings.identities.squash != access::Squash::kNone &&
                                 settings.identities.anon_uid != 0;
@@ -45,7 +45,7 @@ io::Result<std::unique_ptr<LocalExports>> LocalExports::open(const LocalExportsS
   const size_t max_open_files =
       settings.max_open_files != 0 ? settings.max_open_files : default_max_open_files();
   std::unique_ptr<LocalExports> store(
-      new LocalExports(std::make_unique<Shared>(settings, *key, max_open_files)));
+      new LocalExports(std::make_unique<ExportResources>(settings, *key, max_open_files)));
   store->shared_->key_notice = HandleKey::make_private(settings.state_dir);
   if (auto loaded = store->reload(settings.exports); !loaded) return loaded.error();
   return store;
@@ -58,7 +58,7 @@ io::Result<void> LocalExports::check(const access::Export& settings) {
   return {};
 }
 
-LocalExports::LocalExports(std::unique_ptr<Shared> shared) : shared_(std::move(shared)) {}
+LocalExports::LocalExports(std::unique_ptr<ExportResources> shared) : shared_(std::move(shared)) {}
 
 LocalExports::~LocalExports() = default;
 
@@ -72,7 +72,7 @@ io::Result<void> LocalExports::reload(std::vector<access::Export> exports) {
   for (access::Export& settings : exports) {
     auto volume = Volume::open(settings, shared_->key, shared_->kernel_handles);
     if (!volume) return volume.error();
-    for (const Served& old : previous) {
+    for (const ServedExport& old : previous) {
       if (old.volume->is_same_as(**volume)) *volume = old.volume;  // It knows where files are.
     }
     std::shared_ptr<GroupCache> groups;
@@ -88,7 +88,7 @@ io::Result<void> LocalExports::reload(std::vector<access::Export> exports) {
 
 bool LocalExports::admits(const io::Address& peer, const io::Address& local) const {
   return shared_->exports.ask([&](const ExportTable& table) {
-    return std::any_of(table.begin(), table.end(), [&](const Served& served) {
+    return std::any_of(table.begin(), table.end(), [&](const ServedExport& served) {
       return served.settings.clients.allows(peer, local);
     });
   });
@@ -103,7 +103,7 @@ std::vector<std::string> LocalExports::notices() const {
         "act as each caller",
         shared_->self.uid));
   }
-  for (const Served& served : shared_->exports.copy()) {
+  for (const ServedExport& served : shared_->exports.copy()) {
     if (!served.volume->opens_handles()) {
       lines.push_back(fmt::format(
           "export {}: files that have moved, and all files after a restart, are found by "

@@ -20,7 +20,7 @@ struct LocalExportsSettings {
   KernelHandles kernel_handles = KernelHandles::kFull;
 };
 
-struct Shared;
+struct ExportResources;
 
 // Threads: any. open() and reload() may block.
 // Ownership: it must outlive the file systems that it gives.
@@ -45,9 +45,9 @@ class LocalExports {
   std::vector<std::string> notices() const;
 
  private:
-  explicit LocalExports(std::unique_ptr<Shared> shared);
+  explicit LocalExports(std::unique_ptr<ExportResources> shared);
 
-  std::unique_ptr<Shared> shared_;
+  std::unique_ptr<ExportResources> shared_;
 };
 
 }  // namespace nfs::local

@@ -18,14 +18,16 @@ enum class Pace : bool { kBrief, kMayTakeLong };
 // Admits each call, and decides on which thread it runs.
 class LocalFileSystem final : public fs::FileSystem {
  public:
-  explicit LocalFileSystem(Shared& shared) : shared_(shared), gate_(shared), data_(shared) {
-    NodeCache::keep_this_thread_unblocked();
+  explicit LocalFileSystem(ExportResources& shared)
+      : shared_(shared), gate_(shared), data_(shared) {
+    OpenFileCache::keep_this_thread_unblocked();
     keep_this_threads_credentials();
   }
 
   std::vector<access::Export> exports() const override {
     std::vector<access::Export> settings;
-    for (Served& served : shared_.exports.copy()) settings.push_back(std::move(served.settings));
+    for (ServedExport& served : shared_.exports.copy())
+      settings.push_back(std::move(served.settings));
     return settings;
   }
 
@@ -214,14 +216,14 @@ class LocalFileSystem final : public fs::FileSystem {
                      });
   }
 
-  Shared& shared_;
+  ExportResources& shared_;
   Gate gate_;
   DataPath data_;
 };
 
 }  // namespace
 
-std::unique_ptr<fs::FileSystem> make_local_file_system(Shared& shared) {
+std::unique_ptr<fs::FileSystem> make_local_file_system(ExportResources& shared) {
   return std::make_unique<LocalFileSystem>(shared);
 }
 

@@ -7,8 +7,8 @@
 
 namespace nfs::local {
 
-struct Shared;
+struct ExportResources;
 
-std::unique_ptr<fs::FileSystem> make_local_file_system(Shared& shared);
+std::unique_ptr<fs::FileSystem> make_local_file_system(ExportResources& shared);
 
 }  // namespace nfs::local

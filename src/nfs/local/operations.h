@@ -13,7 +13,7 @@ fs::Result<void> set_attributes(const Request& request, const fs::Handle& handle
                                 const fs::NewAttributes& wanted,
                                 const std::optional<fs::Time>& guard, fs::Change& change);
 // Changes them, and syncs nothing.
-fs::Result<void> apply_attributes(const Request& request, const OpenFile& file,
+fs::Result<void> apply_attributes(const Request& request, const FoundFile& file,
                                   const fs::NewAttributes& wanted);
 bool changes_anything(const fs::NewAttributes& wanted);
 fs::Result<fs::DataRead> read_link(const Request& request, const fs::Handle& handle,
@@ -36,7 +36,8 @@ fs::Result<fs::Entry> look_up(const Request& request, const fs::Handle& director
                               std::string_view name,
                               std::optional<fs::Attributes>& directory_attributes);
 // Never blocks, and checks no permission. Nothing if it takes look_up().
-std::optional<fs::Result<fs::Entry>> look_up_at_once(const Request& request, const Node& directory,
+std::optional<fs::Result<fs::Entry>> look_up_at_once(const Request& request,
+                                                     const CachedFile& directory,
                                                      std::string_view name);
 fs::Result<fs::Listed> list(const Request& request, const fs::Handle& directory, fs::Cookie start,
                             fs::Details details, fs::DirectorySink& sink);

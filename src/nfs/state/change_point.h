@@ -1,11 +1,12 @@
 // Tells whether a call was alone in changing a file, without making calls wait for each other.
 #pragma once
 
+#include <array>
 #include <atomic>
 
-#include "nfs/local/handles/handle_format.h"
+#include "nfs/fs/scatter.h"
 
-namespace nfs::local {
+namespace nfs::state {
 
 // Files share counters, so now and then a call that was alone is not told so. Thread-safe.
 class ChangeCounters {
@@ -20,7 +21,7 @@ class ChangeCounters {
 class ChangeWindow {
  public:
   ChangeWindow(ChangeCounters& counters, uint64_t inode)
-      : counter_(counters.counters_[scatter(inode) % counters.counters_.size()]),
+      : counter_(counters.counters_[fs::scatter(inode) % counters.counters_.size()]),
         found_(counter_.fetch_add(kOneWindow)) {}
   ChangeWindow(const ChangeWindow&) = delete;
   ~ChangeWindow() {
@@ -42,4 +43,4 @@ class ChangeWindow {
   bool open_ = true;
 };
 
-}  // namespace nfs::local
+}  // namespace nfs::state

@@ -4,12 +4,12 @@
 
 #include "io/file.h"
 
-namespace nfs::nlm {
+namespace nfs::state {
 namespace {
 
-constexpr std::string_view kRosterHeading = "nfs-rdma-proxy lock clients 1";
+constexpr std::string_view kRecordsHeading = "nfs-rdma-proxy lock clients 1";
 
-std::string roster_path(const std::string& state_dir) { return state_dir + "/lock-clients"; }
+std::string records_path(const std::string& state_dir) { return state_dir + "/lock-clients"; }
 
 std::string_view take_until(std::string_view& text, char separator) {
   const std::string_view part = text.substr(0, text.find(separator));
@@ -23,7 +23,7 @@ std::optional<io::Address> parse_recorded(std::string_view text) {
   return address ? address : io::Address::parse(text.substr(0, text.find('%')));
 }
 
-io::Error unreadable_roster(const std::string& path, size_t line) {
+io::Error unreadable_records(const std::string& path, size_t line) {
   return {EINVAL,
           fmt::format("{}, line {}: it is damaged, or from a newer version; remove the file "
                       "to start without it, and clients will not reclaim their locks",
@@ -32,31 +32,32 @@ io::Error unreadable_roster(const std::string& path, size_t line) {
 
 }  // namespace
 
-io::Result<std::vector<Route>> read_roster(const std::string& state_dir) {
-  const std::string path = roster_path(state_dir);
+io::Result<std::vector<Route>> read_client_records(const std::string& state_dir) {
+  const std::string path = records_path(state_dir);
   std::vector<Route> clients;
   const auto contents = io::read_file(path);
   if (!contents && contents.error().code() == ENOENT) return clients;
   if (!contents) return contents.error();
 
   std::string_view text = *contents;
-  if (take_until(text, '\n') != kRosterHeading) return unreadable_roster(path, 1);
+  if (take_until(text, '\n') != kRecordsHeading) return unreadable_records(path, 1);
   while (!text.empty()) {
     std::string_view line = take_until(text, '\n');
     const auto peer = parse_recorded(take_until(line, ' '));
     const auto local = parse_recorded(line);
-    if (!peer || !local) return unreadable_roster(path, clients.size() + 2);
+    if (!peer || !local) return unreadable_records(path, clients.size() + 2);
     clients.push_back({*peer, *local});
   }
   return clients;
 }
 
-io::Result<void> write_roster(const std::string& state_dir, const std::vector<Route>& clients) {
-  std::string text = fmt::format("{}\n", kRosterHeading);
+io::Result<void> write_client_records(const std::string& state_dir,
+                                      const std::vector<Route>& clients) {
+  std::string text = fmt::format("{}\n", kRecordsHeading);
   for (const Route& client : clients) {
     text += fmt::format("{} {}\n", client.peer.host_text(), client.local.host_text());
   }
-  return io::replace_file(roster_path(state_dir), text);
+  return io::replace_file(records_path(state_dir), text);
 }
 
-}  // namespace nfs::nlm
+}  // namespace nfs::state

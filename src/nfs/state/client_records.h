@@ -4,15 +4,23 @@
 #include <string>
 #include <vector>
 
-#include "nfs/v3/nlm/callback.h"
+#include "io/address.h"
+#include "io/result.h"
 
-namespace nfs::nlm {
+namespace nfs::state {
+
+// How a client reached this server, and so how it is called back.
+struct Route {
+  io::Address peer;
+  io::Address local;  // With the port that it called.
+};
 
 // These block.
 
 // Empty if there is no record. Ports are not kept.
-io::Result<std::vector<Route>> read_roster(const std::string& state_dir);
+io::Result<std::vector<Route>> read_client_records(const std::string& state_dir);
 // All or nothing, and on stable storage when it returns.
-io::Result<void> write_roster(const std::string& state_dir, const std::vector<Route>& clients);
+io::Result<void> write_client_records(const std::string& state_dir,
+                                      const std::vector<Route>& clients);
 
-}  // namespace nfs::nlm
+}  // namespace nfs::state

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace nfs::fs {
+namespace nfs::state {
 namespace {
 
 // One byte more on each side, to take in the neighbours.
@@ -77,4 +77,4 @@ bool LockRanges::holds(const LockedRange& lock) const {
          at->second.mode == lock.mode;
 }
 
-}  // namespace nfs::fs
+}  // namespace nfs::state

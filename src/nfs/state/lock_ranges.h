@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-namespace nfs::fs {
+namespace nfs::state {
 
 enum class LockMode : uint8_t { kShared, kExclusive };
 
@@ -51,4 +51,4 @@ class LockRanges {
   Map ranges_;
 };
 
-}  // namespace nfs::fs
+}  // namespace nfs::state

@@ -1,6 +1,6 @@
 #include "nfs/state/lock_table.h"
 
-namespace nfs::fs {
+namespace nfs::state {
 
 using Taken = LockedFile::Taken;
 
@@ -67,7 +67,7 @@ void LockTable::decline(WaitId id) {
 
 void LockTable::release_client(const std::string& client, uint32_t current_boot) {
   const std::lock_guard guard(mutex_);
-  std::vector<Handle> handles;
+  std::vector<fs::Handle> handles;
   for (auto& [handle, file] : files_) {
     std::vector<LockOwner> owners;
     for (const auto& [owner, holding] : file.locks.holdings()) {
@@ -84,7 +84,7 @@ void LockTable::release_client(const std::string& client, uint32_t current_boot)
     }
     if (!owners.empty() || waits != file.waits) handles.push_back(handle);
   }
-  for (const Handle& handle : handles) settle(handle);
+  for (const fs::Handle& handle : handles) settle(handle);
 }
 
 bool LockTable::has_client(const std::string& client) const {
@@ -99,7 +99,7 @@ bool LockTable::needs_retry() const {
 
 void LockTable::retry() {
   const std::lock_guard guard(mutex_);
-  for (const Handle& handle : std::set<Handle>(held_locally_)) settle(handle);
+  for (const fs::Handle& handle : std::set<fs::Handle>(held_locally_)) settle(handle);
 }
 
 LockCounts LockTable::counts() const {
@@ -107,7 +107,7 @@ LockCounts LockTable::counts() const {
   return {shares_.size(), files_.size(), lock_count_, waits_.size()};
 }
 
-LockTable::File* LockTable::find_file(const Handle& handle) {
+LockTable::File* LockTable::find_file(const fs::Handle& handle) {
   const auto found = files_.find(handle);
   return found == files_.end() ? nullptr : &found->second;
 }
@@ -330,7 +330,7 @@ LockRanges LockTable::without_offers(const File& file, const LockRequest& reques
   return firm;
 }
 
-bool LockTable::offer_to_next(const Handle& handle, File& file) {
+bool LockTable::offer_to_next(const fs::Handle& handle, File& file) {
   held_locally_.erase(handle);
   for (const WaitId id : file.waits) {
     Wait& wait = waits_.at(id);
@@ -351,7 +351,7 @@ bool LockTable::offer_to_next(const Handle& handle, File& file) {
 }
 
 // Serves the file's waiters, and closes it if nobody is left.
-void LockTable::settle(Handle handle) {
+void LockTable::settle(fs::Handle handle) {
   File& file = files_.at(handle);
   // From the front each time: a grant that makes an exclusive lock shared can free earlier waiters.
   while (offer_to_next(handle, file)) {
@@ -359,4 +359,4 @@ void LockTable::settle(Handle handle) {
   if (file.waits.empty() && file.locks.holdings().empty()) files_.erase(handle);
 }
 
-}  // namespace nfs::fs
+}  // namespace nfs::state

@@ -8,10 +8,10 @@
 #include "nfs/fs/types.h"
 #include "nfs/state/locked_file.h"
 
-namespace nfs::fs {
+namespace nfs::state {
 
 struct LockRequest {
-  Handle file;
+  fs::Handle file;
   LockOwner owner;
   LockedRange lock;
   uint32_t boot = kUnknownBoot;  // Tells one life of the client from the next.
@@ -100,7 +100,7 @@ class LockTable {
     size_t waits = 0;
   };
 
-  File* find_file(const Handle& handle);
+  File* find_file(const fs::Handle& handle);
   File* open_file(const LockRequest& request, io::Fd fd);
   void drop_other_boot(const LockRequest& request);
   Outcome lock_in(File& file, const LockRequest& request, OnOffer& on_offer);
@@ -123,17 +123,17 @@ class LockTable {
   void end_stronger_offers(const File& file, const LockRequest& request);
   LockRanges without_offers(const File& file, const LockRequest& request,
                             const std::vector<LockedRange>& held) const;
-  bool offer_to_next(const Handle& handle, File& file);
-  void settle(Handle handle);
+  bool offer_to_next(const fs::Handle& handle, File& file);
+  void settle(fs::Handle handle);
 
   const LockLimits limits_;
   mutable std::mutex mutex_;
-  std::map<Handle, File> files_;
+  std::map<fs::Handle, File> files_;
   std::map<WaitId, Wait> waits_;
   std::map<std::string, Share> shares_;  // Of the clients that have anything.
-  std::set<Handle> held_locally_;        // Files where a local process keeps somebody waiting.
+  std::set<fs::Handle> held_locally_;    // Files where a local process keeps somebody waiting.
   size_t lock_count_ = 0;
   uint64_t waits_started_ = 0;
 };
 
-}  // namespace nfs::fs
+}  // namespace nfs::state

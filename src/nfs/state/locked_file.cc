@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cerrno>
 
-namespace nfs::fs {
+namespace nfs::state {
 namespace {
 
 struct flock describe_lock(ByteRange range, std::optional<LockMode> mode) {
@@ -124,4 +124,4 @@ void LockedFile::match_flock_to_holdings() {
   if (strongest != flocked_) set_flock(strongest);
 }
 
-}  // namespace nfs::fs
+}  // namespace nfs::state

@@ -6,7 +6,7 @@
 #include "io/fd.h"
 #include "nfs/state/lock_ranges.h"
 
-namespace nfs::fs {
+namespace nfs::state {
 
 // An owner's locks never conflict with each other.
 struct LockOwner {
@@ -69,4 +69,4 @@ class LockedFile {
   std::optional<LockMode> flocked_;
 };
 
-}  // namespace nfs::fs
+}  // namespace nfs::state

@@ -20,33 +20,33 @@ void encode_transfer_sizes(rpc::XdrWriter& out) {
 
 }  // namespace
 
-Handled handle_getattr(const Request& request, const fs::Handle& file) {
-  const auto attributes = co_await request.files.get_attributes(request.caller, file);
-  encode_status(request.out, attributes);
-  if (attributes) encode_attributes(request.out, *attributes);
+Handled handle_getattr(const CallContext& context, const fs::Handle& file) {
+  const auto attributes = co_await context.files.get_attributes(context.caller, file);
+  encode_status(context.out, attributes);
+  if (attributes) encode_attributes(context.out, *attributes);
   co_return rpc::Status::kSuccess;
 }
 
-Handled handle_setattr(const Request& request, const SetattrArguments& arguments) {
+Handled handle_setattr(const CallContext& context, const SetattrArguments& arguments) {
   fs::Change change;
-  const auto set = co_await request.files.set_attributes(
-      request.caller, arguments.file, arguments.attributes, arguments.guard, change);
-  encode_status(request.out, set);
-  encode_change(request.out, change);
+  const auto set = co_await context.files.set_attributes(
+      context.caller, arguments.file, arguments.attributes, arguments.guard, change);
+  encode_status(context.out, set);
+  encode_change(context.out, change);
   co_return rpc::Status::kSuccess;
 }
 
-Handled handle_access(const Request& request, const AccessArguments& arguments) {
+Handled handle_access(const CallContext& context, const AccessArguments& arguments) {
   const auto granted =
-      co_await request.files.access(request.caller, arguments.file, arguments.wanted);
-  encode_status_and_attributes(request.out, granted);
-  if (granted) request.out.u32(granted->rights);
+      co_await context.files.access(context.caller, arguments.file, arguments.wanted);
+  encode_status_and_attributes(context.out, granted);
+  if (granted) context.out.u32(granted->rights);
   co_return rpc::Status::kSuccess;
 }
 
-Handled handle_fsstat(const Request& request, const fs::Handle& file) {
-  const auto usage = co_await request.files.usage(request.caller, file);
-  rpc::XdrWriter& out = request.out;
+Handled handle_fsstat(const CallContext& context, const fs::Handle& file) {
+  const auto usage = co_await context.files.usage(context.caller, file);
+  rpc::XdrWriter& out = context.out;
   encode_status_and_attributes(out, usage);
   if (usage) {
     out.u64(usage->total_bytes);
@@ -60,9 +60,9 @@ Handled handle_fsstat(const Request& request, const fs::Handle& file) {
   co_return rpc::Status::kSuccess;
 }
 
-Handled handle_fsinfo(const Request& request, const fs::Handle& file) {
-  const auto limits = co_await request.files.limits(request.caller, file);
-  rpc::XdrWriter& out = request.out;
+Handled handle_fsinfo(const CallContext& context, const fs::Handle& file) {
+  const auto limits = co_await context.files.limits(context.caller, file);
+  rpc::XdrWriter& out = context.out;
   encode_status_and_attributes(out, limits);
   if (limits) {
     encode_transfer_sizes(out);  // READ.
@@ -76,9 +76,9 @@ Handled handle_fsinfo(const Request& request, const fs::Handle& file) {
   co_return rpc::Status::kSuccess;
 }
 
-Handled handle_pathconf(const Request& request, const fs::Handle& file) {
-  const auto limits = co_await request.files.limits(request.caller, file);
-  rpc::XdrWriter& out = request.out;
+Handled handle_pathconf(const CallContext& context, const fs::Handle& file) {
+  const auto limits = co_await context.files.limits(context.caller, file);
+  rpc::XdrWriter& out = context.out;
   encode_status_and_attributes(out, limits);
   if (limits) {
     out.u32(limits->max_links);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "nfs/v3/arguments.h"
-#include "nfs/v3/request.h"
+#include "nfs/v3/context.h"
 
 namespace nfs::v3 {
 
@@ -11,29 +11,29 @@ namespace nfs::v3 {
 inline constexpr uint32_t kMaxListingBytes = 64 << 10;
 
 // attribute_handlers.cc
-Handled handle_getattr(const Request& request, const fs::Handle& file);
-Handled handle_setattr(const Request& request, const SetattrArguments& arguments);
-Handled handle_access(const Request& request, const AccessArguments& arguments);
-Handled handle_fsstat(const Request& request, const fs::Handle& file);
-Handled handle_fsinfo(const Request& request, const fs::Handle& file);
-Handled handle_pathconf(const Request& request, const fs::Handle& file);
+Handled handle_getattr(const CallContext& context, const fs::Handle& file);
+Handled handle_setattr(const CallContext& context, const SetattrArguments& arguments);
+Handled handle_access(const CallContext& context, const AccessArguments& arguments);
+Handled handle_fsstat(const CallContext& context, const fs::Handle& file);
+Handled handle_fsinfo(const CallContext& context, const fs::Handle& file);
+Handled handle_pathconf(const CallContext& context, const fs::Handle& file);
 
 // data_handlers.cc
-Handled handle_readlink(const Request& request, const fs::Handle& link);
-Handled handle_read(const Request& request, const RangeArguments& arguments);
-Handled handle_write(const Request& request, const WriteArguments& arguments);
-Handled handle_commit(const Request& request, const RangeArguments& arguments);
+Handled handle_readlink(const CallContext& context, const fs::Handle& link);
+Handled handle_read(const CallContext& context, const RangeArguments& arguments);
+Handled handle_write(const CallContext& context, const WriteArguments& arguments);
+Handled handle_commit(const CallContext& context, const RangeArguments& arguments);
 
 // name_handlers.cc
-Handled handle_lookup(const Request& request, const NameInDirectory& where);
-Handled handle_create(const Request& request, const CreateArguments& arguments);
-Handled handle_mknod(const Request& request, const CreateArguments& arguments);
-Handled handle_remove(const Request& request, const NameInDirectory& where);
-Handled handle_rmdir(const Request& request, const NameInDirectory& where);
-Handled handle_rename(const Request& request, const RenameArguments& arguments);
-Handled handle_link(const Request& request, const LinkArguments& arguments);
+Handled handle_lookup(const CallContext& context, const NameInDirectory& where);
+Handled handle_create(const CallContext& context, const CreateArguments& arguments);
+Handled handle_mknod(const CallContext& context, const CreateArguments& arguments);
+Handled handle_remove(const CallContext& context, const NameInDirectory& where);
+Handled handle_rmdir(const CallContext& context, const NameInDirectory& where);
+Handled handle_rename(const CallContext& context, const RenameArguments& arguments);
+Handled handle_link(const CallContext& context, const LinkArguments& arguments);
 
 // listing_handler.cc
-Handled handle_list(const Request& request, const ListArguments& arguments);
+Handled handle_list(const CallContext& context, const ListArguments& arguments);
 
 }  // namespace nfs::v3

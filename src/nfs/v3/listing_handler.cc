@@ -52,12 +52,12 @@ Status status_of_listing(const fs::Result<fs::Listed>& listed, const ListingWrit
 
 }  // namespace
 
-Handled handle_list(const Request& request, const ListArguments& arguments) {
-  rpc::XdrWriter& out = request.out;
+Handled handle_list(const CallContext& context, const ListArguments& arguments) {
+  rpc::XdrWriter& out = context.out;
   const size_t start = out.size();
   encode_status(out, Status::kOk);
   const size_t max_size = out.size() + std::min<size_t>({arguments.max_reply_bytes,
-                                                         kMaxListingBytes, request.room_bytes()});
+                                                         kMaxListingBytes, context.room_bytes()});
 
   // The directory's attributes come first, but are known last.
   out.boolean(true);
@@ -67,7 +67,7 @@ Handled handle_list(const Request& request, const ListArguments& arguments) {
 
   ListingWriter writer(out, max_size, arguments.with_details);
   const auto details = arguments.with_details ? fs::Details::kWithEntries : fs::Details::kNamesOnly;
-  const auto listed = co_await request.files.list(request.caller, arguments.directory,
+  const auto listed = co_await context.files.list(context.caller, arguments.directory,
                                                   arguments.start, details, writer);
 
   const Status status = status_of_listing(listed, writer);

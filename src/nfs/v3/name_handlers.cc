@@ -11,77 +11,77 @@ bool is_special(fs::FileType type) {
 
 }  // namespace
 
-Handled handle_lookup(const Request& request, const NameInDirectory& where) {
+Handled handle_lookup(const CallContext& context, const NameInDirectory& where) {
   std::optional<fs::Attributes> directory;
   const auto entry =
-      co_await request.files.look_up(request.caller, where.directory, where.name, directory);
-  encode_status(request.out, entry);
+      co_await context.files.look_up(context.caller, where.directory, where.name, directory);
+  encode_status(context.out, entry);
   if (entry) {
-    request.out.opaque(entry->handle.bytes());
-    encode_post_op(request.out, &entry->attributes);
+    context.out.opaque(entry->handle.bytes());
+    encode_post_op(context.out, &entry->attributes);
   }
-  encode_post_op(request.out, directory);
+  encode_post_op(context.out, directory);
   co_return rpc::Status::kSuccess;
 }
 
-Handled handle_create(const Request& request, const CreateArguments& arguments) {
+Handled handle_create(const CallContext& context, const CreateArguments& arguments) {
   fs::Change change;
-  const auto entry = co_await request.files.create(request.caller, arguments.where.directory,
+  const auto entry = co_await context.files.create(context.caller, arguments.where.directory,
                                                    arguments.where.name, arguments.file, change);
-  encode_status(request.out, entry);
+  encode_status(context.out, entry);
   if (entry) {
-    request.out.boolean(true);
-    request.out.opaque(entry->handle.bytes());
-    encode_post_op(request.out, &entry->attributes);
+    context.out.boolean(true);
+    context.out.opaque(entry->handle.bytes());
+    encode_post_op(context.out, &entry->attributes);
   }
-  encode_change(request.out, change);
+  encode_change(context.out, change);
   co_return rpc::Status::kSuccess;
 }
 
-Handled handle_mknod(const Request& request, const CreateArguments& arguments) {
-  if (is_special(arguments.file.type)) return handle_create(request, arguments);
-  encode_status(request.out, Status::kBadType);
-  encode_change(request.out, {});
+Handled handle_mknod(const CallContext& context, const CreateArguments& arguments) {
+  if (is_special(arguments.file.type)) return handle_create(context, arguments);
+  encode_status(context.out, Status::kBadType);
+  encode_change(context.out, {});
   return answer(rpc::Status::kSuccess);
 }
 
-Handled handle_remove(const Request& request, const NameInDirectory& where) {
+Handled handle_remove(const CallContext& context, const NameInDirectory& where) {
   fs::Change change;
   const auto removed =
-      co_await request.files.remove(request.caller, where.directory, where.name, change);
-  encode_status(request.out, removed);
-  encode_change(request.out, change);
+      co_await context.files.remove(context.caller, where.directory, where.name, change);
+  encode_status(context.out, removed);
+  encode_change(context.out, change);
   co_return rpc::Status::kSuccess;
 }
 
-Handled handle_rmdir(const Request& request, const NameInDirectory& where) {
+Handled handle_rmdir(const CallContext& context, const NameInDirectory& where) {
   fs::Change change;
   const auto removed =
-      co_await request.files.remove_directory(request.caller, where.directory, where.name, change);
-  encode_status(request.out, removed);
-  encode_change(request.out, change);
+      co_await context.files.remove_directory(context.caller, where.directory, where.name, change);
+  encode_status(context.out, removed);
+  encode_change(context.out, change);
   co_return rpc::Status::kSuccess;
 }
 
-Handled handle_rename(const Request& request, const RenameArguments& arguments) {
+Handled handle_rename(const CallContext& context, const RenameArguments& arguments) {
   const NameInDirectory& from = arguments.from;
   const NameInDirectory& to = arguments.to;
   fs::Change from_change;
   fs::Change to_change;
-  const auto renamed = co_await request.files.rename(request.caller, from.directory, from.name,
+  const auto renamed = co_await context.files.rename(context.caller, from.directory, from.name,
                                                      to.directory, to.name, from_change, to_change);
-  encode_status(request.out, renamed);
-  encode_change(request.out, from_change);
-  encode_change(request.out, to_change);
+  encode_status(context.out, renamed);
+  encode_change(context.out, from_change);
+  encode_change(context.out, to_change);
   co_return rpc::Status::kSuccess;
 }
 
-Handled handle_link(const Request& request, const LinkArguments& arguments) {
+Handled handle_link(const CallContext& context, const LinkArguments& arguments) {
   fs::Change change;
-  const auto attributes = co_await request.files.link(
-      request.caller, arguments.file, arguments.where.directory, arguments.where.name, change);
-  encode_status_and_attributes(request.out, attributes);
-  encode_change(request.out, change);
+  const auto attributes = co_await context.files.link(
+      context.caller, arguments.file, arguments.where.directory, arguments.where.name, change);
+  encode_status_and_attributes(context.out, attributes);
+  encode_change(context.out, change);
   co_return rpc::Status::kSuccess;
 }
 

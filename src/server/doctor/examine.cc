@@ -92,13 +92,13 @@ io::Task<std::string> ping_mount(io::Address host, const nfs::proxy::Settings& s
   if (port == conf::kAutomatic) {
     const rpc::ClientOptions options{.timeout = kAskTimeout};
     const io::Address portmapper = host.with_port(settings.portmap_port);
-    const auto found = co_await rpc::portmap::look_up(portmapper, nfs::mount::kProgram,
-                                                      nfs::mount::kVersion, options);
+    const auto found = co_await rpc::portmap::look_up(portmapper, nfs::v3::mount::kProgram,
+                                                      nfs::v3::mount::kVersion, options);
     if (!found) co_return std::string(found.error().message());
     port = *found;
   }
   const io::Address address = host.with_port(port);
-  std::string problem = co_await ping(address, nfs::mount::kProgram, nfs::mount::kVersion);
+  std::string problem = co_await ping(address, nfs::v3::mount::kProgram, nfs::v3::mount::kVersion);
   co_return problem;
 }
 
@@ -145,7 +145,7 @@ void examine_exports(io::Loop& loop, const conf::Config& config, Facts& facts) {
   facts.state_dir_error = state_dir_error(config.server.state_dir);
   if (!facts.can_publish) return;
   facts.lock_problems = loop.block_on(
-      nfs::nlm::check({.state_dir = config.server.state_dir, .port = config.server.nlm_port}));
+      nfs::v3::nlm::check({.state_dir = config.server.state_dir, .port = config.server.nlm_port}));
 }
 
 }  // namespace

@@ -19,8 +19,8 @@ using rpc::portmap::Offer;
 
 std::vector<Offer> version_3_offers(const Ports& ports) {
   return {{nfs::v3::kProgram, 3, ports.nfs},
-          {nfs::acl::kProgram, 3, ports.nfs},
-          {nfs::mount::kProgram, nfs::mount::kVersion, ports.mount}};
+          {nfs::v3::acl::kProgram, 3, ports.nfs},
+          {nfs::v3::mount::kProgram, nfs::v3::mount::kVersion, ports.mount}};
 }
 
 void log_notices(const std::vector<std::string>& notices) {
@@ -29,12 +29,12 @@ void log_notices(const std::vector<std::string>& notices) {
 
 class ExportPrograms final : public ProgramSet {
  public:
-  ExportPrograms(nfs::local::LocalExports& store, nfs::mount::MountTable& mounts,
-                 nfs::nlm::Service& locks)
+  ExportPrograms(nfs::local::LocalExports& store, nfs::v3::mount::MountTable& mounts,
+                 nfs::v3::nlm::Service& locks)
       : files_(store.file_system()),
         nfs_(nfs::v3::make_program(*files_)),
-        acl_(nfs::acl::make_program(*files_)),
-        mount_(nfs::mount::make_program(*files_, mounts)),
+        acl_(nfs::v3::acl::make_program(*files_)),
+        mount_(nfs::v3::mount::make_program(*files_, mounts)),
         nlm_(locks.make_program(*files_)) {}
 
   std::vector<rpc::Program*> all() override {
@@ -57,14 +57,14 @@ class ExportBackend final : public Backend {
     auto store =
         nfs::local::LocalExports::open({.exports = config.exports, .state_dir = server.state_dir});
     if (!store) return store.error();
-    auto locks = nfs::nlm::Service::open(
+    auto locks = nfs::v3::nlm::Service::open(
         {.state_dir = server.state_dir, .port = server.nlm_port, .grace = server.grace}, blocking);
     if (!locks) return locks.error();
     return std::make_unique<ExportBackend>(config, std::move(*store), std::move(*locks));
   }
 
   ExportBackend(const conf::Config& config, std::unique_ptr<nfs::local::LocalExports> store,
-                std::unique_ptr<nfs::nlm::Service> locks)
+                std::unique_ptr<nfs::v3::nlm::Service> locks)
       : store_(std::move(store)), locks_(std::move(locks)) {
     adopt(config);
   }
@@ -107,8 +107,8 @@ class ExportBackend final : public Backend {
   }
 
   std::unique_ptr<nfs::local::LocalExports> store_;
-  std::unique_ptr<nfs::nlm::Service> locks_;
-  nfs::mount::MountTable mounts_;
+  std::unique_ptr<nfs::v3::nlm::Service> locks_;
+  nfs::v3::mount::MountTable mounts_;
   mutable std::mutex mutex_;
   std::vector<nfs::access::Export> exports_;
 };
@@ -125,7 +125,7 @@ class ProxyPrograms final : public ProgramSet {
 
  private:
   std::unique_ptr<nfs::proxy::Programs> forwarders_;
-  std::unique_ptr<rpc::Program> nlm_ = nfs::nlm::make_refusing_program();
+  std::unique_ptr<rpc::Program> nlm_ = nfs::v3::nlm::make_refusing_program();
 };
 
 class ProxyBackend final : public Backend {
@@ -149,7 +149,7 @@ class ProxyBackend final : public Backend {
   std::vector<Offer> offers(const Ports& ports) const override {
     std::vector<Offer> offers = version_3_offers(ports);
     offers.push_back({nfs::v3::kProgram, 4, ports.nfs});
-    offers.push_back({nfs::nlm::kProgram, nfs::nlm::kVersion, ports.nlm});
+    offers.push_back({nfs::v3::nlm::kProgram, nfs::v3::nlm::kVersion, ports.nlm});
     return offers;
   }
 

@@ -146,7 +146,7 @@ class Server {
         io::log_unlimited(LogLevel::kWarning, notice);
       }
     }
-    const bool locks_are_published = publisher_ && publisher_->publishes(nfs::nlm::kProgram);
+    const bool locks_are_published = publisher_ && publisher_->publishes(nfs::v3::nlm::kProgram);
     co_await backend_->begin(locks_are_published);
   }
 

@@ -100,7 +100,7 @@ void add_chunks(Group group, const Snapshot& snapshot) {
   group.counter("reply_chunks", total_of(snapshot, &Of::reply_chunks), "Reply chunks filled");
 }
 
-void add_locks(Group group, const nfs::nlm::Stats& locks) {
+void add_locks(Group group, const nfs::v3::nlm::Stats& locks) {
   group.gauge("offered", locks.offered ? 1 : 0, "1 if locks can be granted");
   group.gauge("in_grace", locks.in_grace ? 1 : 0, "1 during the grace period");
   group.gauge("clients", locks.clients, "Clients with locks or waiters");

@@ -42,7 +42,7 @@ struct Snapshot {
   std::optional<std::vector<rdmapool::RegionInfo>> regions;
   rpc::MemoryStats memory;
   std::vector<rpc::Endpoint*> endpoints;  // Borrowed, for their counters.
-  std::optional<nfs::nlm::Stats> locks;
+  std::optional<nfs::v3::nlm::Stats> locks;
   std::optional<nfs::proxy::Stats> upstream;
   std::vector<Listener> listeners;
   std::string_view portmap = "off";

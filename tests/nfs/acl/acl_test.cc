@@ -88,7 +88,7 @@ TEST(AclDecoding, SortsEntriesAndDropsOnlyANeedlessMask) {
                       list_of({})));
     rpc::XdrReader in(out.xdr());
     Words tags;
-    for (const auto& entry : nfs::acl::decode_setacl(in).access) {
+    for (const auto& entry : nfs::v3::acl::decode_setacl(in).access) {
       tags.push_back(static_cast<uint32_t>(entry.tag));
     }
     return tags;

@@ -59,12 +59,12 @@ class StoredFormats : public StoreTest {
                          static_cast<uint32_t>(status.f_fsid.__val[1]));
     }
     const io::Fd folder(open(top.c_str(), O_RDONLY));
-    return nfs::local::Traits::of(folder.get())->lasting_id;
+    return nfs::local::FileSystemQuirks::of(folder.get())->lasting_id;
   }
 
   std::string root_mark() const {
     const io::Fd folder(open(top.c_str(), O_RDONLY));
-    if (nfs::local::Traits::of(folder.get())->overlay) return "";
+    if (nfs::local::FileSystemQuirks::of(folder.get())->overlay) return "";
     return expected_proof(top, Proof::Kind::kKernelHandle).second;
   }
 

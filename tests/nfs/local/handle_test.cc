@@ -34,14 +34,15 @@ TEST_P(Handles, OfFilesThatMovedTogetherTakeOneSearch) {
   const io::Fd folder(open(top.c_str(), O_RDONLY));
   const uint64_t root_inode = stat_local(top).st_ino;
   int scans = 0;
-  nfs::local::Locator locator(folder.get(), root_inode, [&](int) { return ++scans > 0; });
+  nfs::local::InodeSearch inode_search(folder.get(), root_inode, [&](int) { return ++scans > 0; });
   for (int i = 0; i < 20; ++i) write_local(path(std::to_string(i)), "");
   std::vector<uint64_t> inodes;
   for (int i = 0; i < 20; ++i) {
     inodes.push_back(stat_local(path(std::to_string(i))).st_ino);
-    locator.remember(inodes.back(), root_inode, "outdated");
+    inode_search.remember(inodes.back(), root_inode, "outdated");
   }
-  for (const uint64_t inode : inodes) must(locator.find(Handle(), inode, [](int) { return true; }));
+  for (const uint64_t inode : inodes)
+    must(inode_search.find(Handle(), inode, [](int) { return true; }));
   EXPECT_EQ(scans, 1);
 }
 

@@ -3,7 +3,7 @@
 namespace testing_nfs {
 namespace {
 
-using Call = nfs::mount::Procedure;
+using Call = nfs::v3::mount::Procedure;
 using Lines = std::vector<std::string>;
 using Mounts = Served;
 
@@ -78,9 +78,9 @@ TEST_F(Mounts, ExportListsNamesAndClients) {
 }
 
 TEST(MountTable, ForgetsTheOldestWhenFull) {
-  nfs::mount::MountTable table(2);
+  nfs::v3::mount::MountTable table(2);
   for (const char* host : {"a", "b", "a", "c"}) table.add({host, "/data"});
-  EXPECT_EQ(table.list(), (std::vector<nfs::mount::Mount>{{"a", "/data"}, {"c", "/data"}}));
+  EXPECT_EQ(table.list(), (std::vector<nfs::v3::mount::Mount>{{"a", "/data"}, {"c", "/data"}}));
 }
 
 }  // namespace

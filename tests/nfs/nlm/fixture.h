@@ -15,7 +15,7 @@
 #include "nfs/v3/nlm/status_monitor.h"
 #include "tests/rpc/portmap/portmap_fixture.h"
 
-namespace nfs::nlm {
+namespace nfs::v3::nlm {
 
 using namespace testing_rpc;
 
@@ -48,19 +48,19 @@ class FakeLockd final : public rpc::Program {
     rpc::XdrReader in = call.arguments();
     if (!basic_form(operation)) {
       const std::string cookie = decode_cookie(in);
-      results.emplace_back(operation, cookie, static_cast<Verdict>(in.u32()));
+      results.emplace_back(operation, cookie, static_cast<LockStatus>(in.u32()));
       co_return rpc::Status::kNoReply;
     }
     grants.push_back(decode_request(in, operation));
-    encode_answer(call.reply, grants.back(), {verdict});
+    encode_answer(call.reply, grants.back(), {status});
     co_return std::exchange(loses_next_answer, false) ? rpc::Status::kDisconnect
                                                       : rpc::Status::kSuccess;
   }
 
-  Verdict verdict = Verdict::kGranted;
+  LockStatus status = LockStatus::kGranted;
   bool loses_next_answer = false;
-  std::vector<Request> grants;
-  std::vector<std::tuple<Operation, std::string, Verdict>> results;
+  std::vector<LockArguments> grants;
+  std::vector<std::tuple<Operation, std::string, LockStatus>> results;
 };
 
 // Stays in the endpoint while the service behind it restarts.
@@ -140,19 +140,19 @@ class LockServiceTest : public testing::Test {
   }
 
   // An exclusive lock on the whole file, that does not wait.
-  Request lock_of(uint32_t process) const {
+  LockArguments lock_of(uint32_t process) const {
     return {.operation = Operation::kLock,
             .cookie = "cookie",
             .exclusive = true,
             .lock = {"client", handle_, "owner", process},
             .state = 1};
   }
-  Request wait_of(uint32_t process) const {
-    Request request = lock_of(process);
+  LockArguments wait_of(uint32_t process) const {
+    LockArguments request = lock_of(process);
     request.block = true;
     return request;
   }
-  static Request as(Operation operation, Request request) {
+  static LockArguments as(Operation operation, LockArguments request) {
     request.operation = operation;
     return request;
   }
@@ -163,23 +163,23 @@ class LockServiceTest : public testing::Test {
     return server_.run(client.call(procedure_of(operation), arguments.xdr()));
   }
 
-  rpc::Client::Results send(const Request& request, std::string_view from = kClient) {
+  rpc::Client::Results send(const LockArguments& request, std::string_view from = kClient) {
     rpc::XdrWriter arguments;
     encode_request(arguments, request);
     const Operation basic = request.operation;
     return must(call(request.one_way ? message_form(basic) : basic, arguments, from));
   }
 
-  Verdict ask(const Request& request, std::string_view from = kClient) {
+  LockStatus ask(const LockArguments& request, std::string_view from = kClient) {
     const auto results = send(request, from);
     rpc::XdrReader in(results);
     EXPECT_EQ(decode_cookie(in), request.cookie);
-    const auto verdict = static_cast<Verdict>(in.u32());
+    const auto status = static_cast<LockStatus>(in.u32());
     EXPECT_TRUE(in.ok());
-    return verdict;
+    return status;
   }
 
-  Verdict unlock(uint32_t process) { return ask(as(Operation::kUnlock, lock_of(process))); }
+  LockStatus unlock(uint32_t process) { return ask(as(Operation::kUnlock, lock_of(process))); }
 
   // Later calls go to another address of the server's.
   void call_through(std::string_view host) {
@@ -233,4 +233,4 @@ class LockServiceTest : public testing::Test {
   std::unique_ptr<Service> service_;
 };
 
-}  // namespace nfs::nlm
+}  // namespace nfs::v3::nlm

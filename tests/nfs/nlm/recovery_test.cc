@@ -2,13 +2,13 @@
 #include "rpc/portmap/rpcbind.h"
 #include "tests/nfs/nlm/fixture.h"
 
-namespace nfs::nlm {
+namespace nfs::v3::nlm {
 namespace {
 
 class LockRecoveryTest : public LockServiceTest {
  protected:
-  Request reclaim_of(uint32_t process) const {
-    Request request = lock_of(process);
+  LockArguments reclaim_of(uint32_t process) const {
+    LockArguments request = lock_of(process);
     request.reclaim = true;
     return request;
   }
@@ -33,47 +33,47 @@ class LockRecoveryTest : public LockServiceTest {
 };
 
 TEST_F(LockRecoveryTest, OnlyNewsWithStatdsCookieReleasesAClientsLocks) {
-  ASSERT_EQ(ask(lock_of(1)), Verdict::kGranted);
+  ASSERT_EQ(ask(lock_of(1)), LockStatus::kGranted);
   const std::string cookie = statd_.watched.at("127.0.0.2");
   report_reboot(std::string(cookie.size(), 'x'), 3);
   EXPECT_EQ(call(Operation::kNotify, {}).error().code(), EPROTONOSUPPORT);
-  EXPECT_EQ(ask(lock_of(1), kOtherClient), Verdict::kDenied);
+  EXPECT_EQ(ask(lock_of(1), kOtherClient), LockStatus::kDenied);
   report_reboot(cookie, 3);
-  EXPECT_EQ(ask(lock_of(1), kOtherClient), Verdict::kGranted);
+  EXPECT_EQ(ask(lock_of(1), kOtherClient), LockStatus::kGranted);
 }
 
 TEST_F(LockRecoveryTest, AfterARestartOnlyHoldersReclaimAndNewLocksWait) {
-  ASSERT_EQ(ask(lock_of(1)), Verdict::kGranted);
+  ASSERT_EQ(ask(lock_of(1)), LockStatus::kGranted);
   EXPECT_EQ(stored("lock-clients"), "nfs-rdma-proxy lock clients 1\n127.0.0.2 127.0.0.1\n");
   EXPECT_TRUE(restart().empty());
   EXPECT_TRUE(stored("notifier.ran").starts_with("-f -P /"));
   EXPECT_TRUE(stored("sm-notify/sm/127.0.0.2").ends_with(" 127.0.0.2 127.0.0.1\n"));
 
-  EXPECT_EQ(ask(lock_of(2)), Verdict::kGracePeriod);
-  EXPECT_EQ(ask(as(Operation::kTest, lock_of(2))), Verdict::kGracePeriod);
-  EXPECT_EQ(ask(reclaim_of(1), kOtherClient), Verdict::kDenied);
+  EXPECT_EQ(ask(lock_of(2)), LockStatus::kGracePeriod);
+  EXPECT_EQ(ask(as(Operation::kTest, lock_of(2))), LockStatus::kGracePeriod);
+  EXPECT_EQ(ask(reclaim_of(1), kOtherClient), LockStatus::kDenied);
   restart();  // A second restart within the period costs nobody a lock.
   statd_.running = false;
-  EXPECT_EQ(ask(reclaim_of(1)), Verdict::kGranted);
+  EXPECT_EQ(ask(reclaim_of(1)), LockStatus::kGranted);
 }
 
 TEST_F(LockRecoveryTest, AClientThatMissesTheGracePeriodIsForgotten) {
-  ASSERT_EQ(ask(lock_of(1)), Verdict::kGranted);
+  ASSERT_EQ(ask(lock_of(1)), LockStatus::kGranted);
   settings_.grace = std::chrono::milliseconds(1);
   restart();
   ASSERT_TRUE(server_.run_until([&] { return statd_.watched.empty(); }));
   EXPECT_EQ(stored("lock-clients"), "nfs-rdma-proxy lock clients 1\n");
-  EXPECT_EQ(ask(reclaim_of(1)), Verdict::kDenied);
-  EXPECT_EQ(ask(lock_of(1), kOtherClient), Verdict::kGranted);
+  EXPECT_EQ(ask(reclaim_of(1)), LockStatus::kDenied);
+  EXPECT_EQ(ask(lock_of(1), kOtherClient), LockStatus::kGranted);
 }
 
 TEST_F(LockRecoveryTest, ThereIsNoGracePeriodIfNobodyHeldALock) {
-  ASSERT_EQ(ask(lock_of(1)), Verdict::kGranted);
+  ASSERT_EQ(ask(lock_of(1)), LockStatus::kGranted);
   unlock(1);
   settings_.linger = std::chrono::milliseconds(1);
   restart();
   EXPECT_EQ(stored("notifier.ran"), "missing");
-  EXPECT_EQ(ask(lock_of(1)), Verdict::kGranted);
+  EXPECT_EQ(ask(lock_of(1)), LockStatus::kGranted);
   unlock(1);
   ASSERT_TRUE(server_.run_until([&] { return statd_.watched.empty(); }));
   EXPECT_EQ(stored("lock-clients"), "nfs-rdma-proxy lock clients 1\n");
@@ -83,7 +83,7 @@ TEST_F(LockRecoveryTest, VersionOneOfTheRecordOpensAndAnUnknownOneIsKept) {
   const std::string path = folder_ + "/lock-clients";
   must(io::replace_file(path, "nfs-rdma-proxy lock clients 1\n::1 ::1\n127.0.0.3 127.0.0.1\n"));
   restart();
-  EXPECT_EQ(ask(reclaim_of(1), kOtherClient), Verdict::kGranted);
+  EXPECT_EQ(ask(reclaim_of(1), kOtherClient), LockStatus::kGranted);
   for (const char* text :
        {"nfs-rdma-proxy lock clients 2\n", "nfs-rdma-proxy lock clients 1\nx\n"}) {
     must(io::replace_file(path, text));
@@ -96,19 +96,19 @@ TEST_F(LockRecoveryTest, VersionOneOfTheRecordOpensAndAnUnknownOneIsKept) {
 
 TEST_F(LockRecoveryTest, ALockThatCannotBeRecordedIsRefused) {
   std::filesystem::create_directory(folder_ + "/lock-clients");
-  EXPECT_EQ(ask(lock_of(1)), Verdict::kNoLocks);
+  EXPECT_EQ(ask(lock_of(1)), LockStatus::kNoLocks);
   std::filesystem::remove(folder_ + "/lock-clients");
-  EXPECT_EQ(ask(lock_of(1)), Verdict::kGranted);
+  EXPECT_EQ(ask(lock_of(1)), LockStatus::kGranted);
 }
 
 TEST_F(LockRecoveryTest, LocksAreRefusedUntilStatdRuns) {
   statd_.running = false;
   EXPECT_TRUE(mentions(restart(), "rpc-statd"));
   EXPECT_TRUE(mentions(server_.run(check(settings_)), "rpc-statd"));
-  EXPECT_EQ(ask(wait_of(1)), Verdict::kNoLocks);
+  EXPECT_EQ(ask(wait_of(1)), LockStatus::kNoLocks);
   EXPECT_FALSE(service_->stats().offered);
   statd_.running = true;
-  EXPECT_EQ(ask(wait_of(1)), Verdict::kGranted);
+  EXPECT_EQ(ask(wait_of(1)), LockStatus::kGranted);
   EXPECT_TRUE(service_->stats().offered);
   EXPECT_TRUE(server_.run(check(settings_)).empty());
 }
@@ -118,7 +118,7 @@ TEST_F(LockRecoveryTest, LocksAreRefusedWhileAnotherManagerIsRegistered) {
   must(server_.run(rpcbind.set(tcp_entry(kProgram, kVersion, lockd_listener_->address().port()))));
   EXPECT_TRUE(mentions(server_.run(check(settings_)), "kernel's lockd"));
   EXPECT_TRUE(mentions(restart(false), "kernel's lockd"));
-  EXPECT_EQ(ask(wait_of(1)), Verdict::kNoLocks);
+  EXPECT_EQ(ask(wait_of(1)), LockStatus::kNoLocks);
 }
 
 TEST_F(LockRecoveryTest, ALostRegistrationIsReported) {
@@ -130,20 +130,20 @@ TEST_F(LockRecoveryTest, ALostRegistrationIsReported) {
 }
 
 TEST_F(LockRecoveryTest, AMissingSmNotifyIsReported) {
-  ASSERT_EQ(ask(lock_of(1)), Verdict::kGranted);
+  ASSERT_EQ(ask(lock_of(1)), LockStatus::kGranted);
   settings_.sm_notify = "/nonexistent";
   EXPECT_TRUE(mentions(restart(), "nfs-common"));
   EXPECT_TRUE(mentions(server_.run(check(settings_)), "nfs-common"));
 }
 
 TEST_F(LockRecoveryTest, EachServerAddressThatAClientLocksThroughIsAnnounced) {
-  ASSERT_EQ(ask(lock_of(1)), Verdict::kGranted);
+  ASSERT_EQ(ask(lock_of(1)), LockStatus::kGranted);
   unlock(1);
   call_through("127.0.0.10");
-  ASSERT_EQ(ask(lock_of(1)), Verdict::kGranted);
+  ASSERT_EQ(ask(lock_of(1)), LockStatus::kGranted);
   restart();
   restart();
-  ASSERT_EQ(ask(reclaim_of(1)), Verdict::kGranted);
+  ASSERT_EQ(ask(reclaim_of(1)), LockStatus::kGranted);
   EXPECT_EQ(stored("lock-clients"),
             "nfs-rdma-proxy lock clients 1\n127.0.0.2 127.0.0.1\n127.0.0.2 127.0.0.10\n");
   const std::string records = stored("sm-notify/sm/127.0.0.2");
@@ -152,22 +152,22 @@ TEST_F(LockRecoveryTest, EachServerAddressThatAClientLocksThroughIsAnnounced) {
 }
 
 TEST_F(LockRecoveryTest, AClientsServerAddressesAreBounded) {
-  Request shared = lock_of(1);
+  LockArguments shared = lock_of(1);
   shared.exclusive = false;
-  for (size_t count = 0; count <= Roster::kMaxAddressesPerClient; ++count) {
+  for (size_t count = 0; count <= MonitoredClients::kMaxAddressesPerClient; ++count) {
     call_through("127.0.1." + std::to_string(count + 1));
-    EXPECT_EQ(ask(shared),
-              count < Roster::kMaxAddressesPerClient ? Verdict::kGranted : Verdict::kNoLocks);
+    EXPECT_EQ(ask(shared), count < MonitoredClients::kMaxAddressesPerClient ? LockStatus::kGranted
+                                                                            : LockStatus::kNoLocks);
   }
 }
 
 TEST_F(LockRecoveryTest, AReclaimWaitsForABusyFileButNotForEver) {
-  ASSERT_EQ(ask(lock_of(1)), Verdict::kGranted);
+  ASSERT_EQ(ask(lock_of(1)), LockStatus::kGranted);
   settings_.reclaim_patience = std::chrono::milliseconds(1);
   restart();
   {
     const io::Fd lease = take_lease();
-    EXPECT_EQ(ask(reclaim_of(1)), Verdict::kNoLocks);
+    EXPECT_EQ(ask(reclaim_of(1)), LockStatus::kNoLocks);
   }
 
   settings_.reclaim_patience = kPatience;
@@ -187,4 +187,4 @@ TEST_F(LockRecoveryTest, AReclaimWaitsForABusyFileButNotForEver) {
 }
 
 }  // namespace
-}  // namespace nfs::nlm
+}  // namespace nfs::v3::nlm

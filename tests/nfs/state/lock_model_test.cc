@@ -4,7 +4,7 @@
 
 #include "tests/nfs/state/lock_fixture.h"
 
-namespace nfs::fs {
+namespace nfs::state {
 namespace {
 
 constexpr size_t kCells = 10;  // The last stands for all the rest of the file.
@@ -182,4 +182,4 @@ TEST_P(LockModelTest, SizeAfterForetellsTheSize) {
 INSTANTIATE_TEST_SUITE_P(Seeds, LockModelTest, testing::Values(1, 2, 3, 4));
 
 }  // namespace
-}  // namespace nfs::fs
+}  // namespace nfs::state

@@ -2,7 +2,7 @@
 
 #include "tests/nfs/state/lock_fixture.h"
 
-namespace nfs::fs {
+namespace nfs::state {
 namespace {
 
 using testing_locks::lock_locally;
@@ -229,4 +229,4 @@ TEST_F(OverlappingOffersTest, AnExclusiveOneThatHasBecomePartlySharedEnds) {
 }
 
 }  // namespace
-}  // namespace nfs::fs
+}  // namespace nfs::state

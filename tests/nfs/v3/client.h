@@ -142,7 +142,7 @@ class Client {
     return call(rpc::Procedure{100003, 3, static_cast<uint32_t>(procedure)}, fields...);
   }
   template <class... Fields>
-  Reply call(nfs::mount::Procedure procedure, const Fields&... fields) {
+  Reply call(nfs::v3::mount::Procedure procedure, const Fields&... fields) {
     return call(rpc::Procedure{100005, 3, static_cast<uint32_t>(procedure)}, fields...);
   }
 
@@ -158,7 +158,7 @@ class Client {
   // These expect success.
 
   Handle mount(std::string_view path) {
-    Reply reply = call(nfs::mount::Procedure::kMount, path);
+    Reply reply = call(nfs::v3::mount::Procedure::kMount, path);
     EXPECT_EQ(reply.status(), Status::kOk) << path;
     return reply.handle();
   }

@@ -140,7 +140,7 @@ TEST_F(Data, WarmCallsAllocateNoHeap) {
   EXPECT_EQ(least, 0U);
 
   allocations_while_handling = 0;
-  client.call(nfs::mount::Procedure::kExport);
+  client.call(nfs::v3::mount::Procedure::kExport);
   EXPECT_GT(allocations_while_handling, 0U) << "allocations are not being counted";
 }
 #endif

@@ -59,11 +59,11 @@ class Served : public testing::Test {
                                       .state_dir = scratch.path("state")}));
   testing_rpc::TestServer server;
   std::unique_ptr<nfs::fs::FileSystem> files = store->file_system();
-  nfs::mount::MountTable table;
+  nfs::v3::mount::MountTable table;
   rpc::ReplyRoom room;
   Instrumented programs[3] = {{nfs::v3::make_program(*files), room},
-                              {nfs::mount::make_program(*files, table), room},
-                              {nfs::acl::make_program(*files), room}};
+                              {nfs::v3::mount::make_program(*files, table), room},
+                              {nfs::v3::acl::make_program(*files), room}};
   Client client{server.address};
   Handle root;
 };

@@ -8,7 +8,7 @@
 namespace testing_nfs {
 namespace {
 
-using MountCall = nfs::mount::Procedure;
+using MountCall = nfs::v3::mount::Procedure;
 
 constexpr uint64_t kStart = 0;
 

@@ -18,8 +18,8 @@ bool may_be_unlinked(int fd) {
 
 }  // namespace
 
-Node::Node(std::shared_ptr<Volume> volume, Located place, const Identified& file,
-           Verifier& verifier)
+CachedFile::CachedFile(std::shared_ptr<Volume> volume, Located place, const Identified& file,
+                       WriteVerifierSource& verifier)
     : volume_(std::move(volume)),
       place_(std::move(place)),
       handle_(file.entry.handle),
@@ -27,16 +27,16 @@ Node::Node(std::shared_ptr<Volume> volume, Located place, const Identified& file
       inode_(file.inode),
       file_id_(file.entry.attributes.file_id),
       serial_(++last_node_serial),
-      permissions_loaded_(volume_->traits().in_memory),
+      permissions_loaded_(volume_->quirks().in_memory),
       syncs_(verifier) {}
 
-Node::~Node() {
+CachedFile::~CachedFile() {
   for (const std::atomic<int>& fd : data_fds_) {
     if (fd >= 0) ::close(fd);
   }
 }
 
-fs::Result<fs::Attributes> Node::attributes() const {
+fs::Result<fs::Attributes> CachedFile::attributes() const {
   struct stat status;
   if (!read_status(fd(), status)) return errno == ENOENT ? fs::Failure::kStale : last_failure();
   fs::Attributes attributes = attributes_of(status);
@@ -45,10 +45,10 @@ fs::Result<fs::Attributes> Node::attributes() const {
   return attributes;
 }
 
-fs::Result<fs::Attributes> Node::attributes_if_in_place() const {
+fs::Result<fs::Attributes> CachedFile::attributes_if_in_place() const {
   auto found = attributes();
   if (!found) return found;
-  if (found->links == 0 || (volume_->traits().overlay && may_be_unlinked(fd()))) {
+  if (found->links == 0 || (volume_->quirks().overlay && may_be_unlinked(fd()))) {
     return fs::Failure::kStale;
   }
   if (found->type == fs::FileType::kDirectory && !volume_->is_at_depth(fd(), depth())) {
@@ -57,7 +57,7 @@ fs::Result<fs::Attributes> Node::attributes_if_in_place() const {
   return found;
 }
 
-fs::Result<int> Node::open_data(Use use) {
+fs::Result<int> CachedFile::open_data(Use use) {
   if (use == Use::kWrite) note_writer_used();
   if (const int open = data_fd(use); open >= 0) return open;
   auto opened = open_description(use == Use::kRead ? O_RDONLY : O_WRONLY);
@@ -65,7 +65,7 @@ fs::Result<int> Node::open_data(Use use) {
   return adopt(use, std::move(*opened));
 }
 
-fs::Result<io::Fd> Node::open_description(int flags) {
+fs::Result<io::Fd> CachedFile::open_description(int flags) {
   // O_NONBLOCK keeps a local program's lease from holding the thread, but io_uring would heed it.
   io::Fd file = reopen(fd(), flags | O_NONBLOCK);
   if (!file && errno == EACCES) file = open_despite_mode(flags | O_NONBLOCK);
@@ -75,7 +75,7 @@ fs::Result<io::Fd> Node::open_description(int flags) {
 
 // An owner may use a file whatever its mode, since the client may have opened it before the mode
 // was set. An unprivileged server can get at it only by changing the mode for a moment.
-io::Fd Node::open_despite_mode(int flags) {
+io::Fd CachedFile::open_despite_mode(int flags) {
   const std::lock_guard lock(attribute_mutex_);
   const ProcPath path(fd());
   struct stat status{};
@@ -91,7 +91,7 @@ io::Fd Node::open_despite_mode(int flags) {
   return file;
 }
 
-int Node::adopt(Use use, io::Fd fd) {
+int CachedFile::adopt(Use use, io::Fd fd) {
   int present = -1;
   if (!data_fds_[static_cast<size_t>(use)].compare_exchange_strong(present, fd.get())) {
     return present;
@@ -99,7 +99,7 @@ int Node::adopt(Use use, io::Fd fd) {
   return fd.release();
 }
 
-void Node::load_permissions() {
+void CachedFile::load_permissions() {
   if (permissions_loaded_) return;
   ::getxattr(ProcPath(fd()).c_str(), kAccessAclName, nullptr, 0);
   permissions_loaded_ = true;

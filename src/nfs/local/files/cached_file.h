@@ -11,12 +11,13 @@ enum class Use : uint8_t { kRead, kWrite };
 
 // Its descriptors are the server's and give nobody any right: each call checks its own caller.
 // Thread-safe.
-class Node {
+class CachedFile {
  public:
   static constexpr size_t kMaxDescriptors = 3;
 
-  Node(std::shared_ptr<Volume> volume, Located place, const Identified& file, Verifier& verifier);
-  ~Node();
+  CachedFile(std::shared_ptr<Volume> volume, Located place, const Identified& file,
+             WriteVerifierSource& verifier);
+  ~CachedFile();
 
   const fs::Handle& handle() const { return handle_; }
   Volume& volume() const { return *volume_; }
@@ -27,7 +28,7 @@ class Node {
   uint64_t serial() const { return serial_; }  // No other node has had it.
   bool is_root() const { return volume_->is_root(device_, inode_); }
 
-  // These two block only without Traits::quick_status.
+  // These two block only without FileSystemQuirks::quick_status.
   fs::Result<fs::Attributes> attributes() const;
   // kStale if the file may have been deleted, or a directory moved: locate it anew.
   fs::Result<fs::Attributes> attributes_if_in_place() const;
@@ -46,7 +47,7 @@ class Node {
   SyncQueue& syncs() { return syncs_; }
   // Syncs any unsynced writes. Blocks.
   void flush() { syncs_.flush(data_fd(Use::kWrite)); }
-  NameIndex& names() { return names_; }
+  ListingCookies& names() { return names_; }
   // Held while attributes are set.
   std::recursive_mutex& attribute_mutex() { return attribute_mutex_; }
 
@@ -71,14 +72,14 @@ class Node {
   std::atomic<bool> writer_used_ = true;
   std::recursive_mutex attribute_mutex_;
   SyncQueue syncs_;
-  NameIndex names_;
+  ListingCookies names_;
 };
 
-using NodeRef = std::shared_ptr<Node>;
+using CachedFileRef = std::shared_ptr<CachedFile>;
 
 // A node, and its attributes when the call reached it.
-struct OpenFile {
-  NodeRef node;
+struct FoundFile {
+  CachedFileRef node;
   fs::Attributes attributes;
 };
 

@@ -25,8 +25,8 @@ bool is_gone(int directory, const std::string& name) {
 
 }  // namespace
 
-fs::Result<bool> NameIndex::list(int stream, const fs::Time& changed, fs::Cookie start,
-                                 const HandleKey& key, const Visit& visit) {
+fs::Result<bool> ListingCookies::list(int stream, const fs::Time& changed, fs::Cookie start,
+                                      const HandleKey& key, const Visit& visit) {
   const std::lock_guard lock(mutex_);
   bool fresh = exact_at_ == changed;
   if (!fresh && (start == fs::Cookie::kStart || io::Clock::now() >= next_rebuild_)) {
@@ -45,13 +45,14 @@ fs::Result<bool> NameIndex::list(int stream, const fs::Time& changed, fs::Cookie
   return true;
 }
 
-void NameIndex::note_added(std::string_view name, uint64_t inode) {
+void ListingCookies::note_added(std::string_view name, uint64_t inode) {
   if (!in_use_) return;
   const std::lock_guard lock(added_mutex_);
   if (added_.size() < kMaxAddedNames) added_.push_back({std::string(name), inode});
 }
 
-fs::Result<void> NameIndex::rebuild(int stream, const fs::Time& changed, const HandleKey& key) {
+fs::Result<void> ListingCookies::rebuild(int stream, const fs::Time& changed,
+                                         const HandleKey& key) {
   const auto started = io::Clock::now();
   const bool settled = has_settled(changed);
   in_use_ = true;
@@ -70,7 +71,7 @@ fs::Result<void> NameIndex::rebuild(int stream, const fs::Time& changed, const H
   return {};
 }
 
-void NameIndex::insert(Named entry, const HandleKey& key) {
+void ListingCookies::insert(Named entry, const HandleKey& key) {
   const fs::Cookie cookie = cookie_of(entry.name, key);
   auto at = entries_.lower_bound(cookie);
   for (; at != entries_.end() && at->first == cookie; ++at) {
@@ -81,7 +82,7 @@ void NameIndex::insert(Named entry, const HandleKey& key) {
   entries_.emplace_hint(at, cookie, std::move(entry));
 }
 
-std::vector<NameIndex::Named> NameIndex::take_added() {
+std::vector<ListingCookies::Named> ListingCookies::take_added() {
   const std::lock_guard lock(added_mutex_);
   return std::exchange(added_, {});
 }

@@ -15,7 +15,7 @@ namespace nfs::local {
 
 // A directory's names in the order of their hashes, which are the cookies. A cookie therefore
 // outlasts the index, and the server. Thread-safe.
-class NameIndex {
+class ListingCookies {
  public:
   // Returns false to end the listing.
   using Visit = std::function<bool(const char* name, uint64_t inode, fs::Cookie next)>;

@@ -2,6 +2,8 @@
 
 #include <csignal>
 
+#include "nfs/fs/scatter.h"
+
 namespace nfs::local {
 namespace {
 
@@ -11,17 +13,17 @@ constexpr auto kSweepInterval = std::chrono::seconds(1);
 thread_local bool thread_must_not_block = false;
 
 // Closing frees a deleted file's blocks, and a directory's index of names.
-bool closes_at_once(const Node& node) {
-  const Traits& traits = node.volume().traits();
+bool closes_at_once(const CachedFile& node) {
+  const FileSystemQuirks& quirks = node.volume().quirks();
   const bool has_data_open = node.data_fd(Use::kRead) >= 0 || node.data_fd(Use::kWrite) >= 0;
-  if (!traits.in_memory && (has_data_open || !traits.quick_status || traits.overlay)) return false;
+  if (!quirks.in_memory && (has_data_open || !quirks.quick_status || quirks.overlay)) return false;
   const auto attributes = node.attributes();
   return attributes && attributes->links > 0 && attributes->type != fs::FileType::kDirectory;
 }
 
 }  // namespace
 
-NodeCache::Slot* NodeCache::Shard::find(const fs::Handle& handle) {
+OpenFileCache::Slot* OpenFileCache::Shard::find(const fs::Handle& handle) {
   const auto [first, last] = slots.equal_range(claimed_inode(handle));
   for (auto at = first; at != last; ++at) {
     Slot& slot = at->second;
@@ -33,17 +35,17 @@ NodeCache::Slot* NodeCache::Shard::find(const fs::Handle& handle) {
   return nullptr;
 }
 
-NodeRef NodeCache::Shard::take(const Node& node) {
+CachedFileRef OpenFileCache::Shard::take(const CachedFile& node) {
   const auto [first, last] = slots.equal_range(node.inode());
   const auto at =
       std::find_if(first, last, [&](const auto& slot) { return slot.second.node.get() == &node; });
   if (at == last) return nullptr;
-  NodeRef taken = std::move(at->second.node);
+  CachedFileRef taken = std::move(at->second.node);
   slots.erase(at);
   return taken;
 }
 
-NodeCache::NodeCache(size_t capacity, Verifier& verifier)
+OpenFileCache::OpenFileCache(size_t capacity, WriteVerifierSource& verifier)
     : shard_capacity_(std::max<size_t>(capacity / std::tuple_size_v<decltype(shards_)>, 1)),
       verifier_(verifier) {
   // The thread inherits this mask, so that it never takes a signal meant for the process.
@@ -55,7 +57,7 @@ NodeCache::NodeCache(size_t capacity, Verifier& verifier)
   pthread_sigmask(SIG_SETMASK, &previous, nullptr);
 }
 
-NodeCache::~NodeCache() {
+OpenFileCache::~OpenFileCache() {
   {
     const std::lock_guard lock(mutex_);
     stopping_ = true;
@@ -65,24 +67,25 @@ NodeCache::~NodeCache() {
   for (Shard& shard : shards_) shard.slots.clear();
 }
 
-void NodeCache::keep_this_thread_unblocked() { thread_must_not_block = true; }
+void OpenFileCache::keep_this_thread_unblocked() { thread_must_not_block = true; }
 
-NodeCache::Shard& NodeCache::shard_of(uint64_t inode) {
-  return shards_[scatter(inode) % shards_.size()];
+OpenFileCache::Shard& OpenFileCache::shard_of(uint64_t inode) {
+  return shards_[fs::scatter(inode) % shards_.size()];
 }
 
-NodeRef NodeCache::find(const fs::Handle& handle) {
+CachedFileRef OpenFileCache::find(const fs::Handle& handle) {
   Shard& shard = shard_of(claimed_inode(handle));
   const std::lock_guard lock(shard.mutex);
   const Slot* slot = shard.find(handle);
   return slot != nullptr ? slot->node : nullptr;
 }
 
-NodeRef NodeCache::insert(std::shared_ptr<Volume> volume, Located place, const Identified& file) {
-  if (NodeRef present = find(file.entry.handle)) return present;
+CachedFileRef OpenFileCache::insert(std::shared_ptr<Volume> volume, Located place,
+                                    const Identified& file) {
+  if (CachedFileRef present = find(file.entry.handle)) return present;
   Shard& shard = shard_of(file.inode);
-  NodeRef node(new Node(std::move(volume), std::move(place), file, verifier_),
-               [this](Node* unused) { dispose(unused); });
+  CachedFileRef node(new CachedFile(std::move(volume), std::move(place), file, verifier_),
+                     [this](CachedFile* unused) { dispose(unused); });
   {
     const std::lock_guard lock(shard.mutex);
     if (const Slot* present = shard.find(node->handle())) return present->node;
@@ -99,7 +102,7 @@ NodeRef NodeCache::insert(std::shared_ptr<Volume> volume, Located place, const I
   return node;
 }
 
-bool NodeCache::has_room_at_once(uint64_t inode) {
+bool OpenFileCache::has_room_at_once(uint64_t inode) {
   Shard& shard = shard_of(inode);
   const std::scoped_lock lock(shard.mutex, mutex_);
   if (shard.slots.size() < shard_capacity_) return true;
@@ -107,9 +110,9 @@ bool NodeCache::has_room_at_once(uint64_t inode) {
          !shard.by_age.front().node->syncs().has_unsynced_writes();
 }
 
-void NodeCache::make_room(Shard& shard) {
+void OpenFileCache::make_room(Shard& shard) {
   while (true) {
-    NodeRef oldest;  // Released after the lock.
+    CachedFileRef oldest;  // Released after the lock.
     std::unique_lock lock(shard.mutex);
     if (shard.slots.size() <= shard_capacity_) return;
     for (const Slot& slot : shard.by_age) {
@@ -128,40 +131,40 @@ void NodeCache::make_room(Shard& shard) {
   }
 }
 
-void NodeCache::forget(const Node& node) {
+void OpenFileCache::forget(const CachedFile& node) {
   Shard& shard = shard_of(node.inode());
-  NodeRef taken;  // Released after the lock.
+  CachedFileRef taken;  // Released after the lock.
   const std::lock_guard lock(shard.mutex);
   taken = shard.take(node);
 }
 
-void NodeCache::forget_deleted(dev_t device, uint64_t inode) {
+void OpenFileCache::forget_deleted(dev_t device, uint64_t inode) {
   Shard& shard = shard_of(inode);
-  std::vector<NodeRef> taken;  // Released after the lock.
+  std::vector<CachedFileRef> taken;  // Released after the lock.
   const std::lock_guard lock(shard.mutex);
   const auto [first, last] = shard.slots.equal_range(inode);
   for (auto at = first; at != last; ++at) {
-    const NodeRef& node = at->second.node;
+    const CachedFileRef& node = at->second.node;
     if (node->device() == device) taken.push_back(node);
   }
-  for (const NodeRef& node : taken) shard.take(*node);
+  for (const CachedFileRef& node : taken) shard.take(*node);
 }
 
-void NodeCache::dispose(Node* node) {
-  std::unique_ptr<Node> owned(node);
+void OpenFileCache::dispose(CachedFile* node) {
+  std::unique_ptr<CachedFile> owned(node);
   if (!thread_must_not_block || closes_at_once(*owned)) return;
   const std::lock_guard lock(mutex_);
   retired_.push_back(std::move(owned));
   changed_.notify_one();
 }
 
-void NodeCache::close_retired() {
-  std::vector<std::unique_ptr<Node>> closing;  // Closed after the lock.
+void OpenFileCache::close_retired() {
+  std::vector<std::unique_ptr<CachedFile>> closing;  // Closed after the lock.
   const std::lock_guard lock(mutex_);
   closing.swap(retired_);
 }
 
-void NodeCache::keep_sweeping() {
+void OpenFileCache::keep_sweeping() {
   pthread_setname_np(pthread_self(), "closer");
   const auto has_work = [this] { return stopping_ || !retired_.empty(); };
   auto next_sweep = io::Clock::now() + kSweepInterval;
@@ -184,12 +187,12 @@ void NodeCache::keep_sweeping() {
 }
 
 // True if files remain.
-bool NodeCache::sweep() {
+bool OpenFileCache::sweep() {
   const auto deadline = io::Clock::now() + kSweepInterval;
   bool files_remain = false;
-  std::vector<std::weak_ptr<Node>> unsynced;
+  std::vector<std::weak_ptr<CachedFile>> unsynced;
   for (Shard& shard : shards_) {
-    std::vector<NodeRef> idle;  // Released after the lock.
+    std::vector<CachedFileRef> idle;  // Released after the lock.
     const std::lock_guard lock(shard.mutex);
     for (Slot& slot : shard.by_age) {
       const bool used = std::exchange(slot.used, false);
@@ -201,12 +204,12 @@ bool NodeCache::sweep() {
         idle.push_back(slot.node);
       }
     }
-    for (const NodeRef& node : idle) shard.take(*node);
+    for (const CachedFileRef& node : idle) shard.take(*node);
     files_remain = files_remain || !shard.slots.empty();
   }
   // The next sweep closes these. A slow disk must not hold it up for long.
-  for (const std::weak_ptr<Node>& candidate : unsynced) {
-    const NodeRef node = candidate.lock();
+  for (const std::weak_ptr<CachedFile>& candidate : unsynced) {
+    const CachedFileRef node = candidate.lock();
     if (!node) continue;
     if (const auto attributes = node->attributes(); attributes && attributes->links == 0) {
       forget(*node);

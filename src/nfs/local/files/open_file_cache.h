@@ -15,33 +15,33 @@ namespace nfs::local {
 // it no longer knows that its write-back failed.
 //
 // Thread-safe. Nothing here blocks a thread that has called keep_this_thread_unblocked().
-class NodeCache {
+class OpenFileCache {
  public:
-  NodeCache(size_t capacity, Verifier& verifier);
-  ~NodeCache();
+  OpenFileCache(size_t capacity, WriteVerifierSource& verifier);
+  ~OpenFileCache();
 
   static void keep_this_thread_unblocked();
 
   // Null if it is not open.
-  NodeRef find(const fs::Handle& handle);
+  CachedFileRef find(const fs::Handle& handle);
   // Gives the node that is already there, if one is.
-  NodeRef insert(std::shared_ptr<Volume> volume, Located place, const Identified& file);
+  CachedFileRef insert(std::shared_ptr<Volume> volume, Located place, const Identified& file);
   // If not, staying within the capacity takes an insert() on a thread that may block.
   bool has_room_at_once(uint64_t inode);
-  void forget(const Node& node);
+  void forget(const CachedFile& node);
   // Under every export and handle.
   void forget_deleted(dev_t device, uint64_t inode);
 
  private:
   struct Slot : io::ListNode {
-    NodeRef node;
+    CachedFileRef node;
     bool used = true;  // Since the last sweep.
   };
   using Slots = std::unordered_multimap<uint64_t, Slot>;  // By inode number.
 
   struct alignas(64) Shard {
     Slot* find(const fs::Handle& handle);
-    NodeRef take(const Node& node);
+    CachedFileRef take(const CachedFile& node);
 
     std::mutex mutex;
     Slots slots;
@@ -50,18 +50,18 @@ class NodeCache {
 
   Shard& shard_of(uint64_t inode);
   void make_room(Shard& shard);
-  void dispose(Node* node);
+  void dispose(CachedFile* node);
   void close_retired();
   void keep_sweeping();
   bool sweep();
 
   const size_t shard_capacity_;
-  Verifier& verifier_;
+  WriteVerifierSource& verifier_;
   std::array<Shard, 16> shards_;
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::vector<std::unique_ptr<Node>> retired_;  // To be closed where blocking does no harm.
+  std::vector<std::unique_ptr<CachedFile>> retired_;  // To be closed where blocking does no harm.
   bool occupied_ = false;
   bool stopping_ = false;
   std::thread sweeper_;

@@ -26,13 +26,13 @@ io::Task<int> sync_descriptor(int fd, fs::Stability stability) {
 
 }  // namespace
 
-Verifier::Verifier() {
+WriteVerifierSource::WriteVerifierSource() {
   uint64_t value = 0;
   randombytes_buf(&value, sizeof value);
   value_ = value;
 }
 
-void Verifier::note_failed_sync(int code) {
+void WriteVerifierSource::note_failed_sync(int code) {
   ++value_;
   io::log(io::LogLevel::kError,
           "cannot write to stable storage: {}; clients will send their unsynced writes again",

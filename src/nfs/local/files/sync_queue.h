@@ -11,9 +11,9 @@
 namespace nfs::local {
 
 // Random at each start. Thread-safe.
-class Verifier {
+class WriteVerifierSource {
  public:
-  Verifier();
+  WriteVerifierSource();
 
   fs::WriteVerifier current() const { return fs::WriteVerifier{value_.load()}; }
   // Makes every client send its uncommitted writes again.
@@ -28,7 +28,7 @@ class Verifier {
 // that wait share the next sync. Thread-safe.
 class SyncQueue {
  public:
-  explicit SyncQueue(Verifier& verifier) : verifier_(verifier) {}
+  explicit SyncQueue(WriteVerifierSource& verifier) : verifier_(verifier) {}
 
   // Call it after the write.
   void note_write();
@@ -48,7 +48,7 @@ class SyncQueue {
   fs::Stability start_batch();
   void finish_batch(int code);
 
-  Verifier& verifier_;
+  WriteVerifierSource& verifier_;
   std::atomic<uint64_t> failures_ = 0;
   std::mutex mutex_;
   bool running_ = false;

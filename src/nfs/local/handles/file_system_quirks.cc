@@ -63,45 +63,45 @@ bool shows_whole_file_system(uint64_t mount_id) {
 
 }  // namespace
 
-io::SysResult<Traits> Traits::of(int root) {
+io::SysResult<FileSystemQuirks> FileSystemQuirks::of(int root) {
   struct statfs status{};
   if (::fstatfs(root, &status) != 0) return io::Errno{errno};
-  Traits traits{.quick_status = true, .access_times = (status.f_flags & ST_NOATIME) == 0};
-  traits.no_exec = (status.f_flags & ST_NOEXEC) != 0;
+  FileSystemQuirks quirks{.quick_status = true, .access_times = (status.f_flags & ST_NOATIME) == 0};
+  quirks.no_exec = (status.f_flags & ST_NOEXEC) != 0;
   switch (static_cast<uint32_t>(status.f_type)) {
     case TMPFS_MAGIC:
-      traits.in_memory = true;
-      traits.stable_cookies = false;
-      traits.quotas = has_quotas(root);
-      traits.lasting_id = id_from_statfs(status);
+      quirks.in_memory = true;
+      quirks.stable_cookies = false;
+      quirks.quotas = has_quotas(root);
+      quirks.lasting_id = id_from_statfs(status);
       break;
     case EXT4_SUPER_MAGIC:
-      traits.max_file_bytes = uint64_t{UINT32_MAX} * status.f_bsize;
-      traits.lasting_id = id_from_statfs(status);
+      quirks.max_file_bytes = uint64_t{UINT32_MAX} * status.f_bsize;
+      quirks.lasting_id = id_from_statfs(status);
       break;
     case BTRFS_SUPER_MAGIC:
-      traits.subvolumes = true;
-      traits.lasting_id = id_from_statfs(status);
+      quirks.subvolumes = true;
+      quirks.lasting_id = id_from_statfs(status);
       break;
     case kZfsMagic:
-      traits.lasting_id = id_from_statfs(status);
+      quirks.lasting_id = id_from_statfs(status);
       break;
     case XFS_SUPER_MAGIC: {
       auto id = id_of_xfs(root);
       if (!id) return id.error();
-      traits.lasting_id = std::move(*id);
+      quirks.lasting_id = std::move(*id);
       break;
     }
     case OVERLAYFS_SUPER_MAGIC:
-      traits.overlay = true;
-      traits.stable_cookies = false;
+      quirks.overlay = true;
+      quirks.stable_cookies = false;
       break;
     case F2FS_SUPER_MAGIC:
       break;
     default:  // It may ask a daemon or another machine.
-      traits.quick_status = false;
+      quirks.quick_status = false;
   }
-  return traits;
+  return quirks;
 }
 
 // Such an overlay makes up a directory's number for stat, but lists the layer's own.

@@ -8,9 +8,9 @@
 
 namespace nfs::local {
 
-struct Traits {
+struct FileSystemQuirks {
   // `root` is a directory, open for reading.
-  static io::SysResult<Traits> of(int root);
+  static io::SysResult<FileSystemQuirks> of(int root);
 
   bool in_memory = false;      // Nothing waits for a disk, and there is nothing to sync.
   bool quick_status = false;   // An open file's attributes and cached ACL are at hand.

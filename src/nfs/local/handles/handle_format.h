@@ -43,10 +43,4 @@ Proof::Kind claimed_kind(const fs::Handle& handle);
 ExportId claimed_export(const fs::Handle& handle);
 uint64_t claimed_inode(const fs::Handle& handle);
 
-// Spreads inode numbers, which file systems hand out in strides, over a table's slots.
-inline uint32_t scatter(uint64_t number) {
-  constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
-  return static_cast<uint32_t>(number * kGoldenRatio >> 32);
-}
-
 }  // namespace nfs::local

@@ -31,13 +31,13 @@ bool is_settled(const fs::Result<Located>& result) {
 }  // namespace
 
 // Breadth first, with a few descriptors whatever the depth.
-class Locator::Search {
+class InodeSearch::Walk {
  public:
-  Search(Locator& locator, uint64_t inode, const Test& is_wanted)
-      : locator_(locator), inode_(inode), is_wanted_(is_wanted) {}
+  Walk(InodeSearch& inode_search, uint64_t inode, const Test& is_wanted)
+      : inode_search_(inode_search), inode_(inode), is_wanted_(is_wanted) {}
 
   fs::Result<Located> run() {
-    folders_.push_back({nullptr, locator_.root_inode_, ""});
+    folders_.push_back({nullptr, inode_search_.root_inode_, ""});
     for (size_t next = 0; next < folders_.size(); ++next) {
       auto found = scan(folders_[next]);
       if (is_settled(found)) return found;
@@ -69,11 +69,11 @@ class Locator::Search {
   }
 
   fs::Result<Located> scan(const Folder& folder) {
-    const auto place = locator_.descend(path_of(folder));
+    const auto place = inode_search_.descend(path_of(folder));
     if (!place) return place.error();
     const io::Fd stream = reopen(place->fd.get(), O_RDONLY | O_DIRECTORY);
     if (!stream) return stale_unless_transient();
-    if (!locator_.is_inside_(stream.get())) return fs::Failure::kStale;
+    if (!inode_search_.is_inside_(stream.get())) return fs::Failure::kStale;
 
     // It reads on after a find, since files that moved together are asked for together.
     fs::Result<Located> found = fs::Failure::kStale;
@@ -81,7 +81,7 @@ class Locator::Search {
     while (const dirent64* entry = reader.next()) {
       if (is_dot_or_dot_dot(entry->d_name)) continue;
       if (++entries_ > kMaxSearchedEntries) break;
-      locator_.note_in_passing(entry->d_ino, folder.inode, entry->d_name);
+      inode_search_.note_in_passing(entry->d_ino, folder.inode, entry->d_name);
       if (found) continue;
       if (entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN) {
         folders_.push_back({&folder, entry->d_ino, entry->d_name});
@@ -98,29 +98,30 @@ class Locator::Search {
 
   void remember_way(const Folder& last) {
     for (const Folder* at = &last; at->parent != nullptr; at = at->parent) {
-      locator_.remember(at->inode, at->parent->inode, at->name);
+      inode_search_.remember(at->inode, at->parent->inode, at->name);
     }
   }
 
-  Locator& locator_;
+  InodeSearch& inode_search_;
   const uint64_t inode_;
   const Test& is_wanted_;
   std::deque<Folder> folders_;
   size_t entries_ = 0;
 };
 
-void Locator::remember(uint64_t inode, uint64_t parent, std::string_view name) {
+void InodeSearch::remember(uint64_t inode, uint64_t parent, std::string_view name) {
   const std::lock_guard lock(mutex_);
   store(inode, {parent, std::string(name)});
 }
 
-void Locator::remember_missing(const fs::Handle& handle) {
+void InodeSearch::remember_missing(const fs::Handle& handle) {
   const std::lock_guard lock(mutex_);
   if (missing_until_.size() >= kMaxMissingHandles) missing_until_.clear();
   missing_until_[handle] = io::Clock::now() + kMissingLifetime;
 }
 
-fs::Result<Located> Locator::find(const fs::Handle& handle, uint64_t inode, const Test& is_wanted) {
+fs::Result<Located> InodeSearch::find(const fs::Handle& handle, uint64_t inode,
+                                      const Test& is_wanted) {
   auto found = revisit(inode, is_wanted);
   if (is_settled(found) || is_missing(handle)) return found;
   found = ++searchers_ <= kMaxSearchers ? search_in_turn(handle, inode, is_wanted)
@@ -129,25 +130,25 @@ fs::Result<Located> Locator::find(const fs::Handle& handle, uint64_t inode, cons
   return found;
 }
 
-fs::Result<Located> Locator::search_in_turn(const fs::Handle& handle, uint64_t inode,
-                                            const Test& is_wanted) {
+fs::Result<Located> InodeSearch::search_in_turn(const fs::Handle& handle, uint64_t inode,
+                                                const Test& is_wanted) {
   const std::lock_guard one_search(search_mutex_);
   auto found = revisit(inode, is_wanted);
   if (is_settled(found) || is_missing(handle)) return found;
-  found = Search(*this, inode, is_wanted).run();
+  found = Walk(*this, inode, is_wanted).run();
   // A client may have moved the file to where the search had already been.
   if (!is_settled(found)) found = revisit(inode, is_wanted);
   if (!is_settled(found)) remember_missing(handle);
   return found;
 }
 
-void Locator::store(uint64_t inode, Place place) {
+void InodeSearch::store(uint64_t inode, Place place) {
   if (recent_.size() >= kPlacesPerGeneration) older_ = std::exchange(recent_, {});
   recent_.insert_or_assign(inode, std::move(place));
 }
 
 // A search must not push out the places of files that clients use, but it corrects them.
-void Locator::note_in_passing(uint64_t inode, uint64_t parent, std::string_view name) {
+void InodeSearch::note_in_passing(uint64_t inode, uint64_t parent, std::string_view name) {
   const std::lock_guard lock(mutex_);
   if (const auto known = recent_.find(inode); known != recent_.end()) {
     known->second = {parent, std::string(name)};
@@ -156,7 +157,7 @@ void Locator::note_in_passing(uint64_t inode, uint64_t parent, std::string_view 
   }
 }
 
-std::optional<Locator::Path> Locator::remembered_path(uint64_t inode) {
+std::optional<InodeSearch::Path> InodeSearch::remembered_path(uint64_t inode) {
   const std::lock_guard lock(mutex_);
   Path path;
   while (inode != root_inode_) {
@@ -172,14 +173,14 @@ std::optional<Locator::Path> Locator::remembered_path(uint64_t inode) {
   return path;
 }
 
-bool Locator::is_missing(const fs::Handle& handle) {
+bool InodeSearch::is_missing(const fs::Handle& handle) {
   const std::lock_guard lock(mutex_);
   const auto missing = missing_until_.find(handle);
   return missing != missing_until_.end() && io::Clock::now() < missing->second;
 }
 
 // One component at a time, so that no symlink is followed.
-fs::Result<Located> Locator::descend(const Path& path) const {
+fs::Result<Located> InodeSearch::descend(const Path& path) const {
   io::Fd at = reopen(root_fd_, O_PATH);
   for (const std::string& name : path) {
     if (!at) break;
@@ -189,7 +190,7 @@ fs::Result<Located> Locator::descend(const Path& path) const {
   return Located{std::move(at), static_cast<unsigned>(path.size())};
 }
 
-fs::Result<Located> Locator::revisit(uint64_t inode, const Test& is_wanted) {
+fs::Result<Located> InodeSearch::revisit(uint64_t inode, const Test& is_wanted) {
   const std::optional<Path> path = remembered_path(inode);
   if (!path) return fs::Failure::kStale;
   auto found = descend(*path);

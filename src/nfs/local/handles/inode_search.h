@@ -21,12 +21,12 @@ struct Located {
 
 // Remembers where files were last seen, and searches the export when that is wrong. What it
 // remembers is only ever a hint. Thread-safe; find() blocks.
-class Locator {
+class InodeSearch {
  public:
   // Whether an O_PATH descriptor is of the right file, or of a directory that may be searched.
   using Test = std::function<bool(int fd)>;
 
-  Locator(int root_fd, uint64_t root_inode, Test is_inside)
+  InodeSearch(int root_fd, uint64_t root_inode, Test is_inside)
       : root_fd_(root_fd), root_inode_(root_inode), is_inside_(std::move(is_inside)) {}
 
   void remember(uint64_t inode, uint64_t parent, std::string_view name);
@@ -43,7 +43,7 @@ class Locator {
   };
   using Places = std::unordered_map<uint64_t, Place>;
   using Path = std::vector<std::string>;
-  class Search;
+  class Walk;
 
   void store(uint64_t inode, Place place);
   void note_in_passing(uint64_t inode, uint64_t parent, std::string_view name);

@@ -71,12 +71,12 @@ io::Result<std::shared_ptr<Volume>> Volume::open(const access::Export& settings,
     return export_error(settings, ENOSYS, "it takes Linux 5.8 or later");
   }
   if (!reopen(root.get(), O_PATH)) return export_error(settings, ENOENT, "mount /proc first");
-  auto traits = Traits::of(root.get());
-  if (!traits) {
-    return export_error(settings, traits.error().code, io::describe_errno(traits.error().code));
+  auto quirks = FileSystemQuirks::of(root.get());
+  if (!quirks) {
+    return export_error(settings, quirks.error().code, io::describe_errno(quirks.error().code));
   }
 
-  std::shared_ptr<Volume> volume(new Volume(std::move(root), status, std::move(*traits), key));
+  std::shared_ptr<Volume> volume(new Volume(std::move(root), status, std::move(*quirks), key));
   if (!volume->choose_proof(kernel_handles)) {
     return export_error(settings, EOPNOTSUPP,
                         "its file system has neither file handles nor birth times, so a deleted "
@@ -87,21 +87,22 @@ io::Result<std::shared_ptr<Volume>> Volume::open(const access::Export& settings,
                         "the overlay's layers are on different file systems, so one file could be "
                         "taken for another; mount it with xino=on");
   }
-  volume->id_ = ExportId{key.hash(fmt::format("export {} {} {} {}", volume->traits_.lasting_id,
+  volume->id_ = ExportId{key.hash(fmt::format("export {} {} {} {}", volume->quirks_.lasting_id,
                                               status.stx_ino, volume->root_mark(), settings.name))};
   volume->root_handle_ = encode_handle({volume->id_, status.stx_ino, volume->root_proof_}, key);
   return volume;
 }
 
-Volume::Volume(io::Fd root, const struct statx& status, Traits traits, const HandleKey& key)
+Volume::Volume(io::Fd root, const struct statx& status, FileSystemQuirks quirks,
+               const HandleKey& key)
     : root_(std::move(root)),
       root_device_(device_of(status)),
       root_inode_(status.stx_ino),
       mount_id_(status.stx_mnt_id),
-      traits_(std::move(traits)),
+      quirks_(std::move(quirks)),
       key_(key),
-      upper_layer_birth_ns_(traits_.overlay ? upper_layer_birth_ns(root_.get()) : 0),
-      locator_(root_.get(), root_inode_, [this](int fd) {
+      upper_layer_birth_ns_(quirks_.overlay ? upper_layer_birth_ns(root_.get()) : 0),
+      inode_search_(root_.get(), root_inode_, [this](int fd) {
         struct statx found{};
         return read_status(fd, found) && is_inside(found);
       }) {}
@@ -135,7 +136,7 @@ std::string Volume::root_mark() const {
 
 // The files of lower layers all have the same proof then.
 bool Volume::needs_unique_inodes() const {
-  return traits_.overlay && root_proof_.kind == Proof::Kind::kBirthTime;
+  return quirks_.overlay && root_proof_.kind == Proof::Kind::kBirthTime;
 }
 
 bool Volume::is_root(dev_t device, uint64_t inode) const {
@@ -150,7 +151,7 @@ bool Volume::is_same_as(const Volume& other) const {
 // layer of an overlay, which shows a device of its own for a file whose number may not be unique.
 bool Volume::is_inside(const struct statx& status) const {
   if (status.stx_mnt_id != mount_id_) return false;
-  const bool numbers_repeat = (traits_.subvolumes && !opens_handles_) || needs_unique_inodes();
+  const bool numbers_repeat = (quirks_.subvolumes && !opens_handles_) || needs_unique_inodes();
   return !numbers_repeat || device_of(status) == root_device_;
 }
 
@@ -160,10 +161,10 @@ fs::Result<Proof> Volume::kernel_proof(int fd) const {
     int mount_id = 0;
     return ::name_to_handle_at(fd, "", handle.raw(), &mount_id, AT_EMPTY_PATH | flags) == 0;
   };
-  if (!(traits_.overlay && encode(kHandleForComparing)) && !encode(0)) return last_failure();
+  if (!(quirks_.overlay && encode(kHandleForComparing)) && !encode(0)) return last_failure();
 
   const auto bytes = std::span(handle.bytes).first(handle.size);
-  if (traits_.overlay || bytes.size() > Proof::kMaxBytes) {
+  if (quirks_.overlay || bytes.size() > Proof::kMaxBytes) {
     // The prefix keeps a digest from ever being a signature, whose message starts with a version.
     std::string message = "handle ";
     message.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
@@ -198,13 +199,13 @@ bool Volume::is_named_by(const HandleFields& fields, int fd) const {
     return proof && *proof == fields.proof;
   }
   // A lower layer never changes, so its inode numbers are never used again.
-  if (traits_.overlay && fields.proof == Proof::of_number(Proof::Kind::kBirthTime, 0)) return true;
+  if (quirks_.overlay && fields.proof == Proof::of_number(Proof::Kind::kBirthTime, 0)) return true;
   return fields.proof == Proof::of_number(Proof::Kind::kBirthTime, birth_ns(status));
 }
 
 // Clients take two files with one id for the same file, so a subvolume marks the high bits.
 uint64_t Volume::file_id(uint64_t inode, const Proof& proof) const {
-  if (!traits_.subvolumes || !opens_handles_) return inode;
+  if (!quirks_.subvolumes || !opens_handles_) return inode;
   return inode ^ bswap_64(subvolume_of(proof) ^ subvolume_of(root_proof_));
 }
 
@@ -225,11 +226,11 @@ fs::Result<Identified> Volume::identify(int fd) {
 }
 
 void Volume::saw(uint64_t inode, uint64_t parent, std::string_view name) {
-  if (!opens_handles_ && !is_dot_or_dot_dot(name)) locator_.remember(inode, parent, name);
+  if (!opens_handles_ && !is_dot_or_dot_dot(name)) inode_search_.remember(inode, parent, name);
 }
 
 void Volume::saw_deleted(const fs::Handle& handle) {
-  if (!opens_handles_) locator_.remember_missing(handle);
+  if (!opens_handles_) inode_search_.remember_missing(handle);
 }
 
 io::Fd Volume::open_by_proof(const Proof& proof) const {
@@ -242,7 +243,8 @@ fs::Result<Located> Volume::locate(const fs::Handle& handle) {
   const std::optional<HandleFields> fields = decode_handle(handle, key_);
   if (!fields) return fs::Failure::kBadHandle;
   if (!opens_handles_ || fields->proof.kind != Proof::Kind::kKernelHandle) {
-    return locator_.find(handle, fields->inode, [&](int fd) { return is_named_by(*fields, fd); });
+    return inode_search_.find(handle, fields->inode,
+                              [&](int fd) { return is_named_by(*fields, fd); });
   }
 
   io::Fd file = open_by_proof(fields->proof);

@@ -28,13 +28,13 @@ class Volume {
                                                   KernelHandles kernel_handles);
 
   ExportId id() const { return id_; }
-  const Traits& traits() const { return traits_; }
+  const FileSystemQuirks& quirks() const { return quirks_; }
   int root_fd() const { return root_.get(); }
   const fs::Handle& root_handle() const { return root_handle_; }
   bool is_root(dev_t device, uint64_t inode) const;
   bool is_same_as(const Volume& other) const;
   bool opens_handles() const { return opens_handles_; }
-  bool never_blocks() const { return traits_.in_memory && opens_handles_; }
+  bool never_blocks() const { return quirks_.in_memory && opens_handles_; }
 
   // kAccessDenied for what is mounted inside the export.
   fs::Result<Identified> identify(int fd);
@@ -48,7 +48,7 @@ class Volume {
   bool is_at_depth(int directory, unsigned depth) const;
 
  private:
-  Volume(io::Fd root, const struct statx& status, Traits traits, const HandleKey& key);
+  Volume(io::Fd root, const struct statx& status, FileSystemQuirks quirks, const HandleKey& key);
 
   bool choose_proof(KernelHandles kernel_handles);
   std::string root_mark() const;
@@ -65,14 +65,14 @@ class Volume {
   const dev_t root_device_;
   const uint64_t root_inode_;
   const uint64_t mount_id_;
-  const Traits traits_;
+  const FileSystemQuirks quirks_;
   const HandleKey key_;
   ExportId id_{};
   Proof root_proof_;
   fs::Handle root_handle_;
   bool opens_handles_ = false;
   uint64_t upper_layer_birth_ns_ = 0;
-  Locator locator_;
+  InodeSearch inode_search_;
 
   // An overlay's file is born again when it is copied up, but should keep its handle.
   std::mutex lower_mutex_;

@@ -26,7 +26,7 @@ bool set_thread_groups(std::span<const uint32_t> groups) {
 #endif
 }
 
-bool set_thread_capabilities(const Self::Capabilities& capabilities) {
+bool set_thread_capabilities(const ServerIdentity::Capabilities& capabilities) {
   __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
   return ::syscall(SYS_capset, &header, capabilities.data()) == 0;
 }
@@ -39,15 +39,15 @@ bool set_thread_ids(uint32_t uid, uint32_t gid) {
          static_cast<uint32_t>(::setfsuid(UINT32_MAX)) == uid;
 }
 
-bool drop_thread_capabilities(Self::Capabilities capabilities) {
+bool drop_thread_capabilities(ServerIdentity::Capabilities capabilities) {
   for (auto& word : capabilities) word.effective = 0;
   return set_thread_capabilities(capabilities);
 }
 
 }  // namespace
 
-Self Self::of_this_thread() {
-  Self self{.uid = ::geteuid(), .gid = ::getegid()};
+ServerIdentity ServerIdentity::of_this_thread() {
+  ServerIdentity self{.uid = ::geteuid(), .gid = ::getegid()};
   self.groups.resize(std::max(::getgroups(0, nullptr), 0));
   self.groups.resize(
       std::max(::getgroups(static_cast<int>(self.groups.size()), self.groups.data()), 0));
@@ -60,7 +60,7 @@ Self Self::of_this_thread() {
   return self;
 }
 
-bool needs_switch(const Self& self, const Identity& identity) {
+bool needs_switch(const ServerIdentity& self, const Identity& identity) {
   // Root's capabilities outrank its supplementary groups.
   const bool same_root = self.uid == 0 && identity.uid() == 0 && identity.gid() == self.gid;
   return self.can_switch && !same_root;
@@ -68,7 +68,7 @@ bool needs_switch(const Self& self, const Identity& identity) {
 
 void keep_this_threads_credentials() { keeps_credentials = true; }
 
-ActingAs::ActingAs(const Self& self, const Identity& identity)
+ActingAs::ActingAs(const ServerIdentity& self, const Identity& identity)
     : self_(self), switched_(needs_switch(self, identity)) {
   if (switched_ && keeps_credentials) switched_ = succeeded_ = false;
   if (!switched_) return;

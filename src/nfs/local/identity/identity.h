@@ -13,10 +13,10 @@
 namespace nfs::local {
 
 // The server's own credentials.
-struct Self {
+struct ServerIdentity {
   using Capabilities = std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3>;
 
-  static Self of_this_thread();
+  static ServerIdentity of_this_thread();
 
   uint32_t uid = 0;
   uint32_t gid = 0;
@@ -28,7 +28,7 @@ struct Self {
 using access::Identity;
 
 // Whether acting as `identity` is any different from acting as the server.
-bool needs_switch(const Self& self, const Identity& identity);
+bool needs_switch(const ServerIdentity& self, const Identity& identity);
 
 // For a loop's thread. The kernel lets a thread write to an RDMA descriptor only while it has the
 // very credentials that opened it, and switching back makes new ones. ActingAs then refuses.
@@ -38,7 +38,7 @@ void keep_this_threads_credentials();
 // has no capabilities, so quotas and reserved blocks apply. Never hold one across a co_await.
 class ActingAs {
  public:
-  ActingAs(const Self& self, const Identity& identity);
+  ActingAs(const ServerIdentity& self, const Identity& identity);
   ActingAs(const ActingAs&) = delete;
   ~ActingAs();
 
@@ -46,7 +46,7 @@ class ActingAs {
   explicit operator bool() const { return succeeded_; }
 
  private:
-  const Self& self_;
+  const ServerIdentity& self_;
   bool switched_;
   bool succeeded_ = true;
 };

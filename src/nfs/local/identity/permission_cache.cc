@@ -25,7 +25,7 @@ Modes modes_of_rule(const RightRule& rule, fs::FileType type) {
 }
 
 // Asked only of files that are being written, whose time of change never settles.
-bool is_written_without_acl(const Node& node) {
+bool is_written_without_acl(const CachedFile& node) {
   const int writer = node.data_fd(Use::kWrite);
   return writer >= 0 && ::fgetxattr(writer, kAccessAclName, nullptr, 0) < 0 &&
          (errno == ENODATA || errno == EOPNOTSUPP);
@@ -33,7 +33,7 @@ bool is_written_without_acl(const Node& node) {
 
 }  // namespace
 
-Modes ask_kernel(const Request& request, const Node& node, Modes wanted) {
+Modes ask_kernel(const Request& request, const CachedFile& node, Modes wanted) {
   const ActingAs acting(request.shared->self, request.identity);
   if (!acting) return 0;
   Modes allowed = 0;
@@ -67,7 +67,7 @@ fs::Rights rights_from(const Request& request, fs::FileType type, fs::Rights wan
   return rights & wanted;
 }
 
-bool PermissionCache::Answer::holds_for(const Request& request, const OpenFile& file) const {
+bool PermissionCache::Answer::holds_for(const Request& request, const FoundFile& file) const {
   const fs::Attributes& now = file.attributes;
   if (node_serial != file.node->serial() || mode != now.mode || uid != now.uid || gid != now.gid ||
       identity != request.identity) {
@@ -76,7 +76,7 @@ bool PermissionCache::Answer::holds_for(const Request& request, const OpenFile& 
   return changed == now.changed || (without_acl && is_written_without_acl(*file.node));
 }
 
-PermissionCache::Answer PermissionCache::ask_anew(const Request& request, const OpenFile& file,
+PermissionCache::Answer PermissionCache::ask_anew(const Request& request, const FoundFile& file,
                                                   Modes asked) {
   const fs::Attributes& before = file.attributes;
   Answer answer{file.node->serial(), request.identity, before.mode, before.uid, before.gid};
@@ -92,9 +92,9 @@ PermissionCache::Answer PermissionCache::ask_anew(const Request& request, const 
   return answer;
 }
 
-io::Task<Modes> PermissionCache::ask(const Request& request, const OpenFile& file, Modes wanted) {
+io::Task<Modes> PermissionCache::ask(const Request& request, const FoundFile& file, Modes wanted) {
   const uint64_t serial = file.node->serial();
-  Answer& answer = answers_[(serial + scatter(request.identity.uid())) % answers_.size()];
+  Answer& answer = answers_[(serial + fs::scatter(request.identity.uid())) % answers_.size()];
   if ((answer.asked & wanted) == wanted && answer.holds_for(request, file)) {
     co_return answer.allowed & wanted;
   }

@@ -11,8 +11,8 @@ using Modes = unsigned;
 constexpr Modes mode_bit(int mode) { return 1U << mode; }
 
 // Those of `wanted` that the caller is allowed. Blocks only if the file's permissions are not
-// loaded, or its file system has no Traits::quick_status.
-Modes ask_kernel(const Request& request, const Node& node, Modes wanted);
+// loaded, or its file system has no FileSystemQuirks::quick_status.
+Modes ask_kernel(const Request& request, const CachedFile& node, Modes wanted);
 
 // What ACCESS must ask about a file, and what it makes of the answer.
 Modes modes_for(fs::FileType type, fs::Rights rights);
@@ -25,11 +25,11 @@ fs::Rights rights_from(const Request& request, fs::FileType type, fs::Rights wan
 class PermissionCache {
  public:
   // Like ask_kernel(). Leaves the loop only to ask anew for another user.
-  io::Task<Modes> ask(const Request& request, const OpenFile& file, Modes wanted);
+  io::Task<Modes> ask(const Request& request, const FoundFile& file, Modes wanted);
 
  private:
   struct Answer {
-    bool holds_for(const Request& request, const OpenFile& file) const;
+    bool holds_for(const Request& request, const FoundFile& file) const;
 
     uint64_t node_serial = 0;
     Identity identity;
@@ -42,7 +42,7 @@ class PermissionCache {
     Modes allowed = 0;
   };
 
-  static Answer ask_anew(const Request& request, const OpenFile& file, Modes asked);
+  static Answer ask_anew(const Request& request, const FoundFile& file, Modes asked);
 
   std::array<Answer, 512> answers_;
 };

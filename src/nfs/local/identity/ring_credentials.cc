@@ -11,7 +11,7 @@ constexpr size_t kMaxPersonalities = 128;
 
 }  // namespace
 
-io::Task<Personalities::Lease> Personalities::lease(const Identity& identity) {
+io::Task<RingCredentials::Lease> RingCredentials::lease(const Identity& identity) {
   if (!needs_switch(self_, identity)) co_return own_;
   const auto known = std::find_if(recent_.begin(), recent_.end(), [&](const Stored& stored) {
     return stored.identity == identity;
@@ -28,7 +28,7 @@ io::Task<Personalities::Lease> Personalities::lease(const Identity& identity) {
   co_return personality;
 }
 
-Personalities::Lease Personalities::store(const Identity& identity) {
+RingCredentials::Lease RingCredentials::store(const Identity& identity) {
   const ActingAs acting(self_, identity);
   if (!acting) return nullptr;
   const auto added = ring_.add_personality();

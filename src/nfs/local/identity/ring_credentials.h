@@ -9,12 +9,12 @@
 namespace nfs::local {
 
 // Threads: one loop's.
-class Personalities {
+class RingCredentials {
  public:
   // Keeps its personality stored while it lasts. Null if the kernel would not store one.
   using Lease = std::shared_ptr<const io::Personality>;
 
-  Personalities(io::Ring& ring, const Self& self) : ring_(ring), self_(self) {}
+  RingCredentials(io::Ring& ring, const ServerIdentity& self) : ring_(ring), self_(self) {}
 
   io::Task<Lease> lease(const Identity& identity);
 
@@ -28,7 +28,7 @@ class Personalities {
   Lease store(const Identity& identity);
 
   io::Ring& ring_;
-  const Self& self_;
+  const ServerIdentity& self_;
   const Lease own_ = std::make_shared<io::Personality>(io::Personality::kOwn);
   std::list<Stored> recent_;  // The latest first.
 };

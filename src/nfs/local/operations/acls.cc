@@ -26,7 +26,7 @@ fs::Acl acl_from_mode(uint32_t mode) {
 }
 
 // Empty if there is none.
-fs::Result<fs::Acl> read_acl(const Node& node, const char* name) {
+fs::Result<fs::Acl> read_acl(const CachedFile& node, const char* name) {
   std::array<std::byte, acl_bytes(kMaxAclEntries)> value;
   const ssize_t size = ::getxattr(ProcPath(node.fd()).c_str(), name, value.data(), value.size());
   if (size < 0 && errno != ENODATA && errno != EOPNOTSUPP) return last_failure();
@@ -58,7 +58,7 @@ std::vector<std::byte> encode_acl(fs::Acl acl) {
   return value;
 }
 
-fs::Result<void> write_acl(const Node& node, const char* name, const fs::Acl* acl) {
+fs::Result<void> write_acl(const CachedFile& node, const char* name, const fs::Acl* acl) {
   if (acl == nullptr) return {};
   if (acl->size() > kMaxAclEntries) return fs::Failure::kInvalid;
   const ProcPath path(node.fd());

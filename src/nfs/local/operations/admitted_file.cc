@@ -10,14 +10,14 @@ namespace nfs::local {
 namespace {
 
 bool is_in_group(const Request& request, uint32_t gid) {
-  const Self& self = request.shared->self;
+  const ServerIdentity& self = request.shared->self;
   const std::span<const uint32_t> groups =
       self.can_switch ? request.identity.groups() : std::span<const uint32_t>(self.groups);
   return request.identity.gid() == gid ||
          std::find(groups.begin(), groups.end(), gid) != groups.end();
 }
 
-bool mode_lets_execute(const Request& request, const Node& node, const fs::Attributes& file) {
+bool mode_lets_execute(const Request& request, const CachedFile& node, const fs::Attributes& file) {
   if ((file.mode & (S_IXUSR | S_IXGRP | S_IXOTH)) == 0) return false;
   if (request.identity.uid() == 0) return true;
   if (request.owns(file)) return (file.mode & S_IXUSR) != 0;
@@ -35,11 +35,11 @@ bool never_blocks(const Request& request, const fs::Handle& handle) {
   return request.volume().never_blocks() && claimed_kind(handle) == Proof::Kind::kKernelHandle;
 }
 
-fs::Result<OpenFile> resolve(const Request& request, const fs::Handle& handle) {
-  NodeCache& nodes = request.shared->nodes;
-  if (NodeRef node = nodes.find(handle)) {
+fs::Result<FoundFile> resolve(const Request& request, const fs::Handle& handle) {
+  OpenFileCache& nodes = request.shared->nodes;
+  if (CachedFileRef node = nodes.find(handle)) {
     const auto attributes = node->attributes_if_in_place();
-    if (attributes) return OpenFile{std::move(node), *attributes};
+    if (attributes) return FoundFile{std::move(node), *attributes};
     if (attributes.error() != fs::Failure::kStale) return attributes.error();
     if (const auto now = node->attributes(); now && now->links > 0) node->flush();
     nodes.forget(*node);
@@ -49,31 +49,31 @@ fs::Result<OpenFile> resolve(const Request& request, const fs::Handle& handle) {
   auto file = request.volume().identify(place->fd.get());
   if (!file) return file.error();
   file->entry.handle = handle;  // An earlier run may have had another kind of proof.
-  return OpenFile{nodes.insert(request.served->volume, std::move(*place), *file),
-                  file->entry.attributes};
+  return FoundFile{nodes.insert(request.served->volume, std::move(*place), *file),
+                   file->entry.attributes};
 }
 
-fs::Result<OpenFile> resolve_directory(const Request& request, const fs::Handle& handle) {
+fs::Result<FoundFile> resolve_directory(const Request& request, const fs::Handle& handle) {
   auto file = resolve(request, handle);
   if (file && file->attributes.type != fs::FileType::kDirectory) return fs::Failure::kNotDirectory;
   return file;
 }
 
-std::optional<OpenFile> resolve_at_once(const Request& request, const fs::Handle& handle) {
+std::optional<FoundFile> resolve_at_once(const Request& request, const fs::Handle& handle) {
   if (never_blocks(request, handle)) {
     auto file = resolve(request, handle);
     if (!file) return std::nullopt;
     return std::move(*file);
   }
-  if (!request.volume().traits().quick_status) return std::nullopt;
-  NodeRef node = request.shared->nodes.find(handle);
+  if (!request.volume().quirks().quick_status) return std::nullopt;
+  CachedFileRef node = request.shared->nodes.find(handle);
   if (!node) return std::nullopt;
   const auto attributes = node->attributes_if_in_place();
   if (!attributes) return std::nullopt;
-  return OpenFile{std::move(node), *attributes};
+  return FoundFile{std::move(node), *attributes};
 }
 
-fs::Result<Child> open_child(const Node& directory, const char* name) {
+fs::Result<Child> open_child(const CachedFile& directory, const char* name) {
   const bool leaves_export = directory.is_root() && std::string_view(name) == "..";
   io::Fd fd = open_entry(directory.fd(), leaves_export ? "." : name);
   if (!fd) return errno == EXDEV ? fs::Failure::kAccessDenied : last_failure();
@@ -83,28 +83,28 @@ fs::Result<Child> open_child(const Node& directory, const char* name) {
   return Child{std::move(fd), *file};
 }
 
-OpenFile keep_open(const Request& request, const Node& directory, Child child) {
+FoundFile keep_open(const Request& request, const CachedFile& directory, Child child) {
   Located place{std::move(child.fd), directory.depth() + 1};
   return {request.shared->nodes.insert(request.served->volume, std::move(place), child.file),
           child.file.entry.attributes};
 }
 
-fs::Result<void> check_mode(const Node& node, int mode) {
+fs::Result<void> check_mode(const CachedFile& node, int mode) {
   // Without AT_EACCESS the kernel would check the real user, and glibc may emulate the flag.
   return checked(::syscall(SYS_faccessat2, node.fd(), "", mode, AT_EMPTY_PATH | AT_EACCESS));
 }
 
 // noexec is about programs that run on the server, and the kernel's server ignores it too.
-bool may_execute(const Request& request, const Node& node) {
+bool may_execute(const Request& request, const CachedFile& node) {
   if (check_mode(node, X_OK)) return true;
-  if (!request.volume().traits().no_exec) return false;
+  if (!request.volume().quirks().no_exec) return false;
   const auto file = node.attributes();
   return file && file->type == fs::FileType::kRegular && mode_lets_execute(request, node, *file);
 }
 
 // As in the kernel's server, the owner always may, because NFS has no open at which to check; and
 // a client must read a program to execute it.
-fs::Result<void> check_use(const Request& request, const OpenFile& file, Use use) {
+fs::Result<void> check_use(const Request& request, const FoundFile& file, Use use) {
   if (file.attributes.type == fs::FileType::kDirectory) return fs::Failure::kIsDirectory;
   if (file.attributes.type != fs::FileType::kRegular) return fs::Failure::kInvalid;
   if (request.owns(file.attributes)) return {};
@@ -116,13 +116,13 @@ fs::Result<void> check_use(const Request& request, const OpenFile& file, Use use
   });
 }
 
-fs::Result<int> open_for(const Request& request, const OpenFile& file, Use use) {
+fs::Result<int> open_for(const Request& request, const FoundFile& file, Use use) {
   if (auto allowed = check_use(request, file, use); !allowed) return allowed.error();
   return file.node->open_data(use);
 }
 
-fs::Result<void> sync_metadata(const Request& request, const OpenFile& file) {
-  if (request.volume().traits().in_memory) return {};
+fs::Result<void> sync_metadata(const Request& request, const FoundFile& file) {
+  if (request.volume().quirks().in_memory) return {};
   // Opening a device or a FIFO has effects, and a symlink cannot be opened. For those, and for
   // what the server may not read, only the whole file system can be synced.
   const fs::FileType type = file.attributes.type;

@@ -24,39 +24,39 @@ struct Request {
     return work();
   }
 
-  Shared* shared = nullptr;
-  std::shared_ptr<const Served> served;
+  ExportResources* shared = nullptr;
+  std::shared_ptr<const ServedExport> served;
   Identity identity;
 };
 
 // Whether nothing can block in finding `handle`'s file and working on it.
 bool never_blocks(const Request& request, const fs::Handle& handle);
 
-fs::Result<OpenFile> resolve(const Request& request, const fs::Handle& handle);
-fs::Result<OpenFile> resolve_directory(const Request& request, const fs::Handle& handle);
+fs::Result<FoundFile> resolve(const Request& request, const fs::Handle& handle);
+fs::Result<FoundFile> resolve_directory(const Request& request, const fs::Handle& handle);
 // Never blocks. Nothing if it takes resolve().
-std::optional<OpenFile> resolve_at_once(const Request& request, const fs::Handle& handle);
+std::optional<FoundFile> resolve_at_once(const Request& request, const fs::Handle& handle);
 
 // A directory's entry, opened with the thread's credentials.
 struct Child {
   io::Fd fd;  // O_PATH.
   Identified file;
 };
-fs::Result<Child> open_child(const Node& directory, const char* name);
+fs::Result<Child> open_child(const CachedFile& directory, const char* name);
 // Puts it in the open-file cache, since the client is likely to use it next.
-OpenFile keep_open(const Request& request, const Node& directory, Child child);
+FoundFile keep_open(const Request& request, const CachedFile& directory, Child child);
 
 // Whether the caller may use a regular file's data.
-fs::Result<void> check_use(const Request& request, const OpenFile& file, Use use);
+fs::Result<void> check_use(const Request& request, const FoundFile& file, Use use);
 // Checks that, and gives the node's descriptor for it.
-fs::Result<int> open_for(const Request& request, const OpenFile& file, Use use);
+fs::Result<int> open_for(const Request& request, const FoundFile& file, Use use);
 // Whether the thread's credentials allow R_OK, W_OK and X_OK, as far as `mode` has them.
-fs::Result<void> check_mode(const Node& node, int mode);
+fs::Result<void> check_mode(const CachedFile& node, int mode);
 // Like check_mode() for X_OK, but whether or not the mount is noexec. Call it as the caller.
-bool may_execute(const Request& request, const Node& node);
+bool may_execute(const Request& request, const CachedFile& node);
 
 // Puts a file's attributes, and a directory's entries, on stable storage.
-fs::Result<void> sync_metadata(const Request& request, const OpenFile& file);
+fs::Result<void> sync_metadata(const Request& request, const FoundFile& file);
 
 // A change to one file. Fills in the Change when it is finished or destroyed.
 class Edit {
@@ -66,8 +66,8 @@ class Edit {
 
   fs::Result<void> open();
   fs::Result<void> open_directory();
-  const OpenFile& file() const { return file_; }
-  Node& node() const { return *file_.node; }
+  const FoundFile& file() const { return file_; }
+  CachedFile& node() const { return *file_.node; }
 
   void finish();
   // Finishes, and then syncs.
@@ -77,8 +77,8 @@ class Edit {
   const Request& request_;
   const fs::Handle& handle_;
   fs::Change& change_;
-  ChangeWindow window_;
-  OpenFile file_;
+  state::ChangeWindow window_;
+  FoundFile file_;
   bool finished_ = false;
 };
 

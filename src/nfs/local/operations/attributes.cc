@@ -18,7 +18,7 @@ timespec timespec_of(const fs::NewTime& time) {
   return {0, time.how == How::kNow ? UTIME_NOW : UTIME_OMIT};
 }
 
-fs::Result<void> set_size(const Request& request, const OpenFile& file, uint64_t size_bytes) {
+fs::Result<void> set_size(const Request& request, const FoundFile& file, uint64_t size_bytes) {
   const auto writer = open_for(request, file, Use::kWrite);
   if (!writer) return writer.error();
   if (size_bytes > INT64_MAX) return fs::Failure::kTooLarge;
@@ -26,7 +26,7 @@ fs::Result<void> set_size(const Request& request, const OpenFile& file, uint64_t
       [&] { return checked(::ftruncate(*writer, static_cast<off_t>(size_bytes))); });
 }
 
-fs::Result<void> set_owner_and_mode(const OpenFile& file, const fs::NewAttributes& wanted) {
+fs::Result<void> set_owner_and_mode(const FoundFile& file, const fs::NewAttributes& wanted) {
   const int fd = file.node->fd();
   const bool sets_owner = wanted.uid || wanted.gid;
   if (sets_owner && ::fchownat(fd, "", wanted.uid.value_or(UINT32_MAX),
@@ -42,7 +42,7 @@ fs::Result<void> set_owner_and_mode(const OpenFile& file, const fs::NewAttribute
   return checked(::chmod(ProcPath(fd).c_str(), mode));
 }
 
-fs::Result<void> set_times(const Request& request, const OpenFile& file,
+fs::Result<void> set_times(const Request& request, const FoundFile& file,
                            const fs::NewAttributes& wanted) {
   if (wanted.accessed.how == How::kKeep && wanted.modified.how == How::kKeep) return {};
   const std::array times{timespec_of(wanted.accessed), timespec_of(wanted.modified)};
@@ -68,7 +68,7 @@ bool changes_anything(const fs::NewAttributes& wanted) {
          wanted.accessed.how != How::kKeep || wanted.modified.how != How::kKeep;
 }
 
-fs::Result<void> apply_attributes(const Request& request, const OpenFile& file,
+fs::Result<void> apply_attributes(const Request& request, const FoundFile& file,
                                   const fs::NewAttributes& wanted) {
   if (!is_valid(wanted.accessed) || !is_valid(wanted.modified)) return fs::Failure::kInvalid;
   if (wanted.size_bytes) {
@@ -132,7 +132,7 @@ fs::Result<fs::Limits> limits(const Request& request, const fs::Handle& handle) 
   const long name_bytes = ::fpathconf(root, _PC_NAME_MAX);
   if (name_bytes < 0) return last_failure();
   return fs::Limits{
-      .max_file_bytes = request.volume().traits().max_file_bytes,
+      .max_file_bytes = request.volume().quirks().max_file_bytes,
       .max_links = static_cast<uint32_t>(std::max(::fpathconf(root, _PC_LINK_MAX), kLeastLinks)),
       .max_name_bytes = static_cast<uint32_t>(std::min<long>(name_bytes, fs::kMaxNameBytes)),
       .attributes = file->attributes};

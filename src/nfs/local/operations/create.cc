@@ -67,7 +67,7 @@ fs::Result<void> make_special(int directory, const Name& name, const fs::NewFile
 }
 
 // Gives back the bits that the server's umask took. Under a default ACL it took none.
-fs::Result<void> undo_umask(const Node& directory, Child& child, mode_t mode) {
+fs::Result<void> undo_umask(const CachedFile& directory, Child& child, mode_t mode) {
   fs::Attributes& attributes = child.file.entry.attributes;
   const mode_t missing = mode & ACCESSPERMS & ~attributes.mode;
   if (missing == 0 ||
@@ -78,7 +78,7 @@ fs::Result<void> undo_umask(const Node& directory, Child& child, mode_t mode) {
 }
 
 // `writer` is kept, since an unprivileged server might not be able to open the file again.
-fs::Result<Child> make_regular(const Node& directory, const Name& name, mode_t mode,
+fs::Result<Child> make_regular(const CachedFile& directory, const Name& name, mode_t mode,
                                io::Fd& writer) {
   writer =
       io::Fd(::openat(directory.fd(), name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
@@ -91,8 +91,8 @@ fs::Result<Child> make_regular(const Node& directory, const Name& name, mode_t m
   return Child{std::move(fd), *file};
 }
 
-fs::Result<OpenFile> make(const Request& request, Node& directory, const Name& name,
-                          const fs::NewFile& wanted) {
+fs::Result<FoundFile> make(const Request& request, CachedFile& directory, const Name& name,
+                           const fs::NewFile& wanted) {
   io::Fd writer;
   const auto make_any = [&]() -> fs::Result<Child> {
     if (wanted.type == fs::FileType::kRegular) {
@@ -112,14 +112,14 @@ fs::Result<OpenFile> make(const Request& request, Node& directory, const Name& n
   });
   if (!child) return child.error();
   directory.names().note_added(name.view(), child->file.inode);
-  OpenFile file = keep_open(request, directory, std::move(*child));
+  FoundFile file = keep_open(request, directory, std::move(*child));
   if (writer) file.node->adopt_writer(std::move(writer));
   return file;
 }
 
 // The file that has the name already, if the call is content with it.
-fs::Result<OpenFile> reuse(const Request& request, const Node& directory, const Name& name,
-                           const fs::NewFile& wanted) {
+fs::Result<FoundFile> reuse(const Request& request, const CachedFile& directory, const Name& name,
+                            const fs::NewFile& wanted) {
   if (wanted.type != fs::FileType::kRegular || wanted.mode == fs::CreateMode::kGuarded) {
     return fs::Failure::kExists;
   }
@@ -158,7 +158,7 @@ fs::Result<fs::Entry> create(const Request& request, const fs::Handle& directory
 
   const bool sets_more = changes_anything(later);
   if (sets_more) {
-    const ChangeWindow window(request.shared->changes, file->node->inode());
+    const state::ChangeWindow window(request.shared->changes, file->node->inode());
     if (auto applied = apply_attributes(request, *file, later); !applied) return applied.error();
   }
   // Syncing the directory covers a file that has nothing but its inode.

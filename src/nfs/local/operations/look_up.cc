@@ -11,7 +11,7 @@ namespace {
 // One reply's worth of a listing. Runs with the caller's credentials.
 class Page {
  public:
-  Page(const OpenFile& directory, fs::Details details, fs::DirectorySink& sink)
+  Page(const FoundFile& directory, fs::Details details, fs::DirectorySink& sink)
       : directory_(*directory.node),
         file_id_mark_(directory.attributes.file_id ^ directory.node->inode()),
         details_(details),
@@ -49,7 +49,7 @@ class Page {
     return sink_.add(entry);
   }
 
-  Node& directory_;
+  CachedFile& directory_;
   const uint64_t file_id_mark_;  // Of the directory's subvolume.
   const fs::Details details_;
   fs::DirectorySink& sink_;
@@ -91,14 +91,15 @@ fs::Result<fs::Entry> look_up(const Request& request, const fs::Handle& director
   return entry;
 }
 
-std::optional<fs::Result<fs::Entry>> look_up_at_once(const Request& request, const Node& directory,
+std::optional<fs::Result<fs::Entry>> look_up_at_once(const Request& request,
+                                                     const CachedFile& directory,
                                                      std::string_view name) {
   const auto checked_name = Name::from(name);
   if (!checked_name || is_dot_or_dot_dot(name) || !request.volume().opens_handles()) {
     return std::nullopt;
   }
   open_how how{.flags = O_PATH | O_NOFOLLOW | O_CLOEXEC, .resolve = RESOLVE_NO_XDEV};
-  if (!request.volume().traits().in_memory) how.resolve |= RESOLVE_CACHED;
+  if (!request.volume().quirks().in_memory) how.resolve |= RESOLVE_CACHED;
   io::Fd fd(static_cast<int>(
       ::syscall(SYS_openat2, directory.fd(), checked_name->c_str(), &how, sizeof how)));
   if (!fd && errno == ENOENT) return fs::Failure::kNotFound;
@@ -119,7 +120,7 @@ fs::Result<fs::Listed> list(const Request& request, const fs::Handle& directory,
     const io::Fd stream = reopen(file->node->fd(), O_RDONLY | O_DIRECTORY);
     if (!stream) return last_failure();
     Page page(*file, details, sink);
-    if (request.volume().traits().stable_cookies) return page.fill_by_offset(stream.get(), start);
+    if (request.volume().quirks().stable_cookies) return page.fill_by_offset(stream.get(), start);
     return page.fill_by_hash(stream.get(), file->attributes.changed, start, request.shared->key);
   });
   if (!at_end) return at_end.error();

@@ -18,32 +18,32 @@ fs::Result<size_t> bytes_moved(const io::SysResult<size_t>& result) {
 }
 
 // What can be had without waiting: perhaps a part, perhaps nothing.
-size_t read_at_once(const Node& node, uint64_t offset, std::span<std::byte> into) {
-  const Traits& traits = node.volume().traits();
-  if (into.empty() || !traits.quick_status) return 0;
+size_t read_at_once(const CachedFile& node, uint64_t offset, std::span<std::byte> into) {
+  const FileSystemQuirks& quirks = node.volume().quirks();
+  if (into.empty() || !quirks.quick_status) return 0;
   const int fd = node.data_fd(Use::kRead);
   const auto position = static_cast<off_t>(offset);
   const iovec memory{into.data(), into.size()};
-  const ssize_t bytes = traits.in_memory ? ::pread(fd, into.data(), into.size(), position)
+  const ssize_t bytes = quirks.in_memory ? ::pread(fd, into.data(), into.size(), position)
                                          : ::preadv2(fd, &memory, 1, position, RWF_NOWAIT);
   return static_cast<size_t>(std::max<ssize_t>(bytes, 0));
 }
 
 // The usual mount option, relatime, stamps the first read after a change.
-bool read_moves_access_time(const Traits& traits, const fs::Attributes& file) {
+bool read_moves_access_time(const FileSystemQuirks& quirks, const fs::Attributes& file) {
   const auto order = [](const fs::Time& time) { return std::pair(time.seconds, time.nanoseconds); };
-  return traits.access_times &&
+  return quirks.access_times &&
          order(file.accessed) <= std::max(order(file.modified), order(file.changed));
 }
 
 // To the kernel, a writer's identity matters for quotas, reserved blocks and the setuid bits.
-bool writer_matters(const Traits& traits, const fs::Attributes& file) {
-  return traits.quotas || (file.mode & (S_ISUID | S_ISGID)) != 0;
+bool writer_matters(const FileSystemQuirks& quirks, const fs::Attributes& file) {
+  return quirks.quotas || (file.mode & (S_ISUID | S_ISGID)) != 0;
 }
 
-io::Task<fs::Result<fs::Attributes>> attributes_now(const Node& node) {
+io::Task<fs::Result<fs::Attributes>> attributes_now(const CachedFile& node) {
   auto read = [&] { return node.attributes(); };
-  auto attributes = co_await call(node.volume().traits().quick_status, read);
+  auto attributes = co_await call(node.volume().quirks().quick_status, read);
   co_return std::move(attributes);
 }
 
@@ -53,7 +53,7 @@ bool runs_on_loop(const Request& request, const fs::Handle& handle) {
   return never_blocks(request, handle) && !request.switches_user();
 }
 
-DataPath::DataPath(Shared& shared) : shared_(shared) {
+DataPath::DataPath(ExportResources& shared) : shared_(shared) {
   if (ring_ != nullptr) personalities_.emplace(*ring_, shared.self);
 }
 
@@ -107,8 +107,8 @@ DataPath::Async<fs::Entry> DataPath::look_up(const Request& request, const fs::H
   co_return std::move(entry);
 }
 
-DataPath::Async<OpenFile> DataPath::open(const Request& request, const fs::Handle& handle,
-                                         Use use) {
+DataPath::Async<FoundFile> DataPath::open(const Request& request, const fs::Handle& handle,
+                                          Use use) {
   // open_for(), where it need not leave the loop.
   if (auto file = resolve_at_once(request, handle);
       file && file->attributes.type == fs::FileType::kRegular &&
@@ -121,7 +121,7 @@ DataPath::Async<OpenFile> DataPath::open(const Request& request, const fs::Handl
     }
     if (allowed && file->node->open_data(use)) co_return std::move(*file);
   }
-  auto prepare = [&]() -> fs::Result<OpenFile> {
+  auto prepare = [&]() -> fs::Result<FoundFile> {
     auto file = resolve(request, handle);
     if (!file) return file;
     if (const auto fd = open_for(request, *file, use); !fd) return fd.error();
@@ -131,12 +131,12 @@ DataPath::Async<OpenFile> DataPath::open(const Request& request, const fs::Handl
   co_return std::move(file);
 }
 
-DataPath::Async<size_t> DataPath::read_some(const Node& node, uint64_t offset,
+DataPath::Async<size_t> DataPath::read_some(const CachedFile& node, uint64_t offset,
                                             std::span<std::byte> into) {
   const int fd = node.data_fd(Use::kRead);
   // On Linux 6.1, an io_uring read of an overlay's file that was copied up after it was opened
   // leaves the overlay busy for good.
-  if (ring_ != nullptr && !node.volume().traits().overlay) {
+  if (ring_ != nullptr && !node.volume().quirks().overlay) {
     const auto result = co_await ring_->read(fd, into, offset);
     co_return bytes_moved(result);
   }
@@ -151,7 +151,7 @@ DataPath::Async<fs::DataRead> DataPath::read(const Request& request, const fs::H
                                              uint64_t offset, std::span<std::byte> into) {
   const auto file = co_await open(request, handle, Use::kRead);
   if (!file) co_return file.error();
-  const Node& node = *file->node;
+  const CachedFile& node = *file->node;
   // Reading no further than the size in hand keeps the data and the attributes in agreement.
   const uint64_t remaining =
       file->attributes.size_bytes - std::min(offset, file->attributes.size_bytes);
@@ -170,7 +170,7 @@ DataPath::Async<fs::DataRead> DataPath::read(const Request& request, const fs::H
 
   fs::DataRead result{static_cast<uint32_t>(done), truncated || done == remaining,
                       file->attributes};
-  if (truncated || read_moves_access_time(node.volume().traits(), file->attributes)) {
+  if (truncated || read_moves_access_time(node.volume().quirks(), file->attributes)) {
     const auto now = co_await attributes_now(node);
     if (now) result.attributes = *now;
     if (result.attributes.size_bytes > offset + done) result.end_of_file = false;
@@ -178,17 +178,17 @@ DataPath::Async<fs::DataRead> DataPath::read(const Request& request, const fs::H
   co_return result;
 }
 
-DataPath::Async<size_t> DataPath::write_some(const Request& request, const OpenFile& file,
+DataPath::Async<size_t> DataPath::write_some(const Request& request, const FoundFile& file,
                                              uint64_t offset, std::span<const std::byte> data) {
-  const Traits& traits = request.volume().traits();
+  const FileSystemQuirks& quirks = request.volume().quirks();
   const int fd = file.node->data_fd(Use::kWrite);
   const auto write = [&] {
     return bytes_moved(::pwrite(fd, data.data(), data.size(), static_cast<off_t>(offset)));
   };
-  if (traits.in_memory && !(request.switches_user() && writer_matters(traits, file.attributes))) {
+  if (quirks.in_memory && !(request.switches_user() && writer_matters(quirks, file.attributes))) {
     co_return write();
   }
-  Personalities::Lease personality;
+  RingCredentials::Lease personality;
   if (personalities_) personality = co_await personalities_->lease(request.identity);
   if (personality) {
     const auto result = co_await ring_->write(fd, data, offset, 0, *personality);
@@ -202,12 +202,12 @@ DataPath::Async<size_t> DataPath::write_some(const Request& request, const OpenF
 DataPath::Async<fs::DataWritten> DataPath::write(const Request& request, const fs::Handle& handle,
                                                  uint64_t offset, std::span<const std::byte> data,
                                                  fs::Stability stability, fs::Change& change) {
-  ChangeWindow window(shared_.changes, claimed_inode(handle));
+  state::ChangeWindow window(shared_.changes, claimed_inode(handle));
   const auto file = co_await open(request, handle, Use::kWrite);
   if (!file) co_return file.error();
   if (offset > INT64_MAX - data.size()) co_return fs::Failure::kTooLarge;
-  Node& node = *file->node;
-  const bool needs_syncing = !request.volume().traits().in_memory;
+  CachedFile& node = *file->node;
+  const bool needs_syncing = !request.volume().quirks().in_memory;
   // Read first: a failure from here on may be of this very data.
   const fs::WriteVerifier verifier = shared_.verifier.current();
   const uint64_t earlier_failures = node.syncs().failures();
@@ -243,8 +243,8 @@ DataPath::Async<fs::WriteVerifier> DataPath::commit(const Request& request,
                                                     const fs::Handle& handle, fs::Change& change) {
   const auto file = co_await open(request, handle, Use::kWrite);
   if (!file) co_return file.error();
-  Node& node = *file->node;
-  if (request.volume().traits().in_memory) {
+  CachedFile& node = *file->node;
+  if (request.volume().quirks().in_memory) {
     change.after = file->attributes;
   } else {
     const auto synced =

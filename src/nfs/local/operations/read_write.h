@@ -28,7 +28,7 @@ class DataPath {
   template <class T>
   using Async = io::Task<fs::Result<T>>;
 
-  explicit DataPath(Shared& shared);
+  explicit DataPath(ExportResources& shared);
 
   Async<fs::Attributes> get_attributes(const Request& request, const fs::Handle& handle);
   Async<fs::Granted> access(const Request& request, const fs::Handle& handle, fs::Rights wanted);
@@ -44,15 +44,15 @@ class DataPath {
                                   fs::Change& change);
 
  private:
-  Async<OpenFile> open(const Request& request, const fs::Handle& handle, Use use);
+  Async<FoundFile> open(const Request& request, const fs::Handle& handle, Use use);
   // These move at least one byte, fail, or give 0 at the end of the file.
-  Async<size_t> read_some(const Node& node, uint64_t offset, std::span<std::byte> into);
-  Async<size_t> write_some(const Request& request, const OpenFile& file, uint64_t offset,
+  Async<size_t> read_some(const CachedFile& node, uint64_t offset, std::span<std::byte> into);
+  Async<size_t> write_some(const Request& request, const FoundFile& file, uint64_t offset,
                            std::span<const std::byte> data);
 
-  Shared& shared_;
+  ExportResources& shared_;
   io::Ring* const ring_ = io::Loop::current().ring();
-  std::optional<Personalities> personalities_;
+  std::optional<RingCredentials> personalities_;
   PermissionCache permissions_;
 };
 

@@ -11,14 +11,15 @@ namespace {
 // The file, if any, whose name is about to be moved or removed. That changes the file too.
 class Affected {
  public:
-  Affected(const Request& request, const Node& directory, const Name& name) : request_(request) {
+  Affected(const Request& request, const CachedFile& directory, const Name& name)
+      : request_(request) {
     auto child = open_child(directory, name.c_str());
     if (!child) return;
     window_.emplace(request.shared->changes, child->file.inode);
     child_ = std::move(*child);
   }
 
-  void note_moved(Node& directory, const Name& name) const {
+  void note_moved(CachedFile& directory, const Name& name) const {
     if (!child_) return;
     request_.volume().saw(child_->file.inode, directory.inode(), name.view());
     directory.names().note_added(name.view(), child_->file.inode);
@@ -38,7 +39,7 @@ class Affected {
  private:
   const Request& request_;
   std::optional<Child> child_;
-  std::optional<ChangeWindow> window_;
+  std::optional<state::ChangeWindow> window_;
 };
 
 fs::Result<Name> name_to_change(std::string_view name, fs::Failure if_dots) {
@@ -46,8 +47,8 @@ fs::Result<Name> name_to_change(std::string_view name, fs::Failure if_dots) {
   return Name::from(name);
 }
 
-fs::Result<void> move_name(const Request& request, Node& from, std::string_view from_text, Node& to,
-                           std::string_view to_text) {
+fs::Result<void> move_name(const Request& request, CachedFile& from, std::string_view from_text,
+                           CachedFile& to, std::string_view to_text) {
   const auto from_name = name_to_change(from_text, fs::Failure::kNotPermitted);
   if (!from_name) return from_name.error();
   const auto to_name = name_to_change(to_text, fs::Failure::kNotPermitted);

@@ -6,9 +6,9 @@
 #include "nfs/fs/file_system.h"
 #include "rpc/dispatch/program.h"
 
-namespace nfs::acl {
+namespace nfs::v3::acl {
 
 // For the loop that `files` serves. `files` must outlive it.
 std::unique_ptr<rpc::Program> make_program(fs::FileSystem& files);
 
-}  // namespace nfs::acl
+}  // namespace nfs::v3::acl

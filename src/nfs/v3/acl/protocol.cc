@@ -4,7 +4,7 @@
 
 #include "nfs/v3/arguments.h"
 
-namespace nfs::acl {
+namespace nfs::v3::acl {
 namespace {
 
 using Tag = fs::AclEntry::Tag;
@@ -83,11 +83,11 @@ void encode_list(rpc::XdrWriter& out, const fs::Acl& stored, const fs::Attribute
 }  // namespace
 
 GetaclArguments decode_getacl(rpc::XdrReader& in) {
-  return {.file = v3::decode_handle(in), .parts = in.u32()};
+  return {.file = decode_handle(in), .parts = in.u32()};
 }
 
 SetaclArguments decode_setacl(rpc::XdrReader& in) {
-  SetaclArguments arguments{.file = v3::decode_handle(in), .parts = in.u32_up_to(kAllParts)};
+  SetaclArguments arguments{.file = decode_handle(in), .parts = in.u32_up_to(kAllParts)};
   arguments.access = decode_list(in, (arguments.parts & kAccessEntries) != 0);
   arguments.defaults = decode_list(in, (arguments.parts & kDefaultEntries) != 0);
   return arguments;
@@ -105,4 +105,4 @@ void encode_acls(rpc::XdrWriter& out, const fs::Acls& acls, Parts parts) {
               has(kDefaultEntries));
 }
 
-}  // namespace nfs::acl
+}  // namespace nfs::v3::acl

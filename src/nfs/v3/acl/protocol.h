@@ -6,7 +6,7 @@
 #include "nfs/fs/types.h"
 #include "rpc/wire/xdr.h"
 
-namespace nfs::acl {
+namespace nfs::v3::acl {
 
 inline constexpr uint32_t kProgram = 100227;
 inline constexpr uint32_t kVersion = 3;
@@ -43,4 +43,4 @@ bool fits(const fs::Acls& acls);
 // What follows the attributes in GETACL's results, and the handle in SETACL's arguments.
 void encode_acls(rpc::XdrWriter& out, const fs::Acls& acls, Parts parts);
 
-}  // namespace nfs::acl
+}  // namespace nfs::v3::acl

@@ -1,10 +1,10 @@
 #include "nfs/v3/mount/program.h"
 
 #include "io/log.h"
-#include "nfs/v3/request.h"
+#include "nfs/v3/context.h"
 #include "nfs/v3/results.h"
 
-namespace nfs::mount {
+namespace nfs::v3::mount {
 namespace {
 
 constexpr std::array<std::string_view, 6> kProcedureNames = {"NULL", "MNT",     "DUMP",
@@ -17,7 +17,7 @@ struct Nothing {};
 Nothing decode_nothing(rpc::XdrReader& /*in*/) { return {}; }
 
 // MOUNT has a few of NFS's statuses, under the same numbers.
-v3::Status mount_status_of(fs::Failure failure) {
+Status mount_status_of(fs::Failure failure) {
   switch (failure) {
     case fs::Failure::kNotPermitted:
     case fs::Failure::kNotFound:
@@ -27,21 +27,21 @@ v3::Status mount_status_of(fs::Failure failure) {
     case fs::Failure::kInvalid:
     case fs::Failure::kNameTooLong:
     case fs::Failure::kNotSupported:
-      return v3::status_of(failure);
+      return status_of(failure);
     case fs::Failure::kStale:
-      return v3::Status::kNoEnt;
+      return Status::kNoEnt;
     default:
-      return v3::Status::kServerFault;
+      return Status::kServerFault;
   }
 }
 
-const char* explain_refusal(v3::Status status) {
+const char* explain_refusal(Status status) {
   switch (status) {
-    case v3::Status::kPerm:
-    case v3::Status::kAcces:
+    case Status::kPerm:
+    case Status::kAcces:
       return "no export gives it access there; see the export's name, `clients` and `secure`";
-    case v3::Status::kNoEnt:
-    case v3::Status::kNotDir:
+    case Status::kNoEnt:
+    case Status::kNotDir:
       return "there is no such export or directory; `showmount -e` lists the exports";
     default:
       return "the directory could not be opened";
@@ -60,18 +60,18 @@ bool may_see_lists(const access::Caller& caller, const std::vector<access::Expor
 
 // An XDR linked list, of as many items as the client has room for.
 template <class Item>
-void encode_list(const v3::Request& request, const std::vector<Item>& items,
+void encode_list(const CallContext& context, const std::vector<Item>& items,
                  void (*encode_item)(rpc::XdrWriter&, const Item&)) {
   for (const Item& item : items) {
-    const size_t start = request.out.size();
-    request.out.boolean(true);
-    encode_item(request.out, item);
-    if (request.room_bytes() < v3::kWordBytes) {
-      request.out.truncate(start);
+    const size_t start = context.out.size();
+    context.out.boolean(true);
+    encode_item(context.out, item);
+    if (context.room_bytes() < kWordBytes) {
+      context.out.truncate(start);
       break;
     }
   }
-  request.out.boolean(false);
+  context.out.boolean(false);
 }
 
 void encode_mount(rpc::XdrWriter& out, const Mount& mount) {
@@ -91,45 +91,45 @@ void encode_export(rpc::XdrWriter& out, const access::Export& exported) {
   out.boolean(false);
 }
 
-v3::Handled handle_mount(const v3::Request& request, std::string_view path, MountTable& table) {
-  const auto root = co_await request.files.mount(request.caller, path);
-  const std::string host = request.caller.peer.host_text();
+Handled handle_mount(const CallContext& context, std::string_view path, MountTable& table) {
+  const auto root = co_await context.files.mount(context.caller, path);
+  const std::string host = context.caller.peer.host_text();
   if (!root) {
-    const v3::Status status = mount_status_of(root.error());
+    const Status status = mount_status_of(root.error());
     io::log(io::LogLevel::kWarning, "{} cannot mount {}: {}", host, path, explain_refusal(status));
-    v3::encode_status(request.out, status);
+    encode_status(context.out, status);
     co_return rpc::Status::kSuccess;
   }
   io::log(io::LogLevel::kInfo, "{} mounts {}", host, path);
   table.add({host, std::string(path)});
-  v3::encode_status(request.out, v3::Status::kOk);
-  request.out.opaque(root->bytes());
-  request.out.u32(1);  // The number of flavors.
-  request.out.u32(static_cast<uint32_t>(rpc::AuthFlavor::kSys));
+  encode_status(context.out, Status::kOk);
+  context.out.opaque(root->bytes());
+  context.out.u32(1);  // The number of flavors.
+  context.out.u32(static_cast<uint32_t>(rpc::AuthFlavor::kSys));
   co_return rpc::Status::kSuccess;
 }
 
-v3::Handled handle_dump(const v3::Request& request, Nothing /*none*/, MountTable& table) {
-  const bool visible = may_see_lists(request.caller, request.files.exports());
-  encode_list(request, visible ? table.list() : std::vector<Mount>(), encode_mount);
-  return v3::answer(rpc::Status::kSuccess);
+Handled handle_dump(const CallContext& context, Nothing /*none*/, MountTable& table) {
+  const bool visible = may_see_lists(context.caller, context.files.exports());
+  encode_list(context, visible ? table.list() : std::vector<Mount>(), encode_mount);
+  return answer(rpc::Status::kSuccess);
 }
 
-v3::Handled handle_unmount(const v3::Request& request, std::string_view path, MountTable& table) {
-  table.remove({request.caller.peer.host_text(), std::string(path)});
-  return v3::answer(rpc::Status::kSuccess);
+Handled handle_unmount(const CallContext& context, std::string_view path, MountTable& table) {
+  table.remove({context.caller.peer.host_text(), std::string(path)});
+  return answer(rpc::Status::kSuccess);
 }
 
-v3::Handled handle_unmount_all(const v3::Request& request, Nothing /*none*/, MountTable& table) {
-  table.remove_host(request.caller.peer.host_text());
-  return v3::answer(rpc::Status::kSuccess);
+Handled handle_unmount_all(const CallContext& context, Nothing /*none*/, MountTable& table) {
+  table.remove_host(context.caller.peer.host_text());
+  return answer(rpc::Status::kSuccess);
 }
 
-v3::Handled handle_export(const v3::Request& request, Nothing /*none*/) {
-  std::vector<access::Export> exports = request.files.exports();
-  if (!may_see_lists(request.caller, exports)) exports.clear();
-  encode_list(request, exports, encode_export);
-  return v3::answer(rpc::Status::kSuccess);
+Handled handle_export(const CallContext& context, Nothing /*none*/) {
+  std::vector<access::Export> exports = context.files.exports();
+  if (!may_see_lists(context.caller, exports)) exports.clear();
+  encode_list(context, exports, encode_export);
+  return answer(rpc::Status::kSuccess);
 }
 
 class MountProgram final : public rpc::Program {
@@ -140,22 +140,22 @@ class MountProgram final : public rpc::Program {
     return {kProgram, {kVersion, kVersion}, "mount3", kProcedureNames};
   }
 
-  v3::Handled handle(rpc::Call& call) override {
+  Handled handle(rpc::Call& call) override {
     switch (Procedure{call.header.procedure.number}) {
       case Procedure::kNull:
-        return v3::answer(rpc::Status::kSuccess);
+        return answer(rpc::Status::kSuccess);
       case Procedure::kMount:
-        return v3::serve<decode_path, handle_mount>(files_, call, table_);
+        return serve<decode_path, handle_mount>(files_, call, table_);
       case Procedure::kDump:
-        return v3::serve<decode_nothing, handle_dump>(files_, call, table_);
+        return serve<decode_nothing, handle_dump>(files_, call, table_);
       case Procedure::kUnmount:
-        return v3::serve<decode_path, handle_unmount>(files_, call, table_);
+        return serve<decode_path, handle_unmount>(files_, call, table_);
       case Procedure::kUnmountAll:
-        return v3::serve<decode_nothing, handle_unmount_all>(files_, call, table_);
+        return serve<decode_nothing, handle_unmount_all>(files_, call, table_);
       case Procedure::kExport:
-        return v3::serve<decode_nothing, handle_export>(files_, call);
+        return serve<decode_nothing, handle_export>(files_, call);
     }
-    return v3::answer(rpc::Status::kProcedureUnavailable);
+    return answer(rpc::Status::kProcedureUnavailable);
   }
 
  private:
@@ -171,4 +171,4 @@ std::unique_ptr<rpc::Program> make_program(fs::FileSystem& files, MountTable& ta
   return std::make_unique<MountProgram>(files, table);
 }
 
-}  // namespace nfs::mount
+}  // namespace nfs::v3::mount

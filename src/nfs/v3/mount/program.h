@@ -7,7 +7,7 @@
 #include "nfs/v3/mount/table.h"
 #include "rpc/dispatch/program.h"
 
-namespace nfs::mount {
+namespace nfs::v3::mount {
 
 inline constexpr uint32_t kProgram = 100005;
 inline constexpr uint32_t kVersion = 3;
@@ -20,4 +20,4 @@ std::string_view decode_path(rpc::XdrReader& in);
 // For the loop that `files` serves. Both arguments must outlive it.
 std::unique_ptr<rpc::Program> make_program(fs::FileSystem& files, MountTable& table);
 
-}  // namespace nfs::mount
+}  // namespace nfs::v3::mount

@@ -1,6 +1,6 @@
 #include "nfs/v3/mount/table.h"
 
-namespace nfs::mount {
+namespace nfs::v3::mount {
 
 void MountTable::add(Mount mount) {
   const std::lock_guard lock(mutex_);
@@ -24,4 +24,4 @@ std::vector<Mount> MountTable::list() const {
   return {mounts_.begin(), mounts_.end()};
 }
 
-}  // namespace nfs::mount
+}  // namespace nfs::v3::mount

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-namespace nfs::mount {
+namespace nfs::v3::mount {
 
 struct Mount {
   std::string host;
@@ -37,4 +37,4 @@ class MountTable {
   std::deque<Mount> mounts_;
 };
 
-}  // namespace nfs::mount
+}  // namespace nfs::v3::mount

@@ -7,7 +7,7 @@
 #include "nfs/v3/nlm/refusing_program.h"
 #include "rpc/portmap/look_up.h"
 
-namespace nfs::nlm {
+namespace nfs::v3::nlm {
 namespace {
 
 constexpr size_t kMaxCallbackReplyBytes = 4096;
@@ -52,4 +52,4 @@ const std::string& own_name() {
   return name;
 }
 
-}  // namespace nfs::nlm
+}  // namespace nfs::v3::nlm

@@ -1,15 +1,12 @@
 // Calls to a client's own lock manager.
 #pragma once
 
+#include "nfs/state/client_records.h"
 #include "rpc/tcp/client.h"
 
-namespace nfs::nlm {
+namespace nfs::v3::nlm {
 
-// How a client reached this server, and so how it is called back.
-struct Route {
-  io::Address peer;
-  io::Address local;  // With the lock manager's port.
-};
+using state::Route;
 
 // Connected to the lock manager that the client's portmapper names. Calls come from the address
 // that the client mounted, since it recognises them by that.
@@ -20,4 +17,4 @@ io::Task<io::Result<std::unique_ptr<rpc::Client>>> connect_back(const Route& rou
 // The name that this machine gives in its calls.
 const std::string& own_name();
 
-}  // namespace nfs::nlm
+}  // namespace nfs::v3::nlm

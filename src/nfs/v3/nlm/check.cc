@@ -5,7 +5,7 @@
 #include "nfs/v3/nlm/status_monitor.h"
 #include "rpc/portmap/rpcbind.h"
 
-namespace nfs::nlm {
+namespace nfs::v3::nlm {
 namespace {
 
 using rpc::portmap::Entry;
@@ -54,4 +54,4 @@ io::Task<std::vector<std::string>> check(Settings settings) {
   co_return problems;
 }
 
-}  // namespace nfs::nlm
+}  // namespace nfs::v3::nlm

@@ -4,7 +4,7 @@
 #include "rpc/dispatch/endpoint.h"
 #include "rpc/portmap/look_up.h"
 
-namespace nfs::nlm {
+namespace nfs::v3::nlm {
 namespace {
 
 // Each holds a connection to its client while it is answered.
@@ -32,16 +32,16 @@ io::Task<rpc::Status> Dispatcher::handle(rpc::Call& call) {
   co_return status;
 }
 
-io::Task<Answer> Dispatcher::decide(rpc::Call& /*call*/, const Request& request) {
+io::Task<LockResults> Dispatcher::decide(rpc::Call& /*call*/, const LockArguments& request) {
   // Nothing is held, so giving up always succeeds.
   const bool gives_up =
       request.operation == Operation::kUnlock || request.operation == Operation::kCancel;
-  co_return Answer{gives_up ? Verdict::kGranted : Verdict::kNoLocks};
+  co_return LockResults{gives_up ? LockStatus::kGranted : LockStatus::kNoLocks};
 }
 
 io::Task<rpc::Status> Dispatcher::handle_basic(rpc::Call& call, Operation operation) {
   rpc::XdrReader in = call.arguments();
-  const Request request = decode_request(in, operation);
+  const LockArguments request = decode_request(in, operation);
   if (!in.ok()) co_return rpc::Status::kGarbageArguments;
   const Route route{call.connection().peer(), call.connection().local()};
   if (request.one_way) {
@@ -52,7 +52,7 @@ io::Task<rpc::Status> Dispatcher::handle_basic(rpc::Call& call, Operation operat
     ++one_way_calls_;
   }
 
-  Answer answer{Verdict::kDenied};  // For GRANTED: this server never waits for a lock.
+  LockResults answer{LockStatus::kDenied};  // For GRANTED: this server never waits for a lock.
   if (request.operation != Operation::kGranted) answer = co_await decide(call, request);
 
   if (request.one_way) {
@@ -65,8 +65,8 @@ io::Task<rpc::Status> Dispatcher::handle_basic(rpc::Call& call, Operation operat
 }
 
 // If this fails, the client asks again.
-io::Task<> Dispatcher::send_result(const Route& route, const Request& request,
-                                   const Answer& answer) const {
+io::Task<> Dispatcher::send_result(const Route& route, const LockArguments& request,
+                                   const LockResults& answer) const {
   rpc::XdrWriter message;
   encode_answer(message, request, answer);
   const rpc::Procedure procedure = procedure_of(result_form(request.operation));
@@ -99,13 +99,13 @@ rpc::Status Dispatcher::handle_other(rpc::Call& call, Operation operation) {
     case Operation::kUnshare:
     case Operation::kUnmonitoredLock:  // For DOS, whose reboots nothing would report.
       call.reply.string(decode_cookie(in));
-      call.reply.u32(static_cast<uint32_t>(Verdict::kNoLocks));
+      call.reply.u32(static_cast<uint32_t>(LockStatus::kNoLocks));
       if (operation != Operation::kUnmonitoredLock) call.reply.u32(0);  // The sequence number.
       break;
     case Operation::kGrantedResult: {
       const std::string cookie = decode_cookie(in);
-      const auto verdict = static_cast<Verdict>(in.u32());
-      if (in.ok()) on_granted_result(call.connection().peer(), cookie, verdict);
+      const auto status = static_cast<LockStatus>(in.u32());
+      if (in.ok()) on_granted_result(call.connection().peer(), cookie, status);
       break;
     }
     default:
@@ -114,4 +114,4 @@ rpc::Status Dispatcher::handle_other(rpc::Call& call, Operation operation) {
   return in.ok() ? rpc::Status::kSuccess : rpc::Status::kGarbageArguments;
 }
 
-}  // namespace nfs::nlm
+}  // namespace nfs::v3::nlm

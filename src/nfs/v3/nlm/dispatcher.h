@@ -4,7 +4,7 @@
 #include "nfs/v3/nlm/callback.h"
 #include "nfs/v3/nlm/protocol.h"
 
-namespace nfs::nlm {
+namespace nfs::v3::nlm {
 
 // By itself it refuses every lock.
 class Dispatcher : public rpc::Program {
@@ -16,18 +16,19 @@ class Dispatcher : public rpc::Program {
 
  protected:
   // For TEST, LOCK, CANCEL and UNLOCK.
-  virtual io::Task<Answer> decide(rpc::Call& call, const Request& request);
+  virtual io::Task<LockResults> decide(rpc::Call& call, const LockArguments& request);
   // A client's answer to a one-way GRANTED.
   virtual void on_granted_result(const io::Address& /*peer*/, const std::string& /*cookie*/,
-                                 Verdict /*verdict*/) {}
+                                 LockStatus /*status*/) {}
 
  private:
   io::Task<rpc::Status> handle_basic(rpc::Call& call, Operation operation);
-  io::Task<> send_result(const Route& route, const Request& request, const Answer& answer) const;
+  io::Task<> send_result(const Route& route, const LockArguments& request,
+                         const LockResults& answer) const;
   rpc::Status handle_other(rpc::Call& call, Operation operation);
 
   const uint16_t portmap_port_;
   size_t one_way_calls_ = 0;
 };
 
-}  // namespace nfs::nlm
+}  // namespace nfs::v3::nlm

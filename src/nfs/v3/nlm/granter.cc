@@ -4,7 +4,7 @@
 
 #include "io/log.h"
 
-namespace nfs::nlm {
+namespace nfs::v3::nlm {
 namespace {
 
 constexpr size_t kGrantCookieBytes = 8;
@@ -14,9 +14,9 @@ constexpr io::Duration kLongestGrantPause = std::chrono::seconds(30);
 
 }  // namespace
 
-io::Detached Granter::deliver(fs::WaitId id, Route route, Request waited) {
+io::Detached Granter::deliver(state::WaitId id, Route route, LockArguments waited) {
   Delivery delivery{id, route, std::move(waited)};
-  Request& message = delivery.message;
+  LockArguments& message = delivery.message;
   message.operation = Operation::kGranted;
   message.lock.caller_name = own_name();
   message.cookie.resize(kGrantCookieBytes);
@@ -78,22 +78,22 @@ io::Task<io::Result<void>> Granter::attempt(Delivery& delivery) {
   if (!results) co_return results.error();
   rpc::XdrReader in(*results);
   decode_cookie(in);
-  const auto verdict = static_cast<Verdict>(in.u32());
+  const auto status = static_cast<LockStatus>(in.u32());
   if (!in.ok()) co_return io::Error::fixed(EBADMSG, "its reply is malformed");
-  settle(delivery, verdict);
+  settle(delivery, status);
   co_return io::Result<void>();
 }
 
-void Granter::on_result(const io::Address& peer, const std::string& cookie, Verdict verdict) {
+void Granter::on_result(const io::Address& peer, const std::string& cookie, LockStatus status) {
   const auto found = deliveries_.find(cookie);
   if (found != deliveries_.end() && found->second->route.peer.host() == peer.host()) {
-    settle(*found->second, verdict);
+    settle(*found->second, status);
   }
 }
 
-void Granter::settle(Delivery& delivery, Verdict verdict) {
+void Granter::settle(Delivery& delivery, LockStatus status) {
   // A client also denies a repeat of a grant that it took, if only its answer was lost.
-  if (verdict == Verdict::kGranted || delivery.times_sent > 1) {
+  if (status == LockStatus::kGranted || delivery.times_sent > 1) {
     if (table_.is_offered(delivery.id)) accepted_.add();
     table_.confirm(delivery.id);
   } else {
@@ -109,4 +109,4 @@ io::Task<> Granter::stop() {
   while (!deliveries_.empty()) co_await changed_.wait();
 }
 
-}  // namespace nfs::nlm
+}  // namespace nfs::v3::nlm

@@ -9,7 +9,7 @@
 #include "nfs/v3/nlm/callback.h"
 #include "nfs/v3/nlm/protocol.h"
 
-namespace nfs::nlm {
+namespace nfs::v3::nlm {
 
 // It keeps trying for as long as the table has the offer. The lock is taken back only when the
 // client has certainly not accepted it.
@@ -19,12 +19,12 @@ namespace nfs::nlm {
 class Granter {
  public:
   // `on_settled` is called after each change to the table.
-  Granter(fs::LockTable& table, uint16_t portmap_port, std::function<void()> on_settled)
+  Granter(state::LockTable& table, uint16_t portmap_port, std::function<void()> on_settled)
       : table_(table), portmap_port_(portmap_port), on_settled_(std::move(on_settled)) {}
 
   // `waited` is the LOCK that was answered with kBlocked.
-  io::Detached deliver(fs::WaitId id, Route route, Request waited);
-  void on_result(const io::Address& peer, const std::string& cookie, Verdict verdict);
+  io::Detached deliver(state::WaitId id, Route route, LockArguments waited);
+  void on_result(const io::Address& peer, const std::string& cookie, LockStatus status);
   io::Task<> stop();
 
   uint64_t accepted() const { return accepted_.get(); }
@@ -32,9 +32,9 @@ class Granter {
 
  private:
   struct Delivery {
-    fs::WaitId id;
+    state::WaitId id;
     Route route;
-    Request message;
+    LockArguments message;
     size_t times_sent = 0;
     io::Wakeup pause;
   };
@@ -43,9 +43,9 @@ class Granter {
   bool is_busy(const io::Host& client) const;
   io::Task<io::Result<void>> attempt_in_turn(Delivery& delivery);
   io::Task<io::Result<void>> attempt(Delivery& delivery);
-  void settle(Delivery& delivery, Verdict verdict);
+  void settle(Delivery& delivery, LockStatus status);
 
-  fs::LockTable& table_;
+  state::LockTable& table_;
   const uint16_t portmap_port_;
   const std::function<void()> on_settled_;
   rpc::Interrupter interrupter_;
@@ -56,4 +56,4 @@ class Granter {
   io::Counter failures_;
 };
 
-}  // namespace nfs::nlm
+}  // namespace nfs::v3::nlm

@@ -8,16 +8,16 @@
 #include "nfs/v3/nlm/restart_notice.h"
 #include "rpc/portmap/protocol.h"
 
-namespace nfs::nlm {
+namespace nfs::v3::nlm {
 namespace {
 
-using Outcome = fs::LockTable::Outcome;
+using Outcome = state::LockTable::Outcome;
 
 constexpr auto kLocalRetryInterval = std::chrono::milliseconds(100);
 constexpr size_t kMaxMonitorNameBytes = 1024;
 
 // Locks may take a quarter of the descriptors, and one client half of those.
-fs::LockLimits limits_of(const Settings& settings) {
+state::LockLimits limits_of(const Settings& settings) {
   rlimit descriptors{};
   getrlimit(RLIMIT_NOFILE, &descriptors);
   const size_t files = descriptors.rlim_cur / 4;
@@ -26,41 +26,41 @@ fs::LockLimits limits_of(const Settings& settings) {
 
 // As in Linux's server, the process number tells a client's owners apart, not the owner handle.
 // A Linux client counts those numbers for each server address, and its reclaims carry state 0,
-// which is fs::kUnknownBoot.
-fs::LockRequest to_table(const Route& route, const Request& request) {
+// which is state::kUnknownBoot.
+state::LockRequest to_table(const Route& route, const LockArguments& request) {
   const WireLock& lock = request.lock;
-  const bool to_end = lock.length == 0 || lock.length > fs::ByteRange::kEnd - lock.offset;
-  const fs::ByteRange range{lock.offset,
-                            to_end ? fs::ByteRange::kEnd : lock.offset + lock.length - 1};
+  const bool to_end = lock.length == 0 || lock.length > state::ByteRange::kEnd - lock.offset;
+  const state::ByteRange range{lock.offset,
+                               to_end ? state::ByteRange::kEnd : lock.offset + lock.length - 1};
   return {lock.file,
           {route.peer.host_text(), lock.caller_name, lock.process, route.local.host_text()},
-          {range, request.exclusive ? fs::LockMode::kExclusive : fs::LockMode::kShared},
+          {range, request.exclusive ? state::LockMode::kExclusive : state::LockMode::kShared},
           request.state};
 }
 
-Verdict verdict_of(Outcome outcome) {
+LockStatus status_of(Outcome outcome) {
   switch (outcome) {
     case Outcome::kGranted:
-      return Verdict::kGranted;
+      return LockStatus::kGranted;
     case Outcome::kConflict:
-      return Verdict::kDenied;
+      return LockStatus::kDenied;
     case Outcome::kWaiting:
-      return Verdict::kBlocked;
+      return LockStatus::kBlocked;
     case Outcome::kDeadlock:
-      return Verdict::kDeadlock;
+      return LockStatus::kDeadlock;
     case Outcome::kOverLimit:
-      return Verdict::kNoLocks;
+      return LockStatus::kNoLocks;
     case Outcome::kFailed:
       break;
   }
-  return Verdict::kFailed;
+  return LockStatus::kFailed;
 }
 
 }  // namespace
 
 io::Result<std::unique_ptr<Manager>> Manager::open(Settings settings) {
   if (sodium_init() < 0) return io::Error::fixed(EIO, "cannot initialise libsodium");
-  const auto earlier = read_roster(settings.state_dir);
+  const auto earlier = state::read_client_records(settings.state_dir);
   if (!earlier) return earlier.error();
   std::unique_ptr<Manager> manager(new Manager(std::move(settings), *earlier));
   const auto listening = manager->listen_for_monitor();
@@ -72,7 +72,7 @@ io::Result<std::unique_ptr<Manager>> Manager::open(Settings settings) {
 Manager::Manager(Settings settings, const std::vector<Route>& earlier)
     : settings_(std::move(settings)),
       table_(limits_of(settings_)),
-      roster_(settings_, table_, earlier),
+      clients_(settings_, table_, earlier),
       granter_(table_, settings_.portmap_port, [this] { after_change(); }),
       in_grace_(!earlier.empty()),
       grace_timer_([this] { end_grace(); }),
@@ -104,7 +104,7 @@ rpc::Status Manager::handle_monitor_call(rpc::udp::SmallCall& call) {
   const rpc::Bytes cookie = call.arguments.fixed(sizeof(MonitorCookie));
   if (!call.arguments.ok()) return rpc::Status::kGarbageArguments;
 
-  const auto client = call.peer.is_loopback() ? roster_.note_reboot(cookie) : std::nullopt;
+  const auto client = call.peer.is_loopback() ? clients_.note_reboot(cookie) : std::nullopt;
   if (!client) return rpc::Status::kSuccess;  // Or statd would repeat news for an earlier server.
   io::log(io::LogLevel::kInfo, "{} has rebooted, so its locks are released", *client);
   // The news may come after the first locks of its new life, which carry the new state.
@@ -125,7 +125,7 @@ io::Task<std::vector<std::string>> Manager::begin(bool published) {
           "comes with nfs-common",
           announced.error().message()));
     }
-    const auto answered = co_await roster_.probe_monitor();
+    const auto answered = co_await clients_.probe_monitor();
     if (!answered) notices.push_back(describe_missing_monitor(answered.error()));
   } else {
     notices.emplace_back(
@@ -140,7 +140,7 @@ io::Task<std::vector<std::string>> Manager::begin(bool published) {
 io::Task<io::Result<void>> Manager::start_grace() {
   if (!in_grace_ || grace_timer_.running()) co_return io::Result<void>();
   grace_timer_.start(settings_.grace);
-  const std::vector<Route> clients = roster_.reclaimers();
+  const std::vector<Route> clients = clients_.reclaimers();
   std::set<io::Host> hosts;
   for (const Route& client : clients) hosts.insert(client.peer.host());
   io::log(io::LogLevel::kInfo, "new file locks wait for {} s, while {} client(s) reclaim theirs",
@@ -156,7 +156,7 @@ void Manager::end_grace() {
   io::log(io::LogLevel::kInfo, "the grace period is over; {} file lock(s) were reclaimed",
           stats_.reclaimed);
   in_grace_ = false;
-  roster_.end_grace();
+  clients_.end_grace();
   after_change();
 }
 
@@ -164,60 +164,62 @@ io::Task<> Manager::stop() {
   callbacks_.reset();
   grace_timer_.stop();
   co_await granter_.stop();
-  co_await roster_.stop();
+  co_await clients_.stop();
 }
 
-io::Task<Answer> Manager::decide(Route route, const Request& request, io::Fd fd) {
+io::Task<LockResults> Manager::decide(Route route, const LockArguments& request, io::Fd fd) {
   io::Fd file = std::move(fd);  // So that this thread closes it.
-  if (request.lock.offset > fs::ByteRange::kEnd) co_return Answer{Verdict::kTooBig};
-  const fs::LockRequest wanted = to_table(route, request);
-  Answer answer;
+  if (request.lock.offset > state::ByteRange::kEnd) co_return LockResults{LockStatus::kTooBig};
+  const state::LockRequest wanted = to_table(route, request);
+  LockResults answer;
   if (request.operation == Operation::kUnlock) {
-    answer.verdict = verdict_of(table_.unlock(wanted));
+    answer.status = status_of(table_.unlock(wanted));
   } else if (request.operation == Operation::kCancel) {
-    answer.verdict = cancel(wanted);
-  } else if (const auto verdict = obstacle(request, wanted)) {
-    answer.verdict = *verdict;
+    answer.status = cancel(wanted);
+  } else if (const auto status = obstacle(request, wanted)) {
+    answer.status = *status;
   } else if (request.operation == Operation::kTest) {
     answer = test(wanted, std::move(file));
   } else {
-    answer.verdict = co_await lock(route, request, wanted, std::move(file));
+    answer.status = co_await lock(route, request, wanted, std::move(file));
   }
-  count(request, answer.verdict);
+  count(request, answer.status);
   after_change();
   co_return answer;
 }
 
 // What keeps a TEST or LOCK from reaching the table.
-std::optional<Verdict> Manager::obstacle(const Request& request, const fs::LockRequest& wanted) {
-  if (published_ == false) return Verdict::kNoLocks;
+std::optional<LockStatus> Manager::obstacle(const LockArguments& request,
+                                            const state::LockRequest& wanted) {
+  if (published_ == false) return LockStatus::kNoLocks;
   if (!request.reclaim) {
-    return in_grace_ || !published_ ? std::optional(Verdict::kGracePeriod) : std::nullopt;
+    return in_grace_ || !published_ ? std::optional(LockStatus::kGracePeriod) : std::nullopt;
   }
-  if (roster_.may_reclaim(wanted.owner.client) || table_.holds(wanted)) return std::nullopt;
-  return Verdict::kDenied;  // Somebody else may have had the lock meanwhile.
+  if (clients_.may_reclaim(wanted.owner.client) || table_.holds(wanted)) return std::nullopt;
+  return LockStatus::kDenied;  // Somebody else may have had the lock meanwhile.
 }
 
-Answer Manager::test(const fs::LockRequest& wanted, io::Fd fd) {
+LockResults Manager::test(const state::LockRequest& wanted, io::Fd fd) {
   const auto conflict = table_.test(wanted, std::move(fd));
-  if (!conflict) return {Verdict::kGranted};
+  if (!conflict) return {LockStatus::kGranted};
   const auto& [range, mode] = conflict->lock;
-  return {Verdict::kDenied,
-          mode == fs::LockMode::kExclusive,
+  return {LockStatus::kDenied,
+          mode == state::LockMode::kExclusive,
           {.process = conflict->process,
            .offset = range.first,
-           .length = range.last == fs::ByteRange::kEnd ? 0 : range.last - range.first + 1}};
+           .length = range.last == state::ByteRange::kEnd ? 0 : range.last - range.first + 1}};
 }
 
-io::Task<Verdict> Manager::lock(const Route& route, const Request& request,
-                                const fs::LockRequest& wanted, io::Fd fd) {
-  const Roster::Standing standing = co_await roster_.enrol(route);
+io::Task<LockStatus> Manager::lock(const Route& route, const LockArguments& request,
+                                   const state::LockRequest& wanted, io::Fd fd) {
+  const MonitoredClients::Standing standing = co_await clients_.enrol(route);
   // A client that is refused a reclaim goes on as if it had the lock, so that needs no statd.
-  if (standing != Roster::Standing::kWatched && !request.reclaim) co_return Verdict::kNoLocks;
+  if (standing != MonitoredClients::Standing::kWatched && !request.reclaim)
+    co_return LockStatus::kNoLocks;
 
-  fs::LockTable::OnOffer on_offer;
+  state::LockTable::OnOffer on_offer;
   if (request.block && !request.reclaim) {
-    on_offer = [this, route, request](fs::WaitId id) {
+    on_offer = [this, route, request](state::WaitId id) {
       loop_.post([this, id, route, request] { granter_.deliver(id, route, request); });
     };
   }
@@ -228,20 +230,21 @@ io::Task<Verdict> Manager::lock(const Route& route, const Request& request,
             "locked; raise the limit on open files if they are all wanted",
             wanted.owner.client);
   }
-  co_return verdict_of(outcome);
+  co_return status_of(outcome);
 }
 
 // If the grant was quicker, a denial makes the client unlock.
-Verdict Manager::cancel(const fs::LockRequest& wanted) {
-  return table_.cancel(wanted) || !table_.holds(wanted) ? Verdict::kGranted : Verdict::kDenied;
+LockStatus Manager::cancel(const state::LockRequest& wanted) {
+  return table_.cancel(wanted) || !table_.holds(wanted) ? LockStatus::kGranted
+                                                        : LockStatus::kDenied;
 }
 
-void Manager::count(const Request& request, Verdict verdict) {
+void Manager::count(const LockArguments& request, LockStatus status) {
   if (request.operation != Operation::kLock) return;
-  if (verdict == Verdict::kGranted) ++(request.reclaim ? stats_.reclaimed : stats_.granted);
-  if (verdict == Verdict::kDenied) ++stats_.denied;
-  if (verdict == Verdict::kNoLocks) ++stats_.refused;
-  if (request.reclaim && verdict != Verdict::kGranted) {
+  if (status == LockStatus::kGranted) ++(request.reclaim ? stats_.reclaimed : stats_.granted);
+  if (status == LockStatus::kDenied) ++stats_.denied;
+  if (status == LockStatus::kNoLocks) ++stats_.refused;
+  if (request.reclaim && status != LockStatus::kGranted) {
     io::log(io::LogLevel::kWarning,
             "'{}' has lost a file lock: it reclaimed it too late, or a local process has it",
             request.lock.caller_name);
@@ -254,10 +257,10 @@ void Manager::after_change() {
   } else if (!retry_timer_.running()) {
     retry_timer_.start(kLocalRetryInterval);
   }
-  roster_.schedule_sweep();
+  clients_.schedule_sweep();
 
-  const fs::LockCounts counts = table_.counts();
-  stats_.offered = published_ == true && roster_.monitor_answers();
+  const state::LockCounts counts = table_.counts();
+  stats_.offered = published_ == true && clients_.monitor_answers();
   stats_.in_grace = in_grace_;
   stats_.clients = counts.clients;
   stats_.files = counts.files;
@@ -275,4 +278,4 @@ Stats Manager::stats() const {
   return stats;
 }
 
-}  // namespace nfs::nlm
+}  // namespace nfs::v3::nlm

@@ -5,7 +5,7 @@
 #include "nfs/v3/nlm/monitored_clients.h"
 #include "rpc/udp/server.h"
 
-namespace nfs::nlm {
+namespace nfs::v3::nlm {
 
 // Threads: only the loop that made it, which serves nothing else; stats() and callback_port() are
 // for any.
@@ -18,7 +18,7 @@ class Manager {
   io::Task<> stop();
 
   // The caller has passed the export's checks. `fd` is the file, for TEST and LOCK.
-  io::Task<Answer> decide(Route route, const Request& request, io::Fd fd);
+  io::Task<LockResults> decide(Route route, const LockArguments& request, io::Fd fd);
   Granter& granter() { return granter_; }
 
   uint16_t callback_port() const { return callbacks_->address().port(); }
@@ -31,18 +31,19 @@ class Manager {
   io::Task<io::Result<void>> start_grace();
   void end_grace();
 
-  std::optional<Verdict> obstacle(const Request& request, const fs::LockRequest& wanted);
-  Answer test(const fs::LockRequest& wanted, io::Fd fd);
-  io::Task<Verdict> lock(const Route& route, const Request& request, const fs::LockRequest& wanted,
-                         io::Fd fd);
-  Verdict cancel(const fs::LockRequest& wanted);
-  void count(const Request& request, Verdict verdict);
+  std::optional<LockStatus> obstacle(const LockArguments& request,
+                                     const state::LockRequest& wanted);
+  LockResults test(const state::LockRequest& wanted, io::Fd fd);
+  io::Task<LockStatus> lock(const Route& route, const LockArguments& request,
+                            const state::LockRequest& wanted, io::Fd fd);
+  LockStatus cancel(const state::LockRequest& wanted);
+  void count(const LockArguments& request, LockStatus status);
   void after_change();
 
   const Settings settings_;
   io::Loop& loop_ = io::Loop::current();
-  fs::LockTable table_;
-  Roster roster_;
+  state::LockTable table_;
+  MonitoredClients clients_;
   Granter granter_;
   std::unique_ptr<rpc::udp::Server> callbacks_;
   std::optional<bool> published_;  // Not known until begin().
@@ -55,4 +56,4 @@ class Manager {
   Stats shown_;  // A copy, so that a reader never waits for the table.
 };
 
-}  // namespace nfs::nlm
+}  // namespace nfs::v3::nlm

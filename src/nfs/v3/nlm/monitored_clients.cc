@@ -7,7 +7,7 @@
 #include "io/log.h"
 #include "nfs/state/client_records.h"
 
-namespace nfs::nlm {
+namespace nfs::v3::nlm {
 namespace {
 
 // statd looks each client up in the DNS before it answers.
@@ -16,17 +16,17 @@ constexpr auto kMonitorTimeoutAtExit = std::chrono::seconds(1);
 
 }  // namespace
 
-bool Roster::Member::is_on_record(const io::Address& local) const {
+bool MonitoredClients::Member::is_on_record(const io::Address& local) const {
   return std::any_of(on_record.begin(), on_record.end(),
                      [&](const io::Address& known) { return known.host() == local.host(); });
 }
 
-void Roster::Member::append_routes(std::vector<Route>& routes) const {
+void MonitoredClients::Member::append_routes(std::vector<Route>& routes) const {
   for (const io::Address& local : on_record) routes.push_back({route.peer, local});
 }
 
-Roster::Roster(const Settings& settings, const fs::LockTable& table,
-               const std::vector<Route>& earlier)
+MonitoredClients::MonitoredClients(const Settings& settings, const state::LockTable& table,
+                                   const std::vector<Route>& earlier)
     : settings_(settings),
       table_(table),
       monitor_(settings.portmap_port, {.timeout = kMonitorTimeout, .interrupter = &interrupter_}),
@@ -38,13 +38,13 @@ Roster::Roster(const Settings& settings, const fs::LockTable& table,
   }
 }
 
-Roster::Member& Roster::add(const Route& client) {
+MonitoredClients::Member& MonitoredClients::add(const Route& client) {
   const auto [at, is_new] = members_.try_emplace(client.peer.host_text(), Member{client});
   if (is_new) randombytes_buf(at->second.cookie.data(), at->second.cookie.size());
   return at->second;
 }
 
-io::Task<Roster::Standing> Roster::enrol(Route client) {
+io::Task<MonitoredClients::Standing> MonitoredClients::enrol(Route client) {
   bool waited = false;
   while (add(client).busy) {
     waited = true;
@@ -65,13 +65,13 @@ io::Task<Roster::Standing> Roster::enrol(Route client) {
   co_return member.is_on_record(client.local) ? Standing::kWatched : Standing::kNotOnRecord;
 }
 
-io::Task<> Roster::watch(Member& member) {
+io::Task<> MonitoredClients::watch(Member& member) {
   const auto watched = co_await monitor_.watch(member.route, member.cookie);
   member.watched = monitor_answers_ = watched.ok();
   if (!watched) io::log(io::LogLevel::kWarning, "{}", describe_missing_monitor(watched.error()));
 }
 
-io::Task<> Roster::put_on_record(Member& member, io::Address local) {
+io::Task<> MonitoredClients::put_on_record(Member& member, io::Address local) {
   if (member.on_record.size() >= kMaxAddressesPerClient) {
     io::log(io::LogLevel::kWarning,
             "a lock of {} through {} is refused: it already locks through {} of this server's "
@@ -89,30 +89,30 @@ io::Task<> Roster::put_on_record(Member& member, io::Address local) {
           saved.error().message());
 }
 
-io::Task<io::Result<void>> Roster::save() {
+io::Task<io::Result<void>> MonitoredClients::save() {
   while (saving_) co_await changed_.wait();
   saving_ = true;
   std::vector<Route> clients;
   for (const auto& [name, member] : members_) member.append_routes(clients);
-  auto write = [&] { return write_roster(settings_.state_dir, clients); };
+  auto write = [&] { return state::write_client_records(settings_.state_dir, clients); };
   auto written = co_await io::offload(write);
   saving_ = false;
   changed_.notify_all();
   co_return written;
 }
 
-bool Roster::is_idle(const std::string& name, const Member& member) const {
+bool MonitoredClients::is_idle(const std::string& name, const Member& member) const {
   return !member.busy && !member.may_reclaim && !table_.has_client(name);
 }
 
-void Roster::schedule_sweep() {
+void MonitoredClients::schedule_sweep() {
   if (sweeping_ || sweep_timer_.running() || interrupter_.is_interrupted()) return;
   for (const auto& [name, member] : members_) {
     if (is_idle(name, member)) return sweep_timer_.start(settings_.linger);
   }
 }
 
-io::Detached Roster::sweep() {
+io::Detached MonitoredClients::sweep() {
   sweeping_ = true;
   co_await dismiss_idle(settings_.linger, monitor_);
   sweeping_ = false;
@@ -121,7 +121,7 @@ io::Detached Roster::sweep() {
 }
 
 // A failure here costs only a needless grace period or notice.
-io::Task<> Roster::dismiss_idle(io::Duration idle_for, const StatusMonitor& monitor) {
+io::Task<> MonitoredClients::dismiss_idle(io::Duration idle_for, const StatusMonitor& monitor) {
   std::vector<std::string> leaving;
   bool record_changes = false;
   for (auto& [name, member] : members_) {
@@ -146,12 +146,12 @@ io::Task<> Roster::dismiss_idle(io::Duration idle_for, const StatusMonitor& moni
   }
 }
 
-bool Roster::may_reclaim(const std::string& client) const {
+bool MonitoredClients::may_reclaim(const std::string& client) const {
   const auto found = members_.find(client);
   return found != members_.end() && found->second.may_reclaim;
 }
 
-std::vector<Route> Roster::reclaimers() const {
+std::vector<Route> MonitoredClients::reclaimers() const {
   std::vector<Route> clients;
   for (const auto& [name, member] : members_) {
     if (member.may_reclaim) member.append_routes(clients);
@@ -159,14 +159,14 @@ std::vector<Route> Roster::reclaimers() const {
   return clients;
 }
 
-void Roster::end_grace() {
+void MonitoredClients::end_grace() {
   for (auto& [name, member] : members_) member.may_reclaim = false;
   // At once: after another restart, a client that missed this period must not get its locks back.
   if (sweeping_) return;
   sweep_timer_.start(io::Duration::zero());
 }
 
-std::optional<std::string> Roster::note_reboot(rpc::Bytes cookie) {
+std::optional<std::string> MonitoredClients::note_reboot(rpc::Bytes cookie) {
   for (auto& [name, member] : members_) {
     if (cookie.size() != member.cookie.size() ||
         sodium_memcmp(cookie.data(), member.cookie.data(), cookie.size()) != 0) {
@@ -178,14 +178,14 @@ std::optional<std::string> Roster::note_reboot(rpc::Bytes cookie) {
   return std::nullopt;
 }
 
-io::Task<io::Result<void>> Roster::probe_monitor() {
+io::Task<io::Result<void>> MonitoredClients::probe_monitor() {
   const StatusMonitor impatient(settings_.portmap_port, {.interrupter = &interrupter_});
   auto answered = co_await impatient.probe();
   monitor_answers_ = answered.ok();
   co_return answered;
 }
 
-io::Task<> Roster::stop() {
+io::Task<> MonitoredClients::stop() {
   interrupter_.interrupt();
   sweep_timer_.stop();
   while (sweeping_) co_await changed_.wait();
@@ -193,4 +193,4 @@ io::Task<> Roster::stop() {
   co_await dismiss_idle(io::Duration::zero(), impatient);
 }
 
-}  // namespace nfs::nlm
+}  // namespace nfs::v3::nlm

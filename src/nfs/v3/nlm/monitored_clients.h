@@ -9,20 +9,21 @@
 #include "nfs/v3/nlm/service.h"
 #include "nfs/v3/nlm/status_monitor.h"
 
-namespace nfs::nlm {
+namespace nfs::v3::nlm {
 
 // Clients are named by their address, as text.
 //
 // Threads: only the loop that made it.
 // Ownership: await stop() before destroying it. `settings` and `table` must outlive it.
-class Roster {
+class MonitoredClients {
  public:
   enum class Standing { kWatched, kUnwatched, kNotOnRecord };
 
   static constexpr size_t kMaxAddressesPerClient = 16;
 
   // `earlier` held locks before the restart.
-  Roster(const Settings& settings, const fs::LockTable& table, const std::vector<Route>& earlier);
+  MonitoredClients(const Settings& settings, const state::LockTable& table,
+                   const std::vector<Route>& earlier);
 
   // The client stays until it has had nothing in the table for Settings::linger.
   io::Task<Standing> enrol(Route client);
@@ -67,7 +68,7 @@ class Roster {
   bool is_idle(const std::string& name, const Member& member) const;
 
   const Settings& settings_;
-  const fs::LockTable& table_;
+  const state::LockTable& table_;
   rpc::Interrupter interrupter_;
   const StatusMonitor monitor_;
   std::map<std::string, Member> members_;
@@ -78,4 +79,4 @@ class Roster {
   bool monitor_answers_ = false;
 };
 
-}  // namespace nfs::nlm
+}  // namespace nfs::v3::nlm

@@ -2,34 +2,34 @@
 
 #include "io/log.h"
 
-namespace nfs::nlm {
+namespace nfs::v3::nlm {
 namespace {
 
 constexpr auto kReclaimRetryInterval = std::chrono::milliseconds(100);
 
-Verdict verdict_of_failure(fs::Failure failure) {
+LockStatus status_of_failure(fs::Failure failure) {
   switch (failure) {
     case fs::Failure::kStale:
     case fs::Failure::kBadHandle:
-      return Verdict::kStaleHandle;
+      return LockStatus::kStaleHandle;
     case fs::Failure::kReadOnly:
-      return Verdict::kReadOnly;
+      return LockStatus::kReadOnly;
     case fs::Failure::kTryLater:
-      return Verdict::kGracePeriod;  // The only status that makes a client ask again.
+      return LockStatus::kGracePeriod;  // The only status that makes a client ask again.
     default:
-      return Verdict::kFailed;
+      return LockStatus::kFailed;
   }
 }
 
 // The client does not ask again, and does not tell the program that had the lock.
-Answer refuse_reclaim(const access::Caller& caller, fs::Failure failure) {
+LockResults refuse_reclaim(const access::Caller& caller, fs::Failure failure) {
   const bool busy = failure == fs::Failure::kTryLater;
   io::log(io::LogLevel::kWarning, "{} has lost a file lock that it reclaimed: {}",
           caller.peer.host_text(),
           busy ? "the file cannot be opened; look for a local process with a lease on it, or "
                  "raise the limit on open files"
                : "the file is gone, or no longer open to that client");
-  return {busy ? Verdict::kNoLocks : verdict_of_failure(failure)};
+  return {busy ? LockStatus::kNoLocks : status_of_failure(failure)};
 }
 
 bool is_refusal(fs::Failure failure) {
@@ -40,7 +40,7 @@ bool is_refusal(fs::Failure failure) {
 }  // namespace
 
 // In the order of arrival: a CANCEL that overtook its LOCK would leave that lock behind.
-io::Task<Answer> Front::decide(rpc::Call& call, const Request& request) {
+io::Task<LockResults> LockProgram::decide(rpc::Call& call, const LockArguments& request) {
   const access::Caller caller = access::caller_of(call);
   const QueueKey key(caller.peer.host(), request.lock.process, request.lock.file);
   io::List<Turn>& queue = queues_[key];
@@ -50,8 +50,8 @@ io::Task<Answer> Front::decide(rpc::Call& call, const Request& request) {
 
   const bool acquires =
       request.operation == Operation::kTest || request.operation == Operation::kLock;
-  io::Task<Answer> task = acquires ? acquire(caller, request) : give_up(caller, request);
-  Answer answer = co_await task;
+  io::Task<LockResults> task = acquires ? acquire(caller, request) : give_up(caller, request);
+  LockResults answer = co_await task;
 
   turn.unlink();
   if (queue.empty()) {
@@ -62,22 +62,23 @@ io::Task<Answer> Front::decide(rpc::Call& call, const Request& request) {
   co_return answer;
 }
 
-io::Task<Answer> Front::acquire(const access::Caller& caller, const Request& request) {
+io::Task<LockResults> LockProgram::acquire(const access::Caller& caller,
+                                           const LockArguments& request) {
   auto file = co_await open_file(caller, request);
   if (!file && request.reclaim) co_return refuse_reclaim(caller, file.error());
-  if (!file) co_return Answer{verdict_of_failure(file.error())};
+  if (!file) co_return LockResults{status_of_failure(file.error())};
   const bool needs_write = request.operation == Operation::kLock && request.exclusive;
   if (!file->caller_may_write && (needs_write || !file->caller_may_read)) {
     if (request.reclaim) co_return refuse_reclaim(caller, fs::Failure::kAccessDenied);
-    co_return Answer{Verdict::kFailed};
+    co_return LockResults{LockStatus::kFailed};
   }
-  Answer answer = co_await ask_manager(caller, request, std::move(file->fd));
+  LockResults answer = co_await ask_manager(caller, request, std::move(file->fd));
   co_return answer;
 }
 
 // A client sends a reclaim only once, so the retries are made here.
-io::Task<fs::Result<fs::LockableFile>> Front::open_file(const access::Caller& caller,
-                                                        const Request& request) {
+io::Task<fs::Result<fs::LockableFile>> LockProgram::open_file(const access::Caller& caller,
+                                                              const LockArguments& request) {
   const auto deadline = io::Clock::now() + reclaim_patience_;
   while (true) {
     auto file = co_await files_.open_for_locking(caller, request.lock.file);
@@ -88,25 +89,27 @@ io::Task<fs::Result<fs::LockableFile>> Front::open_file(const access::Caller& ca
 }
 
 // This must work even if the file has been removed, or its mode changed, since it was locked.
-io::Task<Answer> Front::give_up(const access::Caller& caller, const Request& request) {
+io::Task<LockResults> LockProgram::give_up(const access::Caller& caller,
+                                           const LockArguments& request) {
   const auto checked = co_await files_.get_attributes(caller, request.lock.file);
   if (!checked && is_refusal(checked.error()))
-    co_return Answer{verdict_of_failure(checked.error())};
+    co_return LockResults{status_of_failure(checked.error())};
   io::Fd none;
-  Answer answer = co_await ask_manager(caller, request, std::move(none));
+  LockResults answer = co_await ask_manager(caller, request, std::move(none));
   co_return answer;
 }
 
-io::Task<Answer> Front::ask_manager(const access::Caller& caller, const Request& request,
-                                    io::Fd fd) {
+io::Task<LockResults> LockProgram::ask_manager(const access::Caller& caller,
+                                               const LockArguments& request, io::Fd fd) {
   return run_on(manager_loop_,
                 manager_.decide({caller.peer, caller.local}, request, std::move(fd)));
 }
 
-void Front::on_granted_result(const io::Address& peer, const std::string& cookie, Verdict verdict) {
-  manager_loop_.post([&manager = manager_, peer, cookie, verdict] {
-    manager.granter().on_result(peer, cookie, verdict);
+void LockProgram::on_granted_result(const io::Address& peer, const std::string& cookie,
+                                    LockStatus status) {
+  manager_loop_.post([&manager = manager_, peer, cookie, status] {
+    manager.granter().on_result(peer, cookie, status);
   });
 }
 
-}  // namespace nfs::nlm
+}  // namespace nfs::v3::nlm

@@ -7,7 +7,7 @@
 #include "nfs/v3/nlm/dispatcher.h"
 #include "nfs/v3/nlm/lock_rules.h"
 
-namespace nfs::nlm {
+namespace nfs::v3::nlm {
 
 template <class T>
 io::Detached finish_and_wake(io::Task<T>& task, std::optional<T>& result, io::Wakeup& done) {
@@ -27,10 +27,10 @@ io::Task<T> run_on(io::Loop& loop, io::Task<T> task) {
 }
 
 // Threads: only the worker's loop.
-class Front final : public Dispatcher {
+class LockProgram final : public Dispatcher {
  public:
-  Front(fs::FileSystem& files, Manager& manager, io::Loop& manager_loop, uint16_t portmap_port,
-        io::Duration reclaim_patience)
+  LockProgram(fs::FileSystem& files, Manager& manager, io::Loop& manager_loop,
+              uint16_t portmap_port, io::Duration reclaim_patience)
       : Dispatcher(portmap_port),
         files_(files),
         manager_(manager),
@@ -44,15 +44,16 @@ class Front final : public Dispatcher {
     io::Wakeup wakeup;
   };
 
-  io::Task<Answer> decide(rpc::Call& call, const Request& request) override;
+  io::Task<LockResults> decide(rpc::Call& call, const LockArguments& request) override;
   void on_granted_result(const io::Address& peer, const std::string& cookie,
-                         Verdict verdict) override;
+                         LockStatus status) override;
 
-  io::Task<Answer> acquire(const access::Caller& caller, const Request& request);
+  io::Task<LockResults> acquire(const access::Caller& caller, const LockArguments& request);
   io::Task<fs::Result<fs::LockableFile>> open_file(const access::Caller& caller,
-                                                   const Request& request);
-  io::Task<Answer> give_up(const access::Caller& caller, const Request& request);
-  io::Task<Answer> ask_manager(const access::Caller& caller, const Request& request, io::Fd fd);
+                                                   const LockArguments& request);
+  io::Task<LockResults> give_up(const access::Caller& caller, const LockArguments& request);
+  io::Task<LockResults> ask_manager(const access::Caller& caller, const LockArguments& request,
+                                    io::Fd fd);
 
   fs::FileSystem& files_;
   Manager& manager_;
@@ -61,4 +62,4 @@ class Front final : public Dispatcher {
   std::map<QueueKey, io::List<Turn>> queues_;
 };
 
-}  // namespace nfs::nlm
+}  // namespace nfs::v3::nlm

@@ -1,6 +1,6 @@
 #include "nfs/v3/nlm/protocol.h"
 
-namespace nfs::nlm {
+namespace nfs::v3::nlm {
 namespace {
 
 constexpr size_t kMaxObjectBytes = 1024;
@@ -39,8 +39,8 @@ std::optional<Operation> basic_form(Operation operation) {
 
 std::string decode_cookie(rpc::XdrReader& in) { return std::string(in.string(kMaxObjectBytes)); }
 
-Request decode_request(rpc::XdrReader& in, Operation operation) {
-  Request request;
+LockArguments decode_request(rpc::XdrReader& in, Operation operation) {
+  LockArguments request;
   request.operation = *basic_form(operation);
   request.one_way = operation != request.operation;
   request.cookie = decode_cookie(in);
@@ -54,7 +54,7 @@ Request decode_request(rpc::XdrReader& in, Operation operation) {
   return request;
 }
 
-void encode_request(rpc::XdrWriter& out, const Request& request) {
+void encode_request(rpc::XdrWriter& out, const LockArguments& request) {
   out.string(request.cookie);
   if (has_block(request.operation)) out.boolean(request.block);
   if (request.operation != Operation::kUnlock) out.boolean(request.exclusive);
@@ -65,10 +65,10 @@ void encode_request(rpc::XdrWriter& out, const Request& request) {
   }
 }
 
-void encode_answer(rpc::XdrWriter& out, const Request& request, const Answer& answer) {
+void encode_answer(rpc::XdrWriter& out, const LockArguments& request, const LockResults& answer) {
   out.string(request.cookie);
-  out.u32(static_cast<uint32_t>(answer.verdict));
-  if (request.operation != Operation::kTest || answer.verdict != Verdict::kDenied) return;
+  out.u32(static_cast<uint32_t>(answer.status));
+  if (request.operation != Operation::kTest || answer.status != LockStatus::kDenied) return;
   out.boolean(answer.holder_is_exclusive);
   out.u32(answer.holder.process);
   out.string(answer.holder.owner_handle);
@@ -76,4 +76,4 @@ void encode_answer(rpc::XdrWriter& out, const Request& request, const Answer& an
   out.u64(answer.holder.length);
 }
 
-}  // namespace nfs::nlm
+}  // namespace nfs::v3::nlm

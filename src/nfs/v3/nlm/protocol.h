@@ -7,7 +7,7 @@
 #include "nfs/fs/types.h"
 #include "nfs/v3/nlm/refusing_program.h"
 
-namespace nfs::nlm {
+namespace nfs::v3::nlm {
 
 enum class Operation : uint32_t {
   kNull = 0,
@@ -43,7 +43,7 @@ constexpr rpc::Procedure procedure_of(Operation operation) {
   return {kProgram, kVersion, static_cast<uint32_t>(operation)};
 }
 
-enum class Verdict : uint32_t {
+enum class LockStatus : uint32_t {
   kGranted = 0,
   kDenied = 1,
   kNoLocks = 2,
@@ -67,7 +67,7 @@ struct WireLock {
 };
 
 // The arguments of any basic operation. Fields that it does not have are left as they are here.
-struct Request {
+struct LockArguments {
   Operation operation = Operation::kTest;  // The basic one.
   bool one_way = false;
   std::string cookie;
@@ -78,8 +78,8 @@ struct Request {
   uint32_t state = 0;  // The client's status monitor changes it at each boot.
 };
 
-struct Answer {
-  Verdict verdict = Verdict::kGranted;
+struct LockResults {
+  LockStatus status = LockStatus::kGranted;
   // Who is in the way, if a TEST is denied. The caller's name and the file are not sent.
   bool holder_is_exclusive = false;
   WireLock holder;
@@ -89,8 +89,8 @@ struct Answer {
 std::optional<Operation> basic_form(Operation operation);
 
 std::string decode_cookie(rpc::XdrReader& in);
-Request decode_request(rpc::XdrReader& in, Operation operation);
-void encode_request(rpc::XdrWriter& out, const Request& request);
-void encode_answer(rpc::XdrWriter& out, const Request& request, const Answer& answer);
+LockArguments decode_request(rpc::XdrReader& in, Operation operation);
+void encode_request(rpc::XdrWriter& out, const LockArguments& request);
+void encode_answer(rpc::XdrWriter& out, const LockArguments& request, const LockResults& answer);
 
-}  // namespace nfs::nlm
+}  // namespace nfs::v3::nlm

@@ -6,7 +6,7 @@
 
 #include "rpc/dispatch/program.h"
 
-namespace nfs::nlm {
+namespace nfs::v3::nlm {
 
 inline constexpr uint32_t kProgram = 100021;
 inline constexpr uint32_t kVersion = 4;
@@ -15,4 +15,4 @@ inline constexpr uint32_t kVersion = 4;
 // lock would hang. One for each worker.
 std::unique_ptr<rpc::Program> make_refusing_program();
 
-}  // namespace nfs::nlm
+}  // namespace nfs::v3::nlm

@@ -14,7 +14,7 @@
 #include "io/file.h"
 #include "nfs/v3/nlm/protocol.h"
 
-namespace nfs::nlm {
+namespace nfs::v3::nlm {
 namespace {
 
 // sm-notify tells the kernel its state number, which this machine's own lock requests then carry.
@@ -111,4 +111,4 @@ io::Result<void> announce_restart(const std::string& sm_notify, const std::strin
   return run_to_end({sm_notify, "-f", "-P", directory});
 }
 
-}  // namespace nfs::nlm
+}  // namespace nfs::v3::nlm

@@ -6,7 +6,7 @@
 
 #include "nfs/v3/nlm/callback.h"
 
-namespace nfs::nlm {
+namespace nfs::v3::nlm {
 
 // Blocks until `sm_notify` has gone into the background, where it tries each client for a while.
 //
@@ -15,4 +15,4 @@ namespace nfs::nlm {
 io::Result<void> announce_restart(const std::string& sm_notify, const std::string& state_dir,
                                   const std::vector<Route>& clients);
 
-}  // namespace nfs::nlm
+}  // namespace nfs::v3::nlm

@@ -7,7 +7,7 @@
 
 #include "nfs/v3/nlm/program.h"
 
-namespace nfs::nlm {
+namespace nfs::v3::nlm {
 
 class Service::Thread {
  public:
@@ -65,8 +65,8 @@ io::Result<std::unique_ptr<Service>> Service::open(Settings settings, io::Blocki
 }
 
 std::unique_ptr<rpc::Program> Service::make_program(fs::FileSystem& file_system) {
-  return std::make_unique<Front>(file_system, *thread_->manager, *thread_->loop,
-                                 thread_->portmap_port, thread_->reclaim_patience);
+  return std::make_unique<LockProgram>(file_system, *thread_->manager, *thread_->loop,
+                                       thread_->portmap_port, thread_->reclaim_patience);
 }
 
 std::vector<rpc::portmap::Offer> Service::offers(uint16_t tcp_port) const {
@@ -81,4 +81,4 @@ io::Task<std::vector<std::string>> Service::begin(bool published) {
 
 Stats Service::stats() const { return thread_->manager->stats(); }
 
-}  // namespace nfs::nlm
+}  // namespace nfs::v3::nlm

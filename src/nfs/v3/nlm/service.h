@@ -13,7 +13,7 @@
 #include "nfs/v3/nlm/refusing_program.h"
 #include "rpc/portmap/publisher.h"
 
-namespace nfs::nlm {
+namespace nfs::v3::nlm {
 
 struct Settings {
   std::string state_dir;  // It must exist.
@@ -80,4 +80,4 @@ class Service {
 // on `settings.port`, each with its remedy. Empty if nothing would.
 io::Task<std::vector<std::string>> check(Settings settings);
 
-}  // namespace nfs::nlm
+}  // namespace nfs::v3::nlm

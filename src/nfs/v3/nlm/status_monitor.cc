@@ -6,7 +6,7 @@
 #include "rpc/portmap/look_up.h"
 #include "rpc/portmap/protocol.h"
 
-namespace nfs::nlm {
+namespace nfs::v3::nlm {
 namespace {
 
 constexpr uint32_t kMonitorNull = 0;
@@ -68,4 +68,4 @@ std::string describe_missing_monitor(const io::Error& error) {
       error.message());
 }
 
-}  // namespace nfs::nlm
+}  // namespace nfs::v3::nlm

@@ -5,7 +5,7 @@
 
 #include "nfs/v3/nlm/callback.h"
 
-namespace nfs::nlm {
+namespace nfs::v3::nlm {
 
 inline constexpr uint32_t kStatusProgram = 100024;
 inline constexpr uint32_t kStatusVersion = 1;
@@ -36,4 +36,4 @@ class StatusMonitor {
 // What to tell the operator when a call to statd has failed.
 std::string describe_missing_monitor(const io::Error& error);
 
-}  // namespace nfs::nlm
+}  // namespace nfs::v3::nlm

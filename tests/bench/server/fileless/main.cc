@@ -126,9 +126,9 @@ int main(int argc, char** argv) {
   const auto pool = or_exit(rdmapool::Pool::create({}));
   const auto memory = or_exit(rpc::Memory::create(*pool));
   NoFiles files;
-  nfs::mount::MountTable mounts;
+  nfs::v3::mount::MountTable mounts;
   const auto nfs = nfs::v3::make_program(files);
-  const auto mount = nfs::mount::make_program(files, mounts);
+  const auto mount = nfs::v3::mount::make_program(files, mounts);
   rpc::ReplyCache reply_cache;
   rpc::Endpoint endpoint(*memory, reply_cache, {});
   endpoint.add(*nfs);

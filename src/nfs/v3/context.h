@@ -6,7 +6,7 @@
 
 namespace nfs::v3 {
 
-struct Request {
+struct CallContext {
   fs::FileSystem& files;
   rpc::Call& call;
   rpc::XdrWriter& out;
@@ -22,14 +22,14 @@ using Handled = io::Task<rpc::Status>;
 
 inline Handled answer(rpc::Status status) { co_return status; }
 
-// Gives `handler` the request, the arguments and `extra`, unless the arguments are malformed.
+// Gives `handler` the context, the arguments and `extra`, unless the arguments are malformed.
 template <auto decode, auto handler, class... Extra>
 Handled serve(fs::FileSystem& files, rpc::Call& call, Extra&... extra) {
   rpc::XdrReader in = call.arguments();
   const auto arguments = decode(in);
   if (!in.ok()) co_return rpc::Status::kGarbageArguments;
-  const Request request{files, call, call.reply, access::caller_of(call)};
-  const rpc::Status status = co_await handler(request, arguments, extra...);
+  const CallContext context{files, call, call.reply, access::caller_of(call)};
+  const rpc::Status status = co_await handler(context, arguments, extra...);
   co_return status;
 }
 
