@@ -7,9 +7,9 @@
 #include <cstring>
 #include <new>
 
-#include "rdma/pool/core.h"
+#include "rdma/pool/by_address.h"
 #include "rdma/pool/errors.h"
-#include "rdma/pool/internals.h"
+#include "rdma/pool/pool_allocator.h"
 #include "rdma/verbs/last_error.h"
 
 struct rdmapool_pool {

@@ -10,9 +10,9 @@
 #include <bit>
 #include <cerrno>
 
-#include "rdma/pool/address_map.h"
-#include "rdma/pool/fit_heap.h"
-#include "rdma/pool/heap.h"
+#include "rdma/pool/regions/address_map.h"
+#include "rdma/pool/strategies/fit_heap.h"
+#include "rdma/pool/strategies/heap.h"
 #include "rdma/verbs/system.h"
 
 namespace rdmapool::detail {

@@ -3,7 +3,7 @@
 
 #include <cerrno>
 
-#include "rdma/pool/address_map.h"
+#include "rdma/pool/regions/address_map.h"
 
 namespace rdmapool {
 

@@ -3,8 +3,8 @@
 
 #include <cerrno>
 
-#include "rdma/pool/core.h"
-#include "rdma/pool/internals.h"
+#include "rdma/pool/by_address.h"
+#include "rdma/pool/pool_allocator.h"
 
 namespace rdmapool {
 

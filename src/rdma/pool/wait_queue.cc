@@ -1,6 +1,6 @@
 #include "rdma/pool/wait_queue.h"
 
-#include "rdma/pool/core.h"
+#include "rdma/pool/pool_allocator.h"
 
 namespace rdmapool {
 namespace detail {

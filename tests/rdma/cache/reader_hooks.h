@@ -3,7 +3,7 @@
 
 #include <atomic>
 
-#include "rdma/cache/unmap_monitor.h"
+#include "rdma/registration_cache/unmap_monitor.h"
 
 namespace rdmapool::testing {
 

@@ -1,6 +1,6 @@
 // A region that has gone leaves nothing behind for the next one.
-#include "rdma/pool/address_map.h"
-#include "rdma/pool/direct_heap.h"
+#include "rdma/pool/regions/address_map.h"
+#include "rdma/pool/strategies/direct_heap.h"
 #include "tests/rdma/support/checks.h"
 
 namespace rdmapool::testing {

@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "rdma/pool/memory_limits.h"
+#include "rdma/pool/settings/memory_limits.h"
 #include "tests/rdma/support/checks.h"
 
 namespace rdmapool::testing {
