@@ -75,8 +75,8 @@ PartitionState* PoolCore::partition(Partition id) const noexcept {
   return index < kMaxPartitions ? partitions_[index].load(std::memory_order_acquire) : nullptr;
 }
 
-Result<PoolCore::Request> PoolCore::check(size_t bytes,
-                                          const AllocateOptions& options) const noexcept {
+Result<PoolCore::WantedBlock> PoolCore::check(size_t bytes,
+                                              const AllocateOptions& options) const noexcept {
   PartitionState* state = partition(options.partition);
   if (state == nullptr) {
     return Error::fixed(EINVAL, "the pool has no such partition; use one from its add_partition");
@@ -90,16 +90,16 @@ Result<PoolCore::Request> PoolCore::check(size_t bytes,
   }
   Shape shape = tightest_shape(bytes);
   shape.alignment = std::max(shape.alignment, options.alignment);
-  return Request{state, shape, caches_.classes().find(bytes, options.alignment)};
+  return WantedBlock{state, shape, caches_.classes().find(bytes, options.alignment)};
 }
 
 Result<Block> PoolCore::allocate(size_t bytes, const AllocateOptions& options) noexcept {
-  const auto request = check(bytes, options);
-  if (!request) return request.error();
-  Block block = caches_.pop(*request->partition, request->size_class);
+  const auto wanted = check(bytes, options);
+  if (!wanted) return wanted.error();
+  Block block = caches_.pop(*wanted->partition, wanted->size_class);
   if (!block.origin) {
     const Locked locked(*this);
-    const auto outcome = obtain_in_turn(*request);
+    const auto outcome = obtain_in_turn(*wanted);
     if (!outcome || !outcome->origin) {
       ++failed_allocations_;
       return outcome ? pool_is_full() : outcome.error();
@@ -111,31 +111,31 @@ Result<Block> PoolCore::allocate(size_t bytes, const AllocateOptions& options) n
 }
 
 // While anyone waits, every cache is closed, so a newcomer can only come this way.
-Result<Block> PoolCore::obtain_in_turn(const Request& request) noexcept {
+Result<Block> PoolCore::obtain_in_turn(const WantedBlock& wanted) noexcept {
   if (!waiters_.empty()) {
-    if (can_never_fit(request)) return larger_than_pool();
+    if (can_never_fit(wanted)) return larger_than_pool();
     return Block{};
   }
-  auto outcome = obtain(request);
+  auto outcome = obtain(wanted);
   if (outcome && outcome->origin.size_class() != 0) {
-    if (ThreadCache* cache = own_cache(*request.partition)) {
-      caches_.refill(*cache, request.size_class, cache_allowance());
+    if (ThreadCache* cache = own_cache(*wanted.partition)) {
+      caches_.refill(*cache, wanted.size_class, cache_allowance());
     }
   }
   return outcome;
 }
 
-bool PoolCore::can_never_fit(const Request& request) const noexcept {
-  return request.partition->heap->plan(request.tightest, 0).bytes > cap_bytes_;
+bool PoolCore::can_never_fit(const WantedBlock& wanted) const noexcept {
+  return wanted.partition->heap->plan(wanted.tightest, 0).bytes > cap_bytes_;
 }
 
-Result<Block> PoolCore::obtain(const Request& request) noexcept {
-  PartitionState& partition = *request.partition;
+Result<Block> PoolCore::obtain(const WantedBlock& wanted) noexcept {
+  PartitionState& partition = *wanted.partition;
   // There is no point in rounding up what no cache could keep.
   const bool cacheable =
-      request.size_class != 0 && caches_.classes().bytes(request.size_class) <= cache_bytes_each();
-  const uint8_t size_class = cacheable ? request.size_class : 0;
-  const Shape shape = cacheable ? caches_.classes().shape(size_class) : request.tightest;
+      wanted.size_class != 0 && caches_.classes().bytes(wanted.size_class) <= cache_bytes_each();
+  const uint8_t size_class = cacheable ? wanted.size_class : 0;
+  const Shape shape = cacheable ? caches_.classes().shape(size_class) : wanted.tightest;
 
   Block block = caches_.take_from_depot(partition, size_class);
   if (!block.origin) block = regions_.lend(partition, shape, size_class);
@@ -147,16 +147,16 @@ Result<Block> PoolCore::obtain(const Request& request) noexcept {
   auto grown = grow_for(partition, shape, size_class, spare_bytes);
   const bool refused = !grown && grown.error().code() == ENOMEM;
   const bool at_cap = grown && !grown->origin;
-  return refused || at_cap ? obtain_by_any_means(request, refused) : std::move(grown);
+  return refused || at_cap ? obtain_by_any_means(wanted, refused) : std::move(grown);
 }
 
-Result<Block> PoolCore::obtain_by_any_means(const Request& request, bool was_refused) noexcept {
+Result<Block> PoolCore::obtain_by_any_means(const WantedBlock& wanted, bool was_refused) noexcept {
   caches_.drain();
-  const Block block = regions_.lend(*request.partition, request.tightest, 0, Search::kExhaustive);
+  const Block block = regions_.lend(*wanted.partition, wanted.tightest, 0, Search::kExhaustive);
   if (block.origin) return block;
-  if (can_never_fit(request)) return larger_than_pool();
+  if (can_never_fit(wanted)) return larger_than_pool();
   if (was_refused) regions_.release_all_idle();
-  return grow_for(*request.partition, request.tightest, 0, 0);
+  return grow_for(*wanted.partition, wanted.tightest, 0, 0);
 }
 
 // Cached memory is used before more is registered, so that caches add little to the pool's peak.
@@ -211,8 +211,8 @@ void PoolCore::retire(ThreadCache& cache) noexcept {
 }
 
 void PoolCore::wait(Waiter& waiter, size_t bytes, const AllocateOptions& options) noexcept {
-  const auto request = check(bytes, options);
-  const Block cached = request ? caches_.pop(*request->partition, request->size_class) : Block{};
+  const auto wanted = check(bytes, options);
+  const Block cached = wanted ? caches_.pop(*wanted->partition, wanted->size_class) : Block{};
   Waiter::Place& place = waiter.place_in_pool_;
   place.bytes = bytes;
   place.options = options;
@@ -224,8 +224,8 @@ void PoolCore::wait(Waiter& waiter, size_t bytes, const AllocateOptions& options
   }
 
   const Locked locked(*this);
-  if (!request) return answer(waiter, request.error());
-  const auto outcome = obtain_in_turn(*request);
+  if (!wanted) return answer(waiter, wanted.error());
+  const auto outcome = obtain_in_turn(*wanted);
   if (!outcome || outcome->origin) return answer(waiter, outcome);
   place.queued = true;
   waiters_.push(waiter);

@@ -64,19 +64,19 @@ class PoolCore {
     PoolCore& core_;
   };
 
-  struct Request {
+  struct WantedBlock {
     PartitionState* partition;
     Shape tightest;
     uint8_t size_class;
   };
 
-  Result<Request> check(size_t bytes, const AllocateOptions& options) const noexcept;
+  Result<WantedBlock> check(size_t bytes, const AllocateOptions& options) const noexcept;
 
   // The rest need the lock. An empty block without an error means "at max_size".
-  Result<Block> obtain_in_turn(const Request& request) noexcept;
-  Result<Block> obtain(const Request& request) noexcept;
-  Result<Block> obtain_by_any_means(const Request& request, bool was_refused) noexcept;
-  bool can_never_fit(const Request& request) const noexcept;
+  Result<Block> obtain_in_turn(const WantedBlock& wanted) noexcept;
+  Result<Block> obtain(const WantedBlock& wanted) noexcept;
+  Result<Block> obtain_by_any_means(const WantedBlock& wanted, bool was_refused) noexcept;
+  bool can_never_fit(const WantedBlock& wanted) const noexcept;
   Block reclaim_from_caches(PartitionState& partition, Shape shape, uint8_t size_class) noexcept;
   Result<Block> grow_for(PartitionState& partition, Shape shape, uint8_t size_class,
                          size_t spare_bytes) noexcept;
