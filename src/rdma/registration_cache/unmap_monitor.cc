@@ -118,21 +118,12 @@ void UnmapMonitor::run_reader() noexcept {
   kernel_.close();
 }
 
-void UnmapMonitor::set_hook(ReaderHook* hook) noexcept {
-  const std::lock_guard lock(hook_mutex_);
-  hook_ = hook;
-}
-
 void UnmapMonitor::read_events() noexcept {
-  const std::lock_guard hook_lock(hook_mutex_);
-  if (hook_ != nullptr) hook_->before_read();
-
   // The read lets munmap return. Its caller must then find the count raised, and wait at the lock.
   const std::lock_guard lock(mutex_);
   ++reads_;
   std::array<KernelEvent, Userfault::kEventsPerRead> events;
   const size_t count = kernel_.read(events);
-  if (hook_ != nullptr && !hook_->before_record()) return;
   for (const KernelEvent& event : std::span(events).first(count)) record(event);
 }
 

@@ -35,15 +35,6 @@ struct Watch : IntervalNode<Watch>, QueueNode<Watch> {
   Mailbox* mailbox = nullptr;
 };
 
-// Lets tests hold the reader at the points where it races with other threads.
-class ReaderHook {
- public:
-  virtual ~ReaderHook() = default;
-  virtual void before_read() = 0;
-  // Returning false drops the events that were read.
-  virtual bool before_record() = 0;
-};
-
 // A page can belong to one userfaultfd only, so all notifiers and caches share this object.
 //
 // A thread that unmaps watched pages sleeps until the reader has read the event, perhaps with the
@@ -73,9 +64,6 @@ class UnmapMonitor {
 
   // Waits briefly until every unmapping that has taken effect is counted in reads().
   bool settle() const noexcept { return kernel_.quiet() || wait_until_quiet(); }
-
-  // Waits until the reader has left the previous hook.
-  void set_hook(ReaderHook* hook) noexcept;
 
  private:
   struct Registry;
@@ -108,8 +96,6 @@ class UnmapMonitor {
   pthread_t reader_{};
   pid_t reader_id_ = 0;
   std::binary_semaphore reader_started_{0};
-  std::mutex hook_mutex_;
-  ReaderHook* hook_ = nullptr;
   std::atomic<uint64_t> reads_ = 0;
 
   std::mutex mutex_;

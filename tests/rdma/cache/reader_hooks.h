@@ -7,18 +7,30 @@
 
 namespace rdmapool::testing {
 
+// Runs on the reader, at the points where it races with other threads.
+class ReaderHook {
+ public:
+  virtual ~ReaderHook() = default;
+  virtual void before_read() = 0;
+  // Returning false drops the events that were read.
+  virtual bool before_record() = 0;
+};
+
+// Waits until the reader has left the previous hook.
+void set_reader_hook(ReaderHook* hook);
+
 // Stops the reader at one point until resume().
-class PausedReader final : cache::ReaderHook {
+class PausedReader final : ReaderHook {
  public:
   enum class Point { kBeforeRead, kBeforeRecord };
 
   explicit PausedReader(Point point)
       : point_(point), monitor_(std::move(*cache::UnmapMonitor::join())) {
-    monitor_->set_hook(this);
+    set_reader_hook(this);
   }
   ~PausedReader() override {
     resume();
-    monitor_->set_hook(nullptr);
+    set_reader_hook(nullptr);
   }
 
   void wait_until_paused() const { paused_.wait(false); }
@@ -47,10 +59,10 @@ class PausedReader final : cache::ReaderHook {
 };
 
 // Turns the notifier off: events are read and thrown away.
-class DeafReader final : cache::ReaderHook {
+class DeafReader final : ReaderHook {
  public:
-  DeafReader() : monitor_(std::move(*cache::UnmapMonitor::join())) { monitor_->set_hook(this); }
-  ~DeafReader() override { monitor_->set_hook(nullptr); }
+  DeafReader() : monitor_(std::move(*cache::UnmapMonitor::join())) { set_reader_hook(this); }
+  ~DeafReader() override { set_reader_hook(nullptr); }
 
  private:
   void before_read() override {}
