@@ -3,16 +3,13 @@
 #include <array>
 #include <new>
 
+#include "io/sanitizer.h"
+
 namespace io::detail {
 namespace {
 
 constexpr size_t kFrameGrainBytes = 128;
 constexpr size_t kFramesKeptPerClass = 1024;
-#ifdef __SANITIZE_ADDRESS__
-constexpr bool kRecycleFrames = false;  // Recycling would hide a use after free.
-#else
-constexpr bool kRecycleFrames = true;
-#endif
 
 class FrameShelf {
  public:
@@ -47,7 +44,7 @@ size_t grains_in(size_t bytes) { return (bytes + kFrameGrainBytes - 1) / kFrameG
 FrameShelf* shelf_for(size_t bytes) {
   thread_local std::array<FrameShelf, 64> shelves;
   const size_t grains = grains_in(bytes);
-  return kRecycleFrames && grains < shelves.size() ? &shelves[grains] : nullptr;
+  return kRecyclesMemory && grains < shelves.size() ? &shelves[grains] : nullptr;
 }
 
 }  // namespace

@@ -4,6 +4,8 @@
 #include <memory>
 #include <vector>
 
+#include "io/sanitizer.h"
+
 namespace rpc {
 
 // Owns a T, which has a reset() that keeps its storage.
@@ -22,7 +24,7 @@ class Recycled {
   ~Recycled() {
     if (!object_) return;
     object_->reset();
-    if (spares().size() < kMaxSpares) spares().push_back(std::move(object_));
+    if (io::kRecyclesMemory && spares().size() < kMaxSpares) spares().push_back(std::move(object_));
   }
 
   T& operator*() const { return *object_; }
