@@ -6,6 +6,7 @@
 #include <rdmapool/pool.h>
 #include <rdmapool/registrar.h>
 #include <rdmapool/verbs.h>
+#include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -65,9 +66,11 @@ class Ring {
 
   int fd() const { return ring_.ring_fd; }
 
-  // Returns the bytes read, or a negative errno.
+  // Returns the bytes read, or a negative errno. Not from /dev/zero, which ends a read that may not
+  // block at the first page after which the scheduler wants the processor back.
   int read_zeros(std::byte* address, unsigned bytes, int index) {
-    const int zeros = open("/dev/zero", O_RDONLY);
+    const int zeros = memfd_create("zeros", 0);
+    EXPECT_EQ(ftruncate(zeros, bytes), 0);
     io_uring_prep_read_fixed(io_uring_get_sqe(&ring_), zeros, address, bytes, 0, index);
     io_uring_submit(&ring_);
     io_uring_cqe* completion = nullptr;
