@@ -1,7 +1,6 @@
 # librdmapool, static and shared; its jemalloc add-on; the examples; and their installation.
 
-# Raise this when programs built against the last release would break. The layouts in
-# <rdmapool/detail/fast_path.h> count.
+# Raise this when programs built against the last release would break.
 POOL_ABI := 0
 
 POOL_STATIC := $(OUT)/lib/librdmapool.a
@@ -17,13 +16,21 @@ $(OBJ)/src/rdma/%.o: FILE_FLAGS += -fPIC -fno-semantic-interposition
 $(POOL_STATIC): $(POOL_OBJECTS)
 	$(call say,AR,$@) rm -f $@; $(AR) rcs $@ $^
 
+POOL_LAYOUT_FLAGS := -fno-access-control -Wno-invalid-offsetof -fno-lto
+$(OBJ)/layout.s: $(POOL_PACKAGE)/layout.cc
+	$(call say,CXX,$<) $(COMPILE) $(POOL_LAYOUT_FLAGS) -S $< -o $@
+
+POOL_EXPORTS := $(OBJ)/exports.map
+$(POOL_EXPORTS): $(OBJ)/layout.s mk/version-script $(POOL_PACKAGE)/exports.map $(POOL_PACKAGE)/released_layout.txt
+	@mk/version-script $< >$@
+
 # Never unloaded, because threads run the library's code as they exit.
 link_shared = $(LINK) -shared -Wl,-z,nodelete,-Bsymbolic-functions \
-  -Wl,-soname,$(@F:.$(VERSION)=.$(POOL_ABI)) -Wl,--version-script=$(POOL_PACKAGE)/exports.map -o $@
+  -Wl,-soname,$(@F:.$(VERSION)=.$(POOL_ABI)) -Wl,--version-script=$(POOL_EXPORTS) -o $@
 # $(call name_shared,LIBRARY.so): the two links to its file.
 name_shared = ln -sf $(notdir $1).$(VERSION) "$1.$(POOL_ABI)" && ln -sf $(notdir $1).$(POOL_ABI) "$1"
 
-$(POOL_SHARED).$(VERSION): $(POOL_OBJECTS) $(POOL_PACKAGE)/exports.map
+$(POOL_SHARED).$(VERSION): $(POOL_OBJECTS) $(POOL_EXPORTS)
 	$(call say,LINK,$@) $(link_shared) $(POOL_OBJECTS) $(POOL_LIBS)
 
 $(POOL_JEMALLOC).$(VERSION): $(POOL_JEMALLOC_OBJECTS) $(POOL_SHARED)

@@ -1,6 +1,6 @@
 // The part of the pool that is compiled into its callers: taking a buffer from the calling
 // thread's cache, and putting one back. Nothing here is for programs to use. The layouts are part
-// of the shared library's binary interface.
+// of the shared library's binary interface: change one, and the loader refuses older programs.
 #pragma once
 
 #include <rdmapool/keys.h>
