@@ -36,36 +36,16 @@ for option in $(for command in '' serve check stats reload doctor; do "$server" 
   [[ $manual == *"$option"* ]] || { echo "the man page lacks $option" && false; }
 done
 
-cat >user.c <<'END'
-#include <rdmapool/rdmapool.h>
-int main(void) {
-  rdmapool* pool;
-  return rdmapool_create(0, 0, "no_such_key=1", &pool) == 0;
-}
-END
-cat >user.cc <<'END'
-#include <rdmapool/pool.h>
-int main() {
-  const auto pool = rdmapool::Pool::create({});
-  return pool && (*pool)->allocate(4096) ? 0 : 1;
-}
-END
+# tests/rdma/install/install_test.sh tries the other ways to link, CMake among them.
 read -ra flags < <(PKG_CONFIG_PATH=$root/usr/lib/pkgconfig \
   pkg-config --define-variable=prefix="$root/usr" --cflags --libs rdmapool)
-cc user.c "${flags[@]}" -o from-c
-c++ -std=c++20 user.cc "${flags[@]}" -o from-c++
-cat >CMakeLists.txt <<'END'
-cmake_minimum_required(VERSION 3.16)
-project(user C CXX)
-find_package(rdmapool REQUIRED)
-add_executable(cmake-c user.c)
-add_executable(cmake-c++ user.cc)
-target_link_libraries(cmake-c rdmapool::rdmapool)
-target_link_libraries(cmake-c++ rdmapool::rdmapool)
-END
-(unset MAKEFLAGS && cmake -DCMAKE_PREFIX_PATH="$root/usr" . && cmake --build .) >cmake.out 2>&1 ||
-  { tail cmake.out && false; }
-for program in from-c from-c++ cmake-c cmake-c++; do LD_LIBRARY_PATH=$root/usr/lib "./$program"; done
+cc "$repo/tests/rdma/install/user.c" "${flags[@]}" -o from-c
+c++ -std=c++20 "$repo/tests/rdma/install/user.cc" "${flags[@]}" -o from-c++
+export LD_LIBRARY_PATH=$root/usr/lib
+[[ $(./from-c) == 'lkey 42' && $(./from-c++) == 'the same buffer' ]]
+[[ $(./from-c no_such_key=1 || true) == *no_such_key* ]]
+# The CMake files that it tries are all in the packages.
+diff -r "$debs/root/usr/lib/cmake" "$root/usr/lib/cmake"
 
 mapfile -t names < <(basename -a "$debs"/*.deb | cut -d_ -f1)
 private_dpkg --purge "${names[@]}"

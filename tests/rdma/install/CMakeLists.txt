@@ -4,6 +4,8 @@ find_package(rdmapool 0.1 REQUIRED)
 
 add_executable(shared user.cc)
 target_link_libraries(shared rdmapool::rdmapool)
+add_executable(shared-c user.c)
+target_link_libraries(shared-c rdmapool::rdmapool)
 add_executable(static user.c)
 target_link_libraries(static rdmapool::static)
 add_executable(addon user.c)

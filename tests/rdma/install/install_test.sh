@@ -64,6 +64,7 @@ prints 'the same buffer' build_and_run '' c++ -std=c++20 $here/user.cc "${shared
 
 prints 'cmake worked' build_with_cmake
 prints 'the same buffer' "$scratch/cmake/shared"
+prints 'lkey 42' "$scratch/cmake/shared-c"
 prints 'lkey 42' "$scratch/cmake/static"
 prints 'lkey 42' "$scratch/cmake/addon" strategy=jemalloc
 
