@@ -13,7 +13,7 @@ include mk/lint.mk
 include mk/package.mk
 include mk/cluster.mk
 
-.PHONY: all products demo soak run test bench lint install uninstall clean
+.PHONY: all products demo soak run test test-all bench lint install uninstall clean
 
 all: setup-build
 	@$(MAKE) products
@@ -33,15 +33,25 @@ run: setup-build
 	@$(MAKE) $(SERVER)
 	@mk/serve-scratch $(SERVER) build/scratch
 
+# $(call run_tests,GOALS): one goal after another, and then the report.
+run_tests = rm -f $(RESULTS)/total $(addprefix $(RESULTS)/*.,counts skips log json) $(RESULTS)/test.times; \
+  status=0; for goal in $1; do $(MAKE) -k TIMES=$(RESULTS)/test.times $$goal || status=1; done; \
+  mk/timed --summary $(RESULTS)/test.times; tests/results total $(RESULTS) $$status
+
 test: setup
-	@rm -rf $(RESULTS); $(MAKE) -k all-results; tests/results total $(RESULTS) $$?
+	+@$(call run_tests,all-results)
+
+test-all: export LAB_MATRIX := whole
+test-all: setup
+	+@$(call run_tests,all-results results-long)
 
 # One at a time, so that no benchmark shares the machine with another, or with a compiler.
 bench: setup
 	@set -e; $(foreach name,$(BENCHMARKS),$(MAKE) bench-$(name);)
 
 lint: setup
-	@$(MAKE) -k lint-checks
+	@rm -f $(RESULTS)/lint.times; $(MAKE) -k TIMES=$(RESULTS)/lint.times lint-checks; status=$$?; \
+	  mk/timed --summary $(RESULTS)/lint.times; exit $$status
 
 INSTALLED_SERVER := $(DESTDIR)$(PREFIX)/bin/nfs-rdma-proxy
 INSTALLED_EXAMPLES := $(DESTDIR)$(PREFIX)/share/doc/nfs-rdma-proxy/examples

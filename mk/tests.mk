@@ -58,17 +58,36 @@ results-tsan: $(call program_results,$(sort $(TSAN_FOLDERS)))
 results-release results-asan results-tsan:
 	@:
 
-# Reading the scenarios takes a moment, so only this goal does.
-ifneq ($(filter results-release,$(MAKECMDGOALS)),)
+# These start first, so that no core waits for them at the end.
+LONGEST_SCENARIOS := proxy locking exports local operating crashes mounting outages
+ALL_SCENARIOS := $(basename $(notdir $(wildcard tests/lab/scenarios/*.sh)))
+# make test-all runs these on Linux 6.12 as well.
+TWO_KERNEL_SCENARIOS := $(filter iwarp iwarp_pair,$(ALL_SCENARIOS))
+
+# Reading the scenarios takes a moment, so only these goals do.
+ifneq ($(filter results-release results-long result/lab%,$(MAKECMDGOALS)),)
 SCENARIOS := $(shell tests/lab/run --list)
 $(if $(filter 0,$(.SHELLSTATUS)),,$(error cannot read the lab's scenarios))
-$(foreach name,$(SCENARIOS),$(eval result/lab/$(name): $(shell BUILD=$(BUILD) tests/lab/run --needs $(name))))
-results-release: $(addprefix result/lab/,$(SCENARIOS)) $(call program_results,$(HOST_FOLDERS)) \
-  $(SCRIPT_TESTS:tests/%=result/script/%)
+$(foreach name,$(ALL_SCENARIOS),\
+  $(eval result/lab/$(name) result/lab-6.12/$(name): $(shell BUILD=$(BUILD) tests/lab/run --needs $(name))))
+results-release: $(addprefix result/lab/,$(filter $(SCENARIOS),$(LONGEST_SCENARIOS)) $(SCENARIOS)) \
+  $(SCRIPT_TESTS:tests/%=result/script/%) $(call program_results,$(HOST_FOLDERS))
 endif
 
-$(addprefix result/lab/,$(SCENARIOS)): result/lab/%:
-	@BUILD=$(BUILD) $(call timed,lab) tests/results lab $(RESULTS) lab/$* tests/lab/run --no-build $*
+# What make test leaves out. One at a time, since several of them measure, or fill the machine.
+.PHONY: results-long
+results-long:
+	@status=0; for goal in $(addprefix result/lab/,$(filter-out $(SCENARIOS),$(ALL_SCENARIOS))) \
+	  $(TWO_KERNEL_SCENARIOS:%=result/lab-6.12/%); do $(MAKE) $$goal || status=1; done; exit $$status
+
+run_scenario = BUILD=$(BUILD) $(call timed,lab) \
+  tests/results lab $(RESULTS) $(@:result/%=%) tests/lab/run --no-build $*
+
+$(ALL_SCENARIOS:%=result/lab/%): result/lab/%:
+	@$(run_scenario)
+
+$(ALL_SCENARIOS:%=result/lab-6.12/%): result/lab-6.12/%:
+	@KERNEL=6.12 $(run_scenario)
 
 $(call program_results,$(HOST_FOLDERS)): result/program/%: $(OUT)/tests/%
 	@$(call timed,test-$(BUILD)) tests/results gtest $(RESULTS) $(BUILD)/$* $<

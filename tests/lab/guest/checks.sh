@@ -107,22 +107,21 @@ prepare() {
   tell_host end
 }
 
+# gtest_cases REPORT: "pass NAME", "fail NAME" or "skip NAME" for each case; nothing after a crash.
+gtest_cases() { [[ ! -s $1 ]] || jq --raw-output --from-file /repo/tests/gtest_cases.jq "$1"; }
+
 # check_gtest PROGRAM [ARGUMENT...]: runs $BIN/tests/PROGRAM, and counts each of its cases.
 check_gtest() {
-  local name=$1 outcome line cases=0 failures=0
-  local pattern='^\[ +(OK|FAILED|SKIPPED) +\] ([^ ,]+).* \([0-9]+ ms\)$'
+  local name=$1 report=/out/checks/$1.json outcome verdict test_case cases=0 failures=0
   should_run "$name" || return 0
   : >"/out/checks/$name.log"
-  run_limited "$name" "$check_seconds" "$BIN/tests/$name" --gtest_color=no "${@:2}"
-  while IFS= read -r line; do
-    [[ $line =~ $pattern ]] || continue
+  : >"$report"
+  run_limited "$name" "$check_seconds" "$BIN/tests/$name" "--gtest_output=json:$report" "${@:2}"
+  while read -r verdict test_case; do
     cases=$((cases + 1))
-    case ${BASH_REMATCH[1]} in
-      OK) tell_host pass "$name ${BASH_REMATCH[2]}" ;;
-      SKIPPED) tell_host skip "$name ${BASH_REMATCH[2]}" ;;
-      FAILED) tell_host fail "$name ${BASH_REMATCH[2]}" && failures=$((failures + 1)) ;;
-    esac
-  done < <(/busybox cat "/out/checks/$name.log")
+    [[ $verdict != fail ]] || failures=$((failures + 1))
+    tell_host "$verdict" "$name $test_case"
+  done < <(gtest_cases "$report")
   if ((cases == 0)) || [[ $outcome && $failures == 0 ]]; then
     tell_host fail "$name (${outcome:-no cases})"
   fi

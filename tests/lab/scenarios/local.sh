@@ -16,11 +16,10 @@ set_up() {
 
 # run_cases FILTER COMMAND...: a filter that matches nothing is a failure.
 run_cases() {
-  local output status=0
-  output=$("${@:2}" --gtest_brief=1 "--gtest_filter=$1" 2>&1) || status=$?
-  echo "$output"
-  expect_equal "$status" 0
-  expect_match "$output" 'PASSED +\] [1-9]'
+  local report=/tmp/cases-$BASHPID.json
+  /busybox rm -f "$report"
+  "${@:2}" --gtest_brief=1 "--gtest_filter=$1" "--gtest_output=json:$report"
+  expect_match "$(gtest_cases "$report")" 'pass '
 }
 
 # mount_scratch TYPE: the tests make their folders in it.
