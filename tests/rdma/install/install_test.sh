@@ -50,7 +50,7 @@ prints 'serves: []' serves 2.1.0 1.0
 prints 'install-library worked' make_target install-library
 prints '[librdmapool.so.0]' readelf -d "$lib/librdmapool.so"
 prints 'exports 1.' exports rdmapool::Lease::release
-prints 'exports 0.' exports rdmapool::cache::
+prints 'exports 0.' exports '[TW] rdmapool::cache::'
 read -ra shared < <(flags rdmapool)
 read -ra static < <(flags --static rdmapool | sed 's/-lrdmapool/-l:librdmapool.a/')
 read -ra addon < <(flags rdmapool-jemalloc)
