@@ -89,6 +89,7 @@ TEST(Tcp, StopsReadingAtItsLimitOfCalls) {
   TestClient client(server.address);
   server.program.set_gate(false);
   for (uint32_t xid = 1; xid <= 10; ++xid) client.send(probe_call(xid, Probe::kCount).message());
+  ASSERT_TRUE(server.run_until([&] { return server.program.counted >= 4; }));
   server.run(io::sleep_for(std::chrono::milliseconds(20)));
   EXPECT_EQ(server.program.counted, 4);
   server.program.set_gate(true);
