@@ -107,9 +107,6 @@ prepare() {
   tell_host end
 }
 
-# gtest_cases REPORT: "pass NAME", "fail NAME" or "skip NAME" for each case; nothing after a crash.
-gtest_cases() { [[ ! -s $1 ]] || jq --raw-output --from-file /repo/tests/gtest_cases.jq "$1"; }
-
 # check_gtest PROGRAM [ARGUMENT...]: runs $BIN/tests/PROGRAM, and counts each of its cases.
 check_gtest() {
   local name=$1 report=/out/checks/$1.json outcome verdict test_case cases=0 failures=0
@@ -121,7 +118,7 @@ check_gtest() {
     cases=$((cases + 1))
     [[ $verdict != fail ]] || failures=$((failures + 1))
     tell_host "$verdict" "$name $test_case"
-  done < <(gtest_cases "$report")
+  done < <(jq --raw-output --from-file /repo/tests/gtest_cases.jq "$report")
   if ((cases == 0)) || [[ $outcome && $failures == 0 ]]; then
     tell_host fail "$name (${outcome:-no cases})"
   fi

@@ -156,6 +156,8 @@ make_initramfs() {
   while read -r module; do
     name=$(basename "${module%.xz}")
     xz -dcf "$module" >"root/modules/$name"
+    # Checking a module's types and signature, and patching it for tracing, is much of a boot.
+    objcopy --remove-section=.BTF --remove-section=__mcount_loc "root/modules/$name"
     echo "$name" >>root/modules/order
   done <order
   (cd root && find . | "$busybox" cpio -o -H newc -R 0:0 2>/dev/null) >initramfs
@@ -165,6 +167,6 @@ make_initramfs() {
 # initramfs_folder KERNEL_FOLDER TOOLS_FOLDER
 initramfs_folder() {
   local key
-  key=$(cat "$REPO/tests/lab/guest/init" - <<<"$1 ${BOOT_MODULES[*]}" | digest)
+  key=$(cat "$REPO/tests/lab/guest/init" - <<<"$1 ${BOOT_MODULES[*]} $(declare -f make_initramfs)" | digest)
   cached "initramfs-$key" make_initramfs "$@"
 }

@@ -22,7 +22,8 @@ add_processor() {
   else
     # Emulated vector and string instructions are slower than the plain code that they replace.
     qemu+=(-accel 'tcg,thread=multi' -cpu 'qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+rdrand')
-    options+=' init_on_alloc=0'
+    # A program that is loaded at the same address each time is translated only once.
+    options+=' init_on_alloc=0 norandmaps'
     # The guest reads the host's cycle counter, and on a busy host would measure its rate wrongly by
     # a factor of ten or more. BogoMIPS is twice that rate in MHz.
     options+=$(awk '$1 == "bogomips" { printf " tsc_early_khz=%d", $3 * 500; exit }' /proc/cpuinfo)
