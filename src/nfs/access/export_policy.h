@@ -46,6 +46,9 @@ struct IdentityMap {
 };
 
 struct Export {
+  // Whether `folder` is `path` or below it. It may block, to follow symlinks.
+  bool holds(const std::string& folder) const;
+
   std::string name;  // What clients mount: absolute, with no slash at the end unless it is "/".
   std::string path;
   ClientList clients;

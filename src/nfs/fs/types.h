@@ -10,11 +10,10 @@
 #include <vector>
 
 #include "io/result.h"
+#include "nfs/numbers.h"
 
 namespace nfs::fs {
 
-// The most that one read or write moves.
-inline constexpr uint32_t kMaxIoBytes = 1 << 20;
 inline constexpr uint32_t kMaxNameBytes = 255;
 inline constexpr uint32_t kMaxPathBytes = 4095;
 
@@ -28,7 +27,11 @@ enum class Failure : uint8_t {
   kCrossDevice,
   kNotDirectory,
   kIsDirectory,
+  kIsSymlink,            // Where a regular file is needed.
+  kSymlinkNotDirectory,  // Where a directory is needed.
+  kWrongType,            // A special file has no data, and only a symlink has a target.
   kInvalid,
+  kBadName,  // Empty, or with a slash or a NUL.
   kTooLarge,
   kNoSpace,
   kReadOnly,
@@ -42,7 +45,8 @@ enum class Failure : uint8_t {
   kBadCookie,
   kNotSupported,
   kBadType,
-  kTryLater,  // Short of descriptors or memory, or a lease is being broken.
+  kShareDenied,  // An open file denies this access, or has one that this would deny.
+  kTryLater,     // Short of descriptors or memory, or a lease is being broken.
 };
 
 template <class T>
@@ -89,6 +93,10 @@ struct DeviceNumber {
   uint32_t minor_number = 0;
 };
 
+// NFSv4's change attribute. It differs after each change that the server makes, also in one tick
+// of the clock, and follows `changed` for those of local programs. Compare it only for equality.
+enum class ChangeId : uint64_t { kUnknown = 0 };
+
 struct Attributes {
   FileType type = FileType::kRegular;
   uint32_t mode = 0;  // The low twelve bits.
@@ -103,13 +111,16 @@ struct Attributes {
   Time accessed;
   Time modified;
   Time changed;
+  ChangeId change = ChangeId::kUnknown;  // Unknown only in the entry that look_up() gives.
 };
 
-// Attributes around an operation, as far as they are known, even if it failed. `before` is given
-// only if no other call changed the file between the two, since clients keep their caches on it.
+// Attributes around an operation, as far as they are known, even if it failed.
 struct Change {
   std::optional<Attributes> before;
   std::optional<Attributes> after;
+  // Both are known, and no other call changed the file between them. Only then may a client keep
+  // its caches on the strength of `before`.
+  bool atomic = false;
 };
 
 struct NewTime {
@@ -131,7 +142,7 @@ enum class CreateMode : uint8_t { kUnchecked, kGuarded, kExclusive };
 
 struct NewFile {
   FileType type = FileType::kRegular;
-  NewAttributes attributes;
+  NewAttributes attributes;                // kExclusive ignores the times, which hold its verifier.
   CreateMode mode = CreateMode::kGuarded;  // Regular files only.
   uint64_t verifier = 0;                   // kExclusive: marks a repeat of the same create.
   std::string_view link_target;
@@ -141,6 +152,11 @@ struct NewFile {
 struct Entry {
   Handle handle;
   Attributes attributes;
+};
+
+struct Created {
+  Entry entry;
+  bool is_new = false;  // If not, the name was taken by a file that the call is content with.
 };
 
 // Bits of a Rights mask, numbered as in every NFS version.
@@ -156,6 +172,13 @@ struct Granted {
   Rights rights = 0;
   Attributes attributes;
 };
+
+// Numbered as in NFSv4's opens and NLM's shares.
+enum class DataAccess : uint8_t { kNone, kRead, kWrite, kReadWrite };
+
+constexpr bool includes(DataAccess access, DataAccess part) {
+  return (static_cast<unsigned>(access) & static_cast<unsigned>(part)) != 0;
+}
 
 struct DataRead {
   uint32_t bytes = 0;
@@ -196,14 +219,12 @@ struct Usage {
   uint64_t total_files = 0;
   uint64_t free_files = 0;
   uint64_t available_files = 0;
-  Attributes attributes;
 };
 
 struct Limits {
   uint64_t max_file_bytes = 0;
   uint32_t max_links = 0;
   uint32_t max_name_bytes = 0;
-  Attributes attributes;
 };
 
 // One entry of a POSIX access control list. Tags are numbered as in Linux's attribute.
@@ -226,7 +247,21 @@ using Acl = std::vector<AclEntry>;
 struct Acls {
   Acl access;    // Made from the mode if the file has none.
   Acl defaults;  // Empty if there is none.
+};
+
+// Asks for the attributes that each take work of their own.
+using AttributeMask = uint32_t;
+inline constexpr AttributeMask kBasicAttributes = 0;
+inline constexpr AttributeMask kWithUsage = 0x1;
+inline constexpr AttributeMask kWithLimits = 0x2;
+inline constexpr AttributeMask kWithAcls = 0x4;
+
+// The basic attributes, and just those others that the mask asked for.
+struct FileInfo {
   Attributes attributes;
+  std::optional<Usage> usage;
+  std::optional<Limits> limits;
+  std::optional<Acls> acls;
 };
 
 }  // namespace nfs::fs

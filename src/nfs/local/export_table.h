@@ -1,35 +1,29 @@
-// Applies the exports' policies: who gets in, and as whom.
+// The exports being served, and which of them a handle or a MOUNT path leads to.
 #pragma once
 
-#include "io/loop.h"
-#include "nfs/access/caller.h"
-#include "nfs/local/operations/admitted_file.h"
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "nfs/local/handles/volume.h"
+#include "nfs/local/identity/group_cache.h"
 
 namespace nfs::local {
 
-enum class Intent : bool { kLook, kChange };
-
-// Threads: one loop's.
-class Gate {
- public:
-  explicit Gate(ExportResources& shared) : shared_(shared), exports_(shared.exports) {}
-
-  // Vouches only for the export that the handle claims: resolve() checks the rest.
-  io::Task<fs::Result<Request>> admit(const access::Caller& caller, const fs::Handle& handle,
-                                      Intent intent);
-  // For the export whose name is the longest start of `path`. `below` gets the rest of `path`.
-  fs::Result<Request> admit_mount(const access::Caller& caller, std::string_view path,
-                                  std::vector<std::string_view>& below);
-  // For the second handle of a rename or a link.
-  fs::Result<void> check_same_export(const fs::Handle& first, const fs::Handle& second);
-
- private:
-  fs::Result<Request> enter(const access::Caller& caller,
-                            const std::shared_ptr<const ExportTable>& table,
-                            const ServedExport& served);
-
-  ExportResources& shared_;
-  access::WorkerCopy<ExportTable> exports_;
+struct ServedExport {
+  access::Export settings;
+  std::shared_ptr<Volume> volume;
+  std::shared_ptr<GroupCache> groups;  // Null unless the server looks groups up.
 };
+
+using ExportTable = std::vector<ServedExport>;
+
+// The one that the handle claims. Its signature is checked when the file is found.
+fs::Result<const ServedExport*> export_of_handle(const ExportTable& table,
+                                                 const fs::Handle& handle);
+
+// The one whose name is the longest start of `path`. `below` gets the rest of `path`.
+fs::Result<const ServedExport*> export_of_path(const ExportTable& table, std::string_view path,
+                                               std::vector<std::string_view>& below);
 
 }  // namespace nfs::local

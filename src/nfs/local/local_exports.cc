@@ -3,8 +3,7 @@
 #include <fmt/core.h>
 #include <sys/resource.h>
 
-#include <climits>
-#include <cstdlib>
+#include <algorithm>
 
 #include "nfs/local/export_resources.h"
 #include "nfs/local/local_file_system.h"
@@ -20,21 +19,11 @@ size_t default_max_open_files() {
   return std::min<size_t>(descriptors.rlim_cur / 3 / CachedFile::kMaxDescriptors, kMostOpenFiles);
 }
 
-// With a slash at the end; empty if it does not exist.
-std::string real_folder(const std::string& path) {
-  std::array<char, PATH_MAX> resolved{};
-  if (::realpath(path.c_str(), resolved.data()) == nullptr) return "";
-  const std::string folder = resolved.data();
-  return folder.ends_with('/') ? folder : folder + '/';
-}
-
-bool shows_key_to_clients(const ExportResources& shared, const access::Export& settings) {
-  const bool root_is_squashed = shared.self.can_switch && shared.self.uid == 0 &&
+bool shows_key_to_clients(const ExportResources& resources, const access::Export& settings) {
+  const bool root_is_squashed = resources.server.can_switch && resources.server.uid == 0 &&
                                 settings.identities.squash != access::Squash::kNone &&
                                 settings.identities.anon_uid != 0;
-  const std::string exported = real_folder(settings.path);
-  return !root_is_squashed && !exported.empty() &&
-         real_folder(shared.state_dir).starts_with(exported);
+  return !root_is_squashed && settings.holds(resources.state_dir);
 }
 
 }  // namespace
@@ -44,50 +33,53 @@ io::Result<std::unique_ptr<LocalExports>> LocalExports::open(const LocalExportsS
   if (!key) return key.error();
   const size_t max_open_files =
       settings.max_open_files != 0 ? settings.max_open_files : default_max_open_files();
-  std::unique_ptr<LocalExports> store(
-      new LocalExports(std::make_unique<ExportResources>(settings, *key, max_open_files)));
-  store->shared_->key_notice = HandleKey::make_private(settings.state_dir);
-  if (auto loaded = store->reload(settings.exports); !loaded) return loaded.error();
-  return store;
+  std::unique_ptr<LocalExports> opened(new LocalExports(
+      std::make_unique<ExportResources>(settings.state_dir, *key, max_open_files)));
+  opened->resources_->key_notice = HandleKey::make_private(settings.state_dir);
+  if (auto loaded = opened->reload(settings.exports); !loaded) return loaded.error();
+  return opened;
 }
 
 io::Result<void> LocalExports::check(const access::Export& settings) {
   const HandleKey unused_key(HandleKey::Bytes{});
-  const auto volume = Volume::open(settings, unused_key, KernelHandles::kFull);
+  const auto volume = Volume::open(settings, unused_key);
   if (!volume) return volume.error();
   return {};
 }
 
-LocalExports::LocalExports(std::unique_ptr<ExportResources> shared) : shared_(std::move(shared)) {}
+LocalExports::LocalExports(std::unique_ptr<ExportResources> resources)
+    : resources_(std::move(resources)) {}
 
 LocalExports::~LocalExports() = default;
 
 std::unique_ptr<fs::FileSystem> LocalExports::file_system() {
-  return make_local_file_system(*shared_);
+  return std::make_unique<LocalFileSystem>(*resources_);
 }
 
+state::ChangePoint& LocalExports::change_point() { return resources_->changes; }
+
 io::Result<void> LocalExports::reload(std::vector<access::Export> exports) {
-  const ExportTable previous = shared_->exports.copy();
+  const ExportTable previous = resources_->exports.copy();
   ExportTable table;
   for (access::Export& settings : exports) {
-    auto volume = Volume::open(settings, shared_->key, shared_->kernel_handles);
+    auto volume = Volume::open(settings, resources_->key);
     if (!volume) return volume.error();
     for (const ServedExport& old : previous) {
       if (old.volume->is_same_as(**volume)) *volume = old.volume;  // It knows where files are.
     }
     std::shared_ptr<GroupCache> groups;
-    if (settings.manage_gids && shared_->self.can_switch &&
+    if (settings.manage_gids && resources_->server.can_switch &&
         settings.identities.squash != access::Squash::kAll) {
       groups = std::make_shared<GroupCache>(settings.identities);
     }
     table.push_back({std::move(settings), std::move(*volume), std::move(groups)});
   }
-  shared_->exports.replace(std::move(table));
+  resources_->exports.replace(std::move(table));
   return {};
 }
 
 bool LocalExports::admits(const io::Address& peer, const io::Address& local) const {
-  return shared_->exports.ask([&](const ExportTable& table) {
+  return resources_->exports.ask([&](const ExportTable& table) {
     return std::any_of(table.begin(), table.end(), [&](const ServedExport& served) {
       return served.settings.clients.allows(peer, local);
     });
@@ -96,21 +88,21 @@ bool LocalExports::admits(const io::Address& peer, const io::Address& local) con
 
 std::vector<std::string> LocalExports::notices() const {
   std::vector<std::string> lines;
-  if (!shared_->key_notice.empty()) lines.push_back(shared_->key_notice);
-  if (!shared_->self.can_switch) {
+  if (!resources_->key_notice.empty()) lines.push_back(resources_->key_notice);
+  if (!resources_->server.can_switch) {
     lines.push_back(fmt::format(
         "every client acts as this process's user (uid {}), whatever squash says; run as root to "
         "act as each caller",
-        shared_->self.uid));
+        resources_->server.uid));
   }
-  for (const ServedExport& served : shared_->exports.copy()) {
+  for (const ServedExport& served : resources_->exports.copy()) {
     if (!served.volume->opens_handles()) {
       lines.push_back(fmt::format(
           "export {}: files that have moved, and all files after a restart, are found by "
           "searching; run as root on ext4, XFS, btrfs or tmpfs to have the kernel find them",
           served.settings.name));
     }
-    if (shows_key_to_clients(*shared_, served.settings)) {
+    if (shows_key_to_clients(*resources_, served.settings)) {
       lines.push_back(fmt::format(
           "export {}: clients can read the key that signs handles; move state_dir out of {}",
           served.settings.name, served.settings.path));

@@ -6,18 +6,14 @@
 #include <vector>
 
 #include "nfs/fs/file_system.h"
+#include "nfs/state/change_point.h"
 
 namespace nfs::local {
-
-// How much use is made of the kernel's file handles. Less than kFull is what an ordinary user or
-// a container gets anyway, and is asked for only to test that.
-enum class KernelHandles : uint8_t { kFull, kCompareOnly, kUnused };
 
 struct LocalExportsSettings {
   std::vector<access::Export> exports;
   std::string state_dir;      // Holds the key that signs handles. Created if missing.
   size_t max_open_files = 0;  // 0: a share of the descriptor limit, as it is at open().
-  KernelHandles kernel_handles = KernelHandles::kFull;
 };
 
 struct ExportResources;
@@ -35,6 +31,9 @@ class LocalExports {
   // Call it on the loop that will use the result, and destroy that there, before the loop.
   std::unique_ptr<fs::FileSystem> file_system();
 
+  // Every change that a client makes to a file passes it.
+  state::ChangePoint& change_point();
+
   // Calls that start afterwards see the new exports. After an error nothing has changed.
   io::Result<void> reload(std::vector<access::Export> exports);
 
@@ -45,9 +44,9 @@ class LocalExports {
   std::vector<std::string> notices() const;
 
  private:
-  explicit LocalExports(std::unique_ptr<ExportResources> shared);
+  explicit LocalExports(std::unique_ptr<ExportResources> resources);
 
-  std::unique_ptr<ExportResources> shared_;
+  std::unique_ptr<ExportResources> resources_;
 };
 
 }  // namespace nfs::local

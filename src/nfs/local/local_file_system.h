@@ -1,14 +1,79 @@
-// One loop's fs::FileSystem on the shared store.
+// One worker's fs::FileSystem on the local exports. Its operations are defined in operations/.
 #pragma once
 
-#include <memory>
-
 #include "nfs/fs/file_system.h"
+#include "nfs/local/export_resources.h"
+#include "nfs/local/identity/permission_cache.h"
+#include "nfs/local/identity/ring_credentials.h"
 
 namespace nfs::local {
 
-struct ExportResources;
+// Threads: only the loop that made it.
+class LocalFileSystem final : public fs::FileSystem {
+ public:
+  explicit LocalFileSystem(ExportResources& resources);
 
-std::unique_ptr<fs::FileSystem> make_local_file_system(ExportResources& shared);
+  std::vector<access::Export> exports() const override;
+
+  // admitted_file.cc
+  Async<fs::FileRef> resolve(const access::Caller& caller, const fs::Handle& handle) override;
+
+  // open.cc
+  Async<fs::OpenFile> open(const fs::FileRef& file, fs::DataAccess access, fs::DataAccess deny,
+                           fs::OpenFor purpose) override;
+
+  // read_write.cc
+  Async<fs::DataRead> read(const fs::FileRef& file, const fs::OpenFile& open, uint64_t offset,
+                           std::span<std::byte> into) override;
+  Async<fs::DataWritten> write(const fs::FileRef& file, const fs::OpenFile& open, uint64_t offset,
+                               std::span<const std::byte> data, fs::Stability stability,
+                               fs::Change& change) override;
+  Async<fs::WriteVerifier> commit(const fs::FileRef& file, const fs::OpenFile& open,
+                                  fs::Change& change) override;
+
+  // inspect.cc
+  Async<fs::FileInfo> get_attributes(const fs::FileRef& file, fs::AttributeMask mask) override;
+  Async<fs::Granted> access(const fs::FileRef& file, fs::Rights wanted) override;
+  Async<fs::DataRead> read_link(const fs::FileRef& link, std::span<std::byte> into) override;
+
+  // attributes.cc
+  Async<void> set_attributes(const fs::FileRef& file, const fs::NewAttributes& attributes,
+                             const std::optional<fs::Time>& guard, fs::Change& change) override;
+
+  // acls.cc
+  Async<fs::Attributes> set_acls(const fs::FileRef& file, const fs::Acl* access,
+                                 const fs::Acl* defaults) override;
+
+  // look_up.cc
+  Async<fs::Handle> mount(const access::Caller& caller, std::string_view path) override;
+  Async<fs::Entry> look_up(const fs::FileRef& directory, std::string_view name,
+                           std::optional<fs::Attributes>& directory_attributes) override;
+
+  // listing.cc
+  Async<fs::Listed> list(const fs::FileRef& directory, fs::Cookie start, fs::Details details,
+                         fs::DirectorySink& sink) override;
+
+  // create.cc
+  Async<fs::Created> create(const fs::FileRef& directory, std::string_view name,
+                            const fs::NewFile& file, fs::Change& change) override;
+
+  // rename_remove.cc
+  Async<void> remove(const fs::FileRef& directory, std::string_view name,
+                     fs::Change& change) override;
+  Async<void> remove_directory(const fs::FileRef& directory, std::string_view name,
+                               fs::Change& change) override;
+  Async<void> rename(const fs::FileRef& from_directory, std::string_view from_name,
+                     const fs::FileRef& to_directory, std::string_view to_name,
+                     fs::Change& from_change, fs::Change& to_change) override;
+  Async<fs::Attributes> link(const fs::FileRef& file, const fs::FileRef& directory,
+                             std::string_view name, fs::Change& change) override;
+
+ private:
+  ExportResources& resources_;
+  access::WorkerCopy<ExportTable> exports_;
+  PermissionCache permissions_;
+  io::Ring* const ring_ = io::Loop::current().ring();  // Null where io_uring is forbidden.
+  std::optional<RingCredentials> ring_credentials_;    // If there is a ring.
+};
 
 }  // namespace nfs::local

@@ -55,7 +55,7 @@ class WorkerPrograms final : public Programs {
  private:
   Forwarder forwarder_;
   ForwardedProgram nfs3_{
-      forwarder_, Service::kNfs, {kNfsProgram, {3, 3}, "nfs3", v3::kProcedureNames}};
+      forwarder_, Service::kNfs, {kNfsProgram, {3, 3}, "nfs3", kNfs3ProcedureNames}};
   ForwardedProgram nfs4_{forwarder_, Service::kNfs, {kNfsProgram, {4, 4}, "nfs4", kNfs4Names}};
   ForwardedProgram acl_{forwarder_, Service::kNfs, {kAclProgram, {3, 3}, "nfsacl3", kAclNames}};
   ForwardedProgram mount_{forwarder_,

@@ -1,46 +1,123 @@
-// Tells whether a call was alone in changing a file, without making calls wait for each other.
+// The one point that every change to a file's data, attributes or names passes.
 #pragma once
 
 #include <array>
 #include <atomic>
+#include <utility>
 
 #include "nfs/fs/scatter.h"
+#include "nfs/fs/types.h"
 
 namespace nfs::state {
 
-// Files share counters, so now and then a call that was alone is not told so. Thread-safe.
-class ChangeCounters {
- private:
-  friend class ChangeWindow;
-
-  // The high half counts the windows ever opened, and the low half those that are open.
-  std::array<std::atomic<uint64_t>, 16384> counters_{};
+// The same under every export and handle.
+struct FileKey {
+  uint64_t device = 0;
+  uint64_t inode = 0;
+  auto operator<=>(const FileKey&) const = default;
 };
 
-// Open it before reading the attributes that precede a change.
-class ChangeWindow {
+// For whoever must act before a file changes, as in recalling a delegation.
+class ChangeWatcher {
  public:
-  ChangeWindow(ChangeCounters& counters, uint64_t inode)
-      : counter_(counters.counters_[fs::scatter(inode) % counters.counters_.size()]),
-        found_(counter_.fetch_add(kOneWindow)) {}
-  ChangeWindow(const ChangeWindow&) = delete;
-  ~ChangeWindow() {
-    if (open_) close();
+  // Called on any thread, a worker's too, so it must not block. A failure, such as kTryLater, is
+  // the call's answer, and the file is left as it is.
+  virtual fs::Result<void> before_change(const FileKey& file) = 0;
+
+ protected:
+  ~ChangeWatcher() = default;
+};
+
+// Where a file stood in the order of changes. Take it before reading the file's attributes.
+class ChangeMark {
+ public:
+  ChangeMark() = default;
+
+  // Of attributes that were read after the mark was taken.
+  fs::ChangeId change_id(const fs::Time& changed) const {
+    return fs::ChangeId{static_cast<uint64_t>(changed.seconds) * 1'000'000'000 +
+                        changed.nanoseconds + last_change_};
   }
 
-  // True if no other window on the file overlapped this one.
-  bool close() {
-    open_ = false;
-    const bool nobody_came = counter_.fetch_sub(1) == found_ + kOneWindow;
-    return nobody_came && static_cast<uint32_t>(found_) == 0;
-  }
+  bool operator==(const ChangeMark&) const = default;
 
  private:
-  static constexpr uint64_t kOneWindow = (uint64_t{1} << 32) + 1;
+  friend class ChangePoint;
+  friend class ChangeWindow;
 
-  std::atomic<uint64_t>& counter_;
-  const uint64_t found_;
-  bool open_ = true;
+  ChangeMark(uint64_t windows, uint32_t last_change)
+      : windows_(windows), last_change_(last_change) {}
+
+  uint64_t windows_ = 0;
+  uint32_t last_change_ = 0;  // The number of the file's latest window, or 0 if that is forgotten.
+};
+
+// One change to one file, from ChangePoint::begin() until it is closed or destroyed.
+class [[nodiscard]] ChangeWindow {
+ public:
+  ChangeWindow(ChangeWindow&& other) noexcept
+      : slot_(std::exchange(other.slot_, nullptr)),
+        tag_(other.tag_),
+        windows_(other.windows_),
+        began_alone_(other.began_alone_) {}
+  ~ChangeWindow() {
+    if (slot_ != nullptr) leave();
+  }
+
+  // Once. `before` was read after begin()'s mark was taken, and `after` just now.
+  void close(const fs::Attributes& before, const fs::Result<fs::Attributes>& after,
+             fs::Change& change);
+
+ private:
+  friend class ChangePoint;
+
+  // Files share slots. Now and then a call that was alone is therefore not told so, and a file's
+  // change id moves although the file has not changed.
+  struct alignas(16) Slot {
+    // The high half counts the windows ever opened, and so numbers them. The low half counts those
+    // that are open.
+    std::atomic<uint64_t> windows = 0;
+    // The high half tells which file's window closed last, and the low half is its number.
+    std::atomic<uint64_t> last_closed = 0;
+  };
+
+  ChangeWindow(Slot& slot, uint32_t tag, const ChangeMark& mark);
+  uint32_t number() const { return static_cast<uint32_t>(windows_ >> 32); }
+  bool leave();
+
+  Slot* slot_;
+  uint32_t tag_;
+  uint64_t windows_;  // The slot's count, with this one in it.
+  bool began_alone_;
+};
+
+// Tells a watcher of each change before it is made, gives files their change ids, and tells
+// whether a call was alone in changing a file, without making calls wait for each other.
+// Thread-safe.
+class ChangePoint {
+ public:
+  // Null for none. It must outlast the calls that are running.
+  void set_watcher(ChangeWatcher* watcher) { watcher_ = watcher; }
+
+  ChangeMark mark(uint64_t inode) const {
+    const ChangeWindow::Slot& slot = slots_[index_of(inode)];
+    const uint64_t windows = slot.windows.load();
+    const uint64_t last = slot.last_closed.load(std::memory_order_acquire);
+    return {windows, last >> 32 == tag_of(inode) ? static_cast<uint32_t>(last) : 0};
+  }
+
+  // Change the file only while the window is open. The change is atomic if no other overlaps the
+  // time from `mark` until the window closes.
+  fs::Result<ChangeWindow> begin(const FileKey& file, const ChangeMark& mark = {});
+
+ private:
+  static constexpr size_t kSlots = 16384;
+
+  static size_t index_of(uint64_t inode) { return fs::scatter(inode) % kSlots; }
+  static uint32_t tag_of(uint64_t inode) { return static_cast<uint32_t>(inode ^ inode >> 32); }
+
+  std::atomic<ChangeWatcher*> watcher_ = nullptr;
+  std::array<ChangeWindow::Slot, kSlots> slots_;
 };
 
 }  // namespace nfs::state

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "io/file.h"
+#include "io/text.h"
 
 namespace nfs::state {
 namespace {
@@ -10,12 +11,6 @@ namespace {
 constexpr std::string_view kRecordsHeading = "nfs-rdma-proxy lock clients 1";
 
 std::string records_path(const std::string& state_dir) { return state_dir + "/lock-clients"; }
-
-std::string_view take_until(std::string_view& text, char separator) {
-  const std::string_view part = text.substr(0, text.find(separator));
-  text.remove_prefix(std::min(text.size(), part.size() + 1));
-  return part;
-}
 
 // A link-local address names an interface, which may be gone by now.
 std::optional<io::Address> parse_recorded(std::string_view text) {
@@ -40,10 +35,10 @@ io::Result<std::vector<Route>> read_client_records(const std::string& state_dir)
   if (!contents) return contents.error();
 
   std::string_view text = *contents;
-  if (take_until(text, '\n') != kRecordsHeading) return unreadable_records(path, 1);
+  if (io::take_until(text, '\n') != kRecordsHeading) return unreadable_records(path, 1);
   while (!text.empty()) {
-    std::string_view line = take_until(text, '\n');
-    const auto peer = parse_recorded(take_until(line, ' '));
+    std::string_view line = io::take_until(text, '\n');
+    const auto peer = parse_recorded(io::take_until(line, ' '));
     const auto local = parse_recorded(line);
     if (!peer || !local) return unreadable_records(path, clients.size() + 2);
     clients.push_back({*peer, *local});

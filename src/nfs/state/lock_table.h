@@ -53,7 +53,7 @@ class LockTable {
 
   explicit LockTable(const LockLimits& limits) : limits_(limits) {}
 
-  // `fd` is the file, from FileSystem::open_for_locking().
+  // `fd` is the file, from fs::OpenFile::take_lock_descriptor().
   std::optional<LockConflict> test(const LockRequest& request, io::Fd fd);
   // Waits only if there is an `on_offer`. A repeat of a waiting request keeps its place.
   // What the owner has of the file from another boot is dropped first.

@@ -84,7 +84,7 @@ WriteArguments decode_write(rpc::XdrReader& in) {
   const WriteArguments arguments{.file = range.file,
                                  .offset = range.offset,
                                  .stability = decode_enum(in, fs::Stability::kFileSync),
-                                 .data = in.opaque(fs::kMaxIoBytes)};
+                                 .data = in.opaque(kMaxTransferBytes)};
   if (arguments.data.size() != range.bytes) in.fail();
   return arguments;
 }

@@ -5,7 +5,7 @@ namespace nfs::v3 {
 namespace {
 
 // Status, attributes, count, end of file, and the data's length.
-constexpr size_t kReadResultBytes = 5 * kWordBytes + kAttributesBytes;
+constexpr size_t kReadResultBytes = 5 * kWordBytes + kAttributes3Bytes;
 
 size_t room_for_read_data(const CallContext& context) {
   const std::vector<size_t>& chunks = context.call.room.write_chunk_bytes;
@@ -18,16 +18,24 @@ size_t room_for_read_data(const CallContext& context) {
 // no room at all, the transport is left to say so.
 size_t bytes_to_read(const CallContext& context, uint32_t wanted) {
   const size_t room = std::max(room_for_read_data(context), size_t{1});
-  return std::min({size_t{wanted}, size_t{fs::kMaxIoBytes}, room});
+  return std::min({size_t{wanted}, size_t{kMaxTransferBytes}, room});
+}
+
+// NFSv3 has no OPEN, so each call opens the file for itself, and denies nothing to others.
+io::Task<fs::Result<fs::OpenFile>> open_for_call(const CallContext& context,
+                                                 const fs::FileRef& file, fs::DataAccess access) {
+  return context.files.open(file, access, fs::DataAccess::kNone, fs::OpenFor::kData);
 }
 
 }  // namespace
 
-Handled handle_readlink(const CallContext& context, const fs::Handle& link) {
+Handled handle_readlink(const CallContext& context, const fs::Handle& handle) {
   const std::span<std::byte> buffer = co_await context.call.allocate(fs::kMaxPathBytes);
   if (buffer.data() == nullptr) co_return rpc::Status::kDisconnect;
 
-  const auto got = co_await context.files.read_link(context.caller, link, buffer);
+  const auto link = co_await context.resolve(handle);
+  if (!link) co_return refuse(context.out, link.error(), FailureBody::kPostOp);
+  const auto got = co_await context.files.read_link(*link, buffer);
   encode_status_and_attributes(context.out, got);
   if (got) context.out.bulk_opaque(buffer.first(got->bytes));
   co_return rpc::Status::kSuccess;
@@ -42,8 +50,11 @@ Handled handle_read(const CallContext& context, const RangeArguments& arguments)
     buffer = buffer.first(bytes);
   }
 
-  const auto got =
-      co_await context.files.read(context.caller, arguments.file, arguments.offset, buffer);
+  const auto file = co_await context.resolve(arguments.file);
+  if (!file) co_return refuse(context.out, file.error(), FailureBody::kPostOp);
+  const auto open = co_await open_for_call(context, *file, fs::DataAccess::kRead);
+  if (!open) co_return refuse(context.out, open.error(), FailureBody::kPostOp);
+  const auto got = co_await context.files.read(*file, *open, arguments.offset, buffer);
   encode_status_and_attributes(context.out, got);
   if (got) {
     context.out.u32(got->bytes);
@@ -54,10 +65,13 @@ Handled handle_read(const CallContext& context, const RangeArguments& arguments)
 }
 
 Handled handle_write(const CallContext& context, const WriteArguments& arguments) {
+  const auto file = co_await context.resolve(arguments.file);
+  if (!file) co_return refuse(context.out, file.error(), FailureBody::kChange);
+  const auto open = co_await open_for_call(context, *file, fs::DataAccess::kWrite);
+  if (!open) co_return refuse(context.out, open.error(), FailureBody::kChange);
   fs::Change change;
-  const auto written =
-      co_await context.files.write(context.caller, arguments.file, arguments.offset, arguments.data,
-                                   arguments.stability, change);
+  const auto written = co_await context.files.write(*file, *open, arguments.offset, arguments.data,
+                                                    arguments.stability, change);
   encode_status(context.out, written);
   encode_change(context.out, change);
   if (written) {
@@ -70,8 +84,12 @@ Handled handle_write(const CallContext& context, const WriteArguments& arguments
 
 // Commits the whole file, which covers any range.
 Handled handle_commit(const CallContext& context, const RangeArguments& arguments) {
+  const auto file = co_await context.resolve(arguments.file);
+  if (!file) co_return refuse(context.out, file.error(), FailureBody::kChange);
+  const auto open = co_await open_for_call(context, *file, fs::DataAccess::kWrite);
+  if (!open) co_return refuse(context.out, open.error(), FailureBody::kChange);
   fs::Change change;
-  const auto verifier = co_await context.files.commit(context.caller, arguments.file, change);
+  const auto verifier = co_await context.files.commit(*file, *open, change);
   encode_status(context.out, verifier);
   encode_change(context.out, change);
   if (verifier) context.out.u64(static_cast<uint64_t>(*verifier));

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "nfs/v3/arguments.h"
-#include "nfs/v3/context.h"
+#include "nfs/v3/program.h"
 
 namespace nfs::v3 {
 
@@ -11,15 +11,15 @@ namespace nfs::v3 {
 inline constexpr uint32_t kMaxListingBytes = 64 << 10;
 
 // attribute_handlers.cc
-Handled handle_getattr(const CallContext& context, const fs::Handle& file);
+Handled handle_getattr(const CallContext& context, const fs::Handle& handle);
 Handled handle_setattr(const CallContext& context, const SetattrArguments& arguments);
 Handled handle_access(const CallContext& context, const AccessArguments& arguments);
-Handled handle_fsstat(const CallContext& context, const fs::Handle& file);
-Handled handle_fsinfo(const CallContext& context, const fs::Handle& file);
-Handled handle_pathconf(const CallContext& context, const fs::Handle& file);
+Handled handle_fsstat(const CallContext& context, const fs::Handle& handle);
+Handled handle_fsinfo(const CallContext& context, const fs::Handle& handle);
+Handled handle_pathconf(const CallContext& context, const fs::Handle& handle);
 
 // data_handlers.cc
-Handled handle_readlink(const CallContext& context, const fs::Handle& link);
+Handled handle_readlink(const CallContext& context, const fs::Handle& handle);
 Handled handle_read(const CallContext& context, const RangeArguments& arguments);
 Handled handle_write(const CallContext& context, const WriteArguments& arguments);
 Handled handle_commit(const CallContext& context, const RangeArguments& arguments);

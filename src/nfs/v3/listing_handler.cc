@@ -53,6 +53,8 @@ Status status_of_listing(const fs::Result<fs::Listed>& listed, const ListingWrit
 }  // namespace
 
 Handled handle_list(const CallContext& context, const ListArguments& arguments) {
+  const auto directory = co_await context.resolve(arguments.directory);
+  if (!directory) co_return refuse(context.out, directory.error(), FailureBody::kPostOp);
   rpc::XdrWriter& out = context.out;
   const size_t start = out.size();
   encode_status(out, Status::kOk);
@@ -62,13 +64,12 @@ Handled handle_list(const CallContext& context, const ListArguments& arguments) 
   // The directory's attributes come first, but are known last.
   out.boolean(true);
   const size_t attributes_position = out.size();
-  out.extend(kAttributesBytes);
+  out.extend(kAttributes3Bytes);
   out.u64(0);  // The cookie verifier.
 
   ListingWriter writer(out, max_size, arguments.with_details);
   const auto details = arguments.with_details ? fs::Details::kWithEntries : fs::Details::kNamesOnly;
-  const auto listed = co_await context.files.list(context.caller, arguments.directory,
-                                                  arguments.start, details, writer);
+  const auto listed = co_await context.files.list(*directory, arguments.start, details, writer);
 
   const Status status = status_of_listing(listed, writer);
   if (status == Status::kOk) {

@@ -11,7 +11,7 @@ class NfsProgram final : public rpc::Program {
   explicit NfsProgram(fs::FileSystem& files) : files_(files) {}
 
   rpc::ProgramInfo info() const override {
-    return {kProgram, {kVersion, kVersion}, "nfs3", kProcedureNames};
+    return {kProgram, {kVersion, kVersion}, kNfs3Name, kNfs3ProcedureNames};
   }
 
   Handled handle(rpc::Call& call) override {
@@ -65,23 +65,7 @@ class NfsProgram final : public rpc::Program {
   }
 
   bool needs_reply_cache(const rpc::Call& call) const override {
-    switch (Procedure{call.header.procedure.number}) {
-      // A WRITE that is still running when it is sent again could otherwise land after a later
-      // one, or after a truncation.
-      case Procedure::kWrite:
-      case Procedure::kSetattr:
-      case Procedure::kCreate:
-      case Procedure::kMkdir:
-      case Procedure::kSymlink:
-      case Procedure::kMknod:
-      case Procedure::kRemove:
-      case Procedure::kRmdir:
-      case Procedure::kRename:
-      case Procedure::kLink:
-        return true;
-      default:
-        return false;
-    }
+    return is_non_idempotent(Procedure{call.header.procedure.number});
   }
 
  private:

@@ -1,44 +1,16 @@
 // The numbers of NFS version 3 (RFC 1813).
 #pragma once
 
-#include <array>
 #include <cstdint>
-#include <string_view>
+
+#include "nfs/numbers.h"
 
 namespace nfs::v3 {
 
-inline constexpr uint32_t kProgram = 100003;
+inline constexpr uint32_t kProgram = kNfsProgram;
 inline constexpr uint32_t kVersion = 3;
 
-enum class Procedure : uint32_t {
-  kNull,
-  kGetattr,
-  kSetattr,
-  kLookup,
-  kAccess,
-  kReadlink,
-  kRead,
-  kWrite,
-  kCreate,
-  kMkdir,
-  kSymlink,
-  kMknod,
-  kRemove,
-  kRmdir,
-  kRename,
-  kLink,
-  kReaddir,
-  kReaddirplus,
-  kFsstat,
-  kFsinfo,
-  kPathconf,
-  kCommit,
-};
-
-inline constexpr std::array<std::string_view, 22> kProcedureNames = {
-    "NULL",    "GETATTR",     "SETATTR", "LOOKUP", "ACCESS",   "READLINK", "READ",   "WRITE",
-    "CREATE",  "MKDIR",       "SYMLINK", "MKNOD",  "REMOVE",   "RMDIR",    "RENAME", "LINK",
-    "READDIR", "READDIRPLUS", "FSSTAT",  "FSINFO", "PATHCONF", "COMMIT"};
+using Procedure = Procedure3;
 
 enum class Status : uint32_t {
   kOk = 0,

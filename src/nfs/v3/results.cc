@@ -20,11 +20,16 @@ Status status_of(fs::Failure failure) {
     case fs::Failure::kNotFound:      return Status::kNoEnt;
     case fs::Failure::kIo:            return Status::kIo;
     case fs::Failure::kNoDevice:      return Status::kNxIo;
+    case fs::Failure::kBadName:
+    case fs::Failure::kShareDenied:
     case fs::Failure::kAccessDenied:  return Status::kAcces;
     case fs::Failure::kExists:        return Status::kExist;
     case fs::Failure::kCrossDevice:   return Status::kXDev;
+    case fs::Failure::kSymlinkNotDirectory:
     case fs::Failure::kNotDirectory:  return Status::kNotDir;
     case fs::Failure::kIsDirectory:   return Status::kIsDir;
+    case fs::Failure::kIsSymlink:
+    case fs::Failure::kWrongType:
     case fs::Failure::kInvalid:       return Status::kInval;
     case fs::Failure::kTooLarge:      return Status::kFBig;
     case fs::Failure::kNoSpace:       return Status::kNoSpc;
@@ -47,7 +52,7 @@ Status status_of(fs::Failure failure) {
 
 void encode_attributes(rpc::XdrWriter& out, const fs::Attributes& attributes) {
   const size_t position = out.size();
-  out.extend(kAttributesBytes);
+  out.extend(kAttributes3Bytes);
   overwrite_attributes(out, position, attributes);
 }
 
@@ -83,13 +88,19 @@ void encode_post_op(rpc::XdrWriter& out, const fs::Attributes* attributes) {
 }
 
 void encode_change(rpc::XdrWriter& out, const fs::Change& change) {
-  out.boolean(change.before.has_value());
-  if (change.before) {
+  out.boolean(change.atomic);
+  if (change.atomic) {
     out.u64(change.before->size_bytes);
     encode_time(out, change.before->modified);
     encode_time(out, change.before->changed);
   }
   encode_post_op(out, change.after);
+}
+
+rpc::Status refuse(rpc::XdrWriter& out, fs::Failure failure, FailureBody body) {
+  encode_status(out, status_of(failure));
+  for (int word = 0; word < static_cast<int>(body); ++word) out.boolean(false);
+  return rpc::Status::kSuccess;
 }
 
 }  // namespace nfs::v3

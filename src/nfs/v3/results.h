@@ -3,12 +3,10 @@
 
 #include "nfs/fs/types.h"
 #include "nfs/v3/protocol.h"
+#include "rpc/wire/header.h"
 #include "rpc/wire/xdr.h"
 
 namespace nfs::v3 {
-
-inline constexpr size_t kWordBytes = 4;
-inline constexpr size_t kAttributesBytes = 84;
 
 Status status_of(fs::Failure failure);
 
@@ -45,5 +43,11 @@ void encode_status_and_attributes(rpc::XdrWriter& out, const fs::Result<T>& resu
 
 // wcc_data.
 void encode_change(rpc::XdrWriter& out, const fs::Change& change);
+
+// What follows the status in a procedure's failure. Each is numbered by its words when it is empty.
+enum class FailureBody : uint8_t { kNothing, kPostOp, kChange, kPostOpAndChange, kTwoChanges };
+
+// The whole results of a call that fails with no attributes to give.
+rpc::Status refuse(rpc::XdrWriter& out, fs::Failure failure, FailureBody body);
 
 }  // namespace nfs::v3

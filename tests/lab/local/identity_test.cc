@@ -81,7 +81,7 @@ TEST_P(Identity, RootMakesDevicesAndGivesFilesAway) {
   EXPECT_EQ(stat_local(path("device")).st_rdev, makedev(300, 70000));
   EXPECT_EQ(made.attributes.device.minor_number, 70000U);
   EXPECT_EQ(made.attributes.uid, kAlice);
-  EXPECT_EQ(failure(read(made.handle)), Failure::kInvalid);
+  EXPECT_EQ(failure(read(made.handle)), Failure::kWrongType);
 }
 
 TEST_P(Identity, StickyAndSetgidDirectoriesWork) {
@@ -173,8 +173,8 @@ TEST_P(Identity, AnOpenFileLendsNobodyAccess) {
     EXPECT_EQ(failure(read(file)), Failure::kAccessDenied);
     EXPECT_EQ(failure(write(file, "x")), Failure::kAccessDenied);
     EXPECT_EQ(failure(commit(file)), Failure::kAccessDenied);
-    const LockableFile lockable = must(run(files->open_for_locking(caller, file)));
-    EXPECT_FALSE(lockable.caller_may_read || lockable.caller_may_write);
+    EXPECT_EQ(failure(open_for_locks(file, DataAccess::kRead)), Failure::kAccessDenied);
+    EXPECT_EQ(failure(open_for_locks(file, DataAccess::kWrite)), Failure::kAccessDenied);
   }
 }
 

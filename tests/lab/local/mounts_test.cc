@@ -187,10 +187,9 @@ TEST_P(SmallExt4, AFullDiskIsReportedAndKeepsRootsReserve) {
   const std::string block(100'000, 'x');
   EXPECT_EQ(must(write(of_root, block, 0, Stability::kFileSync)).bytes, block.size());
 
-  const uint64_t while_full = must(run(files->usage(caller, root))).free_bytes;
+  const uint64_t while_full = usage().free_bytes;
   must(remove(folder, "big"));
-  EXPECT_TRUE(eventually(
-      [&] { return must(run(files->usage(caller, root))).free_bytes > while_full + (4 << 20); }));
+  EXPECT_TRUE(eventually([&] { return usage().free_bytes > while_full + (4 << 20); }));
 }
 
 TEST_P(SmallExt4, AQuotaHolds) {
@@ -261,7 +260,7 @@ TEST_P(Memory, AFullTmpfsIsReportedAndARemovalMakesRoomAtOnce) {
   mount_on_top("none", "tmpfs", "size=1m");
   EXPECT_EQ(fill(make_file("big")), Failure::kNoSpace);
   must(remove(root, "big"));
-  EXPECT_EQ(must(run(files->usage(caller, root))).free_bytes, 1U << 20);
+  EXPECT_EQ(usage().free_bytes, 1U << 20);
 }
 
 TEST_P(Memory, ANewFileSystemInThePlaceOfTheOldHasOtherHandles) {
@@ -335,7 +334,7 @@ TEST_P(Overlay, ALowerFileKeepsItsHandleUntilItIsDeleted) {
 }
 
 TEST_P(Overlay, OfTwoFileSystemsNeedsXinoWithoutKernelHandles) {
-  settings.kernel_handles = KernelHandles::kUnused;
+  kernel_handles = KernelHandles::kUnused;
   for (const char* folder : {"/lower", "/upper", "/work"}) mkdir((scratch + folder).c_str(), 0755);
   const std::string lower = scratch + "/lower";
   ASSERT_EQ(::mount("none", lower.c_str(), "tmpfs", 0, ""), 0);

@@ -10,12 +10,17 @@ namespace {
 class WarmCalls : public StoreTest {
  protected:
   // The loop runs within one task, since entering it allocates.
-  io::Task<size_t> allocations_in_a_round(Handle file) {
+  io::Task<size_t> allocations_in_a_round(Handle handle) {
     const size_t before = heap_allocations;
     const auto written =
-        co_await files->write(caller, file, 0, block, Stability::kUnstable, change);
-    const auto got = co_await files->read(caller, file, 0, block);
-    const auto found = co_await files->get_attributes(caller, file);
+        co_await write_through(*files, caller, handle, 0, block, Stability::kUnstable, change);
+    const auto file = co_await files->resolve(caller, handle);
+    if (!file) co_return SIZE_MAX;
+    const auto open =
+        co_await files->open(*file, DataAccess::kRead, DataAccess::kNone, OpenFor::kData);
+    if (!open) co_return SIZE_MAX;
+    const auto got = co_await files->read(*file, *open, 0, block);
+    const auto found = co_await files->get_attributes(*file, kBasicAttributes);
     co_return written&& got&& found ? heap_allocations - before : SIZE_MAX;
   }
 

@@ -27,7 +27,8 @@ class Data : public StoreTest {
   io::Task<> write_at(Handle file, uint64_t offset, std::string text, Stability stability,
                       Change& around) {
     const auto bytes = std::as_bytes(std::span(text));
-    const auto written = co_await files->write(caller, file, offset, bytes, stability, around);
+    const auto written =
+        co_await write_through(*files, caller, file, offset, bytes, stability, around);
     EXPECT_TRUE(written && written->bytes == text.size() && written->stability == stability);
   }
 };
@@ -58,14 +59,14 @@ TEST_P(Data, RandomWritesReadsAndTruncationsMatchAString) {
 }
 
 TEST_P(Data, IsReadWholeWhenOnlyPartOfItIsCached) {
-  std::string text(kMaxIoBytes, 'a');
+  std::string text(nfs::kMaxTransferBytes, 'a');
   for (size_t at = 0; at < text.size(); at += 4093) text[at] = static_cast<char>(at);
   const Handle file = make_file("file", text);
   must(commit(file));
   const io::Fd local(open(path("file").c_str(), O_RDONLY));
   for (const off_t cached_bytes : {0, 1 << 18}) {
     ASSERT_EQ(posix_fadvise(local.get(), cached_bytes, 0, POSIX_FADV_DONTNEED), 0);
-    EXPECT_TRUE(must(read(file, 0, kMaxIoBytes)) == text);
+    EXPECT_TRUE(must(read(file, 0, nfs::kMaxTransferBytes)) == text);
     EXPECT_TRUE(at_end);
   }
 }
@@ -105,27 +106,26 @@ TEST_P(Data, AnOwnerUsesAFileWhateverItsMode) {
 
 TEST_P(Data, OnlyRegularFilesHaveData) {
   const Handle fifo = must(create(root, "fifo", {FileType::kFifo})).handle;
-  EXPECT_EQ(failure(read(fifo)), Failure::kInvalid);
-  EXPECT_EQ(failure(write(fifo, "x")), Failure::kInvalid);
-  EXPECT_EQ(failure(run(files->open_for_locking(caller, fifo))), Failure::kInvalid);
+  EXPECT_EQ(failure(read(fifo)), Failure::kWrongType);
+  EXPECT_EQ(failure(write(fifo, "x")), Failure::kWrongType);
+  EXPECT_EQ(failure(open_for_locks(fifo, DataAccess::kRead)), Failure::kWrongType);
   EXPECT_EQ(failure(read(root)), Failure::kIsDirectory);
   EXPECT_EQ(failure(commit(root)), Failure::kIsDirectory);
 }
 
 TEST_P(Data, EachLockableFileIsADescriptionOfItsOwn) {
   const Handle file = make_file("file");
-  const LockableFile first = must(run(files->open_for_locking(caller, file)));
-  const LockableFile second = must(run(files->open_for_locking(caller, file)));
-  EXPECT_TRUE(first.caller_may_read && first.caller_may_write);
+  const io::Fd first = must(open_for_locks(file, DataAccess::kReadWrite)).take_lock_descriptor();
+  const io::Fd second = must(open_for_locks(file, DataAccess::kReadWrite)).take_lock_descriptor();
   struct flock lock{.l_type = F_WRLCK};
-  EXPECT_EQ(fcntl(first.fd.get(), F_OFD_SETLK, &lock), 0);
-  EXPECT_EQ(fcntl(second.fd.get(), F_OFD_SETLK, &lock), -1);
+  EXPECT_EQ(fcntl(first.get(), F_OFD_SETLK, &lock), 0);
+  EXPECT_EQ(fcntl(second.get(), F_OFD_SETLK, &lock), -1);
 }
 
-TEST_P(Data, BeforeIsGivenToALoneWriterAndIsHonestInACrowd) {
+TEST_P(Data, AChangeIsAtomicForALoneWriterAndIsHonestInACrowd) {
   const Handle file = make_file("file", "12");
   must(write(file, "345", 2));
-  ASSERT_TRUE(change.before && change.after);
+  ASSERT_TRUE(is_atomic(change));
   EXPECT_EQ(change.before->size_bytes, 2U);
   EXPECT_EQ(change.after->size_bytes, 5U);
 
@@ -139,8 +139,8 @@ TEST_P(Data, BeforeIsGivenToALoneWriterAndIsHonestInACrowd) {
   EXPECT_EQ(must(read(file)), "12345" + std::string(changes.size(), 'x'));
   for (size_t index = 0; index < changes.size(); ++index) {
     const Change& around = changes[index];
-    ASSERT_TRUE(around.after);
-    if (!around.before) continue;
+    ASSERT_TRUE(around.before && around.after);
+    if (!around.atomic) continue;
     EXPECT_EQ(around.before->size_bytes, 5 + index);
     EXPECT_EQ(around.after->size_bytes, 6 + index);
   }
@@ -159,9 +159,10 @@ TEST_P(Data, SeveralLoopsShareOneStore) {
     for (size_t round = 0; round < kRounds; ++round) {
       Change around;
       const std::string name = std::to_string(round * kLoops + index);
-      EXPECT_TRUE(own_loop->block_on(own_files->create(caller, root, name, {}, around)));
-      EXPECT_TRUE(own_loop->block_on(own_files->write(caller, file, round * kLoops + index, byte,
-                                                      Stability::kDataSync, around)));
+      const FileRef directory = must(own_loop->block_on(own_files->resolve(caller, root)));
+      EXPECT_TRUE(own_loop->block_on(own_files->create(directory, name, {}, around)));
+      EXPECT_TRUE(own_loop->block_on(write_through(*own_files, caller, file, round * kLoops + index,
+                                                   byte, Stability::kDataSync, around)));
     }
   };
   std::array<std::thread, kLoops> threads;

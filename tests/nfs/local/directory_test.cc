@@ -16,7 +16,7 @@ TEST_P(Directories, HoldEveryTypeWithExactlyTheModeAskedFor) {
        {FileType::kRegular, FileType::kDirectory, FileType::kFifo, FileType::kSocket}) {
     const std::string name = std::to_string(static_cast<int>(type));
     const Entry made = must(create(root, name, {type, {.mode = 0776}}));
-    EXPECT_TRUE(change.before && change.after);
+    EXPECT_TRUE(is_atomic(change));
     EXPECT_EQ(made.attributes.type, type);
     EXPECT_EQ(made.attributes.mode, 0776U);
     EXPECT_EQ(made.attributes.file_id, stat_local(path(name)).st_ino);
@@ -32,9 +32,9 @@ TEST_P(Directories, ASymlinkKeepsItsTarget) {
       must(create(root, "link", {.type = FileType::kSymlink, .link_target = target})).handle;
   std::string text(kMaxPathBytes, '?');
   const auto room = std::as_writable_bytes(std::span(text));
-  text.resize(must(run(files->read_link(caller, symlink, room))).bytes);
+  text.resize(must(read_link(symlink, room)).bytes);
   EXPECT_EQ(text, target);
-  EXPECT_EQ(failure(run(files->read_link(caller, root, room))), Failure::kInvalid);
+  EXPECT_EQ(failure(read_link(root, room)), Failure::kWrongType);
 }
 
 TEST_P(Directories, NamesAreAnyBytesUpTo255) {
@@ -49,16 +49,31 @@ TEST_P(Directories, NamesAreAnyBytesUpTo255) {
 TEST_P(Directories, AnExclusiveCreateKnowsItsOwnRepeat) {
   NewFile file{.mode = CreateMode::kExclusive, .verifier = 0xfedcba9876543210};
   const Handle first = must(create(root, "file", file)).handle;
+  EXPECT_TRUE(was_new);
   restart();
   EXPECT_EQ(must(create(root, "file", file)).handle, first);
+  EXPECT_FALSE(was_new);
   ++file.verifier;
   EXPECT_EQ(failure(create(root, "file", file)), Failure::kExists);
+}
+
+TEST_P(Directories, AnExclusiveCreateSetsAllAttributesButTheTimes) {
+  const NewFile file{
+      .attributes = {.mode = 0640, .size_bytes = 7, .modified = {NewTime::How::kNow}},
+      .mode = CreateMode::kExclusive,
+      .verifier = 0x0000000500000004};
+  const Entry made = must(create(root, "file", file));
+  EXPECT_EQ(made.attributes.mode, 0640U);
+  EXPECT_EQ(made.attributes.size_bytes, 7U);
+  EXPECT_EQ(made.attributes.modified, Time{5});
+  EXPECT_EQ(must(create(root, "file", file)).handle, made.handle);
 }
 
 TEST_P(Directories, AnUncheckedCreateOfAnExistingFileSetsOnlyItsSize) {
   const Handle file = make_file("file", "text");
   NewFile again{.attributes = {.mode = 0600}, .mode = CreateMode::kUnchecked};
   EXPECT_EQ(must(create(root, "file", again)).attributes.size_bytes, 4U);
+  EXPECT_FALSE(was_new);
   again.attributes.size_bytes = 0;
   const Entry entry = must(create(root, "file", again));
   EXPECT_EQ(entry.handle, file);
@@ -70,7 +85,7 @@ TEST_P(Directories, ChangesFailAsTheyDoLocally) {
   const Handle folder = make_directory(root, "folder");
   const Handle file = must(create(folder, "file")).handle;
   EXPECT_EQ(failure(remove_directory(root, "folder")), Failure::kNotEmpty);
-  EXPECT_TRUE(change.before && change.after);
+  EXPECT_TRUE(is_atomic(change));
   EXPECT_EQ(failure(remove(root, "folder")), Failure::kIsDirectory);
   EXPECT_EQ(failure(remove_directory(folder, "file")), Failure::kNotDirectory);
   EXPECT_EQ(failure(remove(root, "missing")), Failure::kNotFound);
@@ -78,9 +93,9 @@ TEST_P(Directories, ChangesFailAsTheyDoLocally) {
   EXPECT_EQ(failure(link(folder, root, "twin")), Failure::kIsDirectory);
   EXPECT_EQ(failure(create(file, "child")), Failure::kNotDirectory);
   must(rename(folder, "file", folder, "renamed"));
-  EXPECT_TRUE(change.before && other_change.before);
+  EXPECT_TRUE(is_atomic(change) && is_atomic(other_change));
   must(rename(folder, "renamed", root, "file"));
-  EXPECT_TRUE(change.before && other_change.before);
+  EXPECT_TRUE(is_atomic(change) && is_atomic(other_change));
   must(remove_directory(root, "folder"));
 }
 
@@ -160,7 +175,7 @@ TEST_P(Metadata, AccessFollowsTheMode) {
 
 TEST_P(Metadata, AclsAreStoredInheritedAndRemoved) {
   const Handle folder = make_directory(root, "folder", 0750);
-  const Acls plain = must(run(files->get_acls(caller, folder)));
+  const Acls plain = acls(folder);
   ASSERT_EQ(plain.access.size(), 3U);
   EXPECT_EQ(plain.access[1].permissions, 5);
   EXPECT_TRUE(plain.defaults.empty());
@@ -173,7 +188,7 @@ TEST_P(Metadata, AclsAreStoredInheritedAndRemoved) {
   EXPECT_EQ(must(set_acls(folder, &unordered, &unordered)).mode, 0770U);
   const Entry file = must(create(folder, "file", {.attributes = {.mode = 0666}}));
   EXPECT_EQ(file.attributes.mode, 0660U);
-  const Acl inherited = must(run(files->get_acls(caller, file.handle))).access;
+  const Acl inherited = acls(file.handle).access;
   ASSERT_EQ(inherited.size(), 5U);
   EXPECT_EQ(inherited[1].tag, Tag::kUser);
   EXPECT_EQ(inherited[1].id, geteuid());
@@ -183,16 +198,17 @@ TEST_P(Metadata, AclsAreStoredInheritedAndRemoved) {
   EXPECT_EQ(failure(set_acls(file.handle, &incomplete)), Failure::kInvalid);
   must(set_acls(file.handle, &unordered, &none));
   must(set_acls(folder, nullptr, &none));
-  const Acls left = must(run(files->get_acls(caller, folder)));
+  const Acls left = acls(folder);
   EXPECT_EQ(left.access.size(), 5U);
   EXPECT_TRUE(left.defaults.empty());
 }
 
 TEST_P(Metadata, UsageAndLimitsAreTheFileSystems) {
-  const Usage usage = must(run(files->usage(caller, root)));
-  EXPECT_GT(usage.free_bytes, 0U);
-  EXPECT_GE(usage.total_bytes, usage.free_bytes);
-  const Limits limits = must(run(files->limits(caller, root)));
+  const FileInfo both = must(info(root, kWithUsage | kWithLimits));
+  EXPECT_FALSE(both.acls);
+  EXPECT_GT(both.usage.value().free_bytes, 0U);
+  EXPECT_GE(both.usage->total_bytes, both.usage->free_bytes);
+  const Limits limits = both.limits.value();
   EXPECT_EQ(limits.max_name_bytes, 255U);
   EXPECT_GT(limits.max_file_bytes, uint64_t{1} << 40);
 }

@@ -14,12 +14,12 @@
 #include "io/blocking_pool.h"
 #include "io/wakeup.h"
 #include "nfs/local/local_exports.h"
+#include "tests/nfs/local/sandbox.h"
 
 namespace testing_local {
 
 using namespace nfs::access;
 using namespace nfs::fs;
-using nfs::local::KernelHandles;
 using nfs::local::LocalExports;
 
 struct Mode {
@@ -89,6 +89,10 @@ inline Caller user(uint32_t uid, uint32_t gid, std::span<const uint32_t> groups 
   return {here, here, true, Credentials{uid, gid, groups}};
 }
 
+inline bool is_atomic(const Change& change) {
+  return change.before && change.after && change.atomic;
+}
+
 struct Listing final : DirectorySink {
   struct Item {
     std::string name;
@@ -110,6 +114,20 @@ struct Listing final : DirectorySink {
   std::vector<Item> items;
 };
 
+// A whole write, as NFSv3 makes it.
+inline io::Task<Result<DataWritten>> write_through(FileSystem& files, const Caller& caller,
+                                                   Handle handle, uint64_t offset,
+                                                   std::span<const std::byte> data,
+                                                   Stability stability, Change& change) {
+  const auto file = co_await files.resolve(caller, handle);
+  if (!file) co_return file.error();
+  const auto open =
+      co_await files.open(*file, DataAccess::kWrite, DataAccess::kNone, OpenFor::kData);
+  if (!open) co_return open.error();
+  auto written = co_await files.write(*file, *open, offset, data, stability, change);
+  co_return std::move(written);
+}
+
 // NOLINTNEXTLINE(cppcoreguidelines-virtual-class-destructor): its bases have one.
 class StoreTest : public testing::TestWithParam<Mode> {
  protected:
@@ -119,14 +137,15 @@ class StoreTest : public testing::TestWithParam<Mode> {
     ASSERT_EQ(mkdir(top.c_str(), 0), 0);
     ASSERT_EQ(chmod(top.c_str(), 0777), 0);
     settings = {.exports = {{.name = "/data", .path = top, .identities = {Squash::kNone}}},
-                .state_dir = scratch + "/state",
-                .kernel_handles = GetParam().kernel_handles};
+                .state_dir = scratch + "/state"};
+    kernel_handles = GetParam().kernel_handles;
     loop = must(io::Loop::create(blocking, GetParam().io_uring));
     restart();
   }
 
   void TearDown() override {
     stop();
+    kernel_handles = KernelHandles::kFull;
     const auto remove_one = [](const char* path, const struct stat*, int, FTW*) {
       return ::remove(path);
     };
@@ -159,23 +178,58 @@ class StoreTest : public testing::TestWithParam<Mode> {
   void run_together(std::vector<io::Task<>>& tasks) { run(together(tasks)); }
 
   Result<Handle> mount(std::string_view name) { return run(files->mount(caller, name)); }
-  Result<Attributes> attributes(const Handle& file) {
-    return run(files->get_attributes(caller, file));
+  Result<FileRef> resolve(const Handle& handle) { return run(files->resolve(caller, handle)); }
+
+  // Runs the task that `operation` makes of the resolved handle.
+  template <class Operation>
+  auto on(const Handle& handle, const Operation& operation) -> decltype(run(operation(FileRef()))) {
+    const auto file = resolve(handle);
+    if (!file) return file.error();
+    return run(operation(*file));
   }
-  Result<void> set(const Handle& file, const NewAttributes& wanted,
+  // Likewise, of the file and its opening.
+  template <class Operation>
+  auto on_open(const Handle& handle, DataAccess access, const Operation& operation)
+      -> decltype(run(operation(FileRef(), std::declval<OpenFile>()))) {
+    const auto file = resolve(handle);
+    if (!file) return file.error();
+    const auto open = run(files->open(*file, access, DataAccess::kNone, OpenFor::kData));
+    if (!open) return open.error();
+    return run(operation(*file, *open));
+  }
+
+  Result<FileInfo> info(const Handle& handle, AttributeMask mask) {
+    return on(handle, [&](const FileRef& file) { return files->get_attributes(file, mask); });
+  }
+  Result<Attributes> attributes(const Handle& handle) {
+    const auto found = info(handle, kBasicAttributes);
+    if (!found) return found.error();
+    return found->attributes;
+  }
+  Acls acls(const Handle& handle) { return must(info(handle, kWithAcls)).acls.value(); }
+  Usage usage() { return must(info(root, kWithUsage)).usage.value(); }
+  Result<void> set(const Handle& handle, const NewAttributes& wanted,
                    const std::optional<Time>& guard = {}) {
-    return run(files->set_attributes(caller, file, wanted, guard, change));
+    return on(handle, [&](const FileRef& file) {
+      return files->set_attributes(file, wanted, guard, change);
+    });
   }
-  Rights rights(const Handle& file) {
+  Rights rights(const Handle& handle) {
     constexpr Rights kEveryRight = 0x3f;
-    return must(run(files->access(caller, file, kEveryRight))).rights;
+    return must(on(handle, [&](const FileRef& file) { return files->access(file, kEveryRight); }))
+        .rights;
   }
   Result<Entry> look_up(const Handle& directory, std::string_view name) {
-    return run(files->look_up(caller, directory, name, change.after));
+    return on(directory,
+              [&](const FileRef& file) { return files->look_up(file, name, change.after); });
   }
   Handle find(std::string_view name) { return must(look_up(root, name)).handle; }
-  Result<Entry> create(const Handle& directory, std::string_view name, const NewFile& file = {}) {
-    return run(files->create(caller, directory, name, file, change));
+  Result<Entry> create(const Handle& directory, std::string_view name, const NewFile& wanted = {}) {
+    const auto created = on(
+        directory, [&](const FileRef& file) { return files->create(file, name, wanted, change); });
+    if (!created) return created.error();
+    was_new = created->is_new;
+    return created->entry;
   }
   Handle make_file(std::string_view name, std::string_view text = "", uint32_t mode = 0644) {
     const Handle file = must(create(root, name, {.attributes = {.mode = mode}})).handle;
@@ -185,44 +239,70 @@ class StoreTest : public testing::TestWithParam<Mode> {
   Handle make_directory(const Handle& parent, std::string_view name, uint32_t mode = 0755) {
     return must(create(parent, name, {FileType::kDirectory, {.mode = mode}})).handle;
   }
+  Result<OpenFile> open_file(const Handle& handle, DataAccess access,
+                             DataAccess deny = DataAccess::kNone,
+                             OpenFor purpose = OpenFor::kData) {
+    return on(handle,
+              [&](const FileRef& file) { return files->open(file, access, deny, purpose); });
+  }
+  Result<OpenFile> open_for_locks(const Handle& handle, DataAccess access) {
+    return open_file(handle, access, DataAccess::kNone, OpenFor::kLocks);
+  }
   Result<DataWritten> write(const Handle& file, std::string_view text, uint64_t offset = 0,
                             Stability stability = Stability::kUnstable) {
-    return run(
-        files->write(caller, file, offset, std::as_bytes(std::span(text)), stability, change));
+    return run(write_through(*files, caller, file, offset, std::as_bytes(std::span(text)),
+                             stability, change));
   }
-  Result<WriteVerifier> commit(const Handle& file) {
-    return run(files->commit(caller, file, change));
+  Result<WriteVerifier> commit(const Handle& handle) {
+    return on_open(handle, DataAccess::kWrite, [&](const FileRef& file, const OpenFile& open) {
+      return files->commit(file, open, change);
+    });
   }
-  Result<std::string> read(const Handle& file, uint64_t offset = 0, size_t bytes = 4096) {
+  Result<std::string> read(const Handle& handle, uint64_t offset = 0, size_t bytes = 4096) {
     std::string text(bytes, '?');
     const auto got =
-        run(files->read(caller, file, offset, std::as_writable_bytes(std::span(text))));
+        on_open(handle, DataAccess::kRead, [&](const FileRef& file, const OpenFile& open) {
+          return files->read(file, open, offset, std::as_writable_bytes(std::span(text)));
+        });
     if (!got) return got.error();
     at_end = got->end_of_file;
     return text.substr(0, got->bytes);
   }
+  Result<DataRead> read_link(const Handle& link, std::span<std::byte> into) {
+    return on(link, [&](const FileRef& file) { return files->read_link(file, into); });
+  }
   Result<void> remove(const Handle& directory, std::string_view name) {
-    return run(files->remove(caller, directory, name, change));
+    return on(directory, [&](const FileRef& file) { return files->remove(file, name, change); });
   }
   Result<void> remove_directory(const Handle& directory, std::string_view name) {
-    return run(files->remove_directory(caller, directory, name, change));
+    return on(directory,
+              [&](const FileRef& file) { return files->remove_directory(file, name, change); });
   }
   Result<void> rename(const Handle& from, std::string_view from_name, const Handle& to,
                       std::string_view to_name) {
-    return run(files->rename(caller, from, from_name, to, to_name, change, other_change));
+    const auto target = resolve(to);
+    if (!target) return target.error();
+    return on(from, [&](const FileRef& source) {
+      return files->rename(source, from_name, *target, to_name, change, other_change);
+    });
   }
-  Result<Attributes> link(const Handle& file, const Handle& directory, std::string_view name) {
-    return run(files->link(caller, file, directory, name, change));
+  Result<Attributes> link(const Handle& handle, const Handle& directory, std::string_view name) {
+    const auto target = resolve(directory);
+    if (!target) return target.error();
+    return on(handle,
+              [&](const FileRef& file) { return files->link(file, *target, name, change); });
   }
-  Result<Attributes> set_acls(const Handle& file, const Acl* access,
+  Result<Attributes> set_acls(const Handle& handle, const Acl* access,
                               const Acl* defaults = nullptr) {
-    return run(files->set_acls(caller, file, access, defaults));
+    return on(handle, [&](const FileRef& file) { return files->set_acls(file, access, defaults); });
   }
   // Adds up to `entries` to `listing`.
   Result<Listed> list(const Handle& directory, Listing& listing, size_t entries = 100,
                       Details details = Details::kWithEntries) {
     listing.room = entries;
-    return run(files->list(caller, directory, listing.next, details, listing));
+    return on(directory, [&](const FileRef& file) {
+      return files->list(file, listing.next, details, listing);
+    });
   }
 
   std::string scratch = testing::TempDir() + "nfs-local-XXXXXX";
@@ -237,6 +317,7 @@ class StoreTest : public testing::TestWithParam<Mode> {
   Change change;  // Of the last call.
   Change other_change;
   bool at_end = false;
+  bool was_new = false;
 
  private:
   static io::Task<> count_down(io::Task<>& task, size_t& left, io::Wakeup& done) {

@@ -64,7 +64,9 @@ class StoredFormats : public StoreTest {
 
   std::string root_mark() const {
     const io::Fd folder(open(top.c_str(), O_RDONLY));
-    if (nfs::local::FileSystemQuirks::of(folder.get())->overlay) return "";
+    if (nfs::local::FileSystemQuirks::of(folder.get())->overlay ||
+        kernel_handles == KernelHandles::kUnused)
+      return "";
     return expected_proof(top, Proof::Kind::kKernelHandle).second;
   }
 

@@ -1,3 +1,4 @@
+#include "nfs/local/handles/handle_format.h"
 #include "nfs/local/handles/inode_search.h"
 #include "nfs/local/identity/group_cache.h"
 #include "tests/nfs/local/fixture.h"
@@ -134,10 +135,18 @@ TEST_P(Handles, FollowTheirExportThroughConfChanges) {
 
 TEST_P(Handles, OpenWhateverPrivilegesTheServerHasLater) {
   const Handle file = make_file("file", "text");
+  const auto key = must(nfs::local::HandleKey::load_or_create(settings.state_dir));
+  nfs::local::HandleFields fields = decode_handle(file, key).value();
   for (const KernelHandles later : {KernelHandles::kFull, KernelHandles::kCompareOnly}) {
-    settings.kernel_handles = later;
+    stop();
+    kernel_handles = later;
     restart();
-    EXPECT_EQ(must(read(file)), "text");
+    // Leaving a sandbox with no handles at all changes the export's id, but a birth time must still
+    // do as proof: an overlay's files have those until the kernel is upgraded.
+    if (GetParam().kernel_handles == KernelHandles::kUnused) {
+      fields.export_id = nfs::local::claimed_export(root);
+    }
+    EXPECT_EQ(must(read(encode_handle(fields, key))), "text");
   }
 }
 
@@ -160,11 +169,11 @@ TEST_P(Confinement, ANameIsOneComponent) {
   const Handle file = make_file("file");
   using namespace std::string_view_literals;
   for (const std::string_view name : {"../state"sv, "/"sv, "./file"sv, ""sv, "file\0x"sv}) {
-    EXPECT_EQ(failure(look_up(root, name)), Failure::kAccessDenied);
-    EXPECT_EQ(failure(create(root, name)), Failure::kAccessDenied);
-    EXPECT_EQ(failure(remove(root, name)), Failure::kAccessDenied);
-    EXPECT_EQ(failure(link(file, root, name)), Failure::kAccessDenied);
-    EXPECT_EQ(failure(rename(root, "file", root, name)), Failure::kAccessDenied);
+    EXPECT_EQ(failure(look_up(root, name)), Failure::kBadName);
+    EXPECT_EQ(failure(create(root, name)), Failure::kBadName);
+    EXPECT_EQ(failure(remove(root, name)), Failure::kBadName);
+    EXPECT_EQ(failure(link(file, root, name)), Failure::kBadName);
+    EXPECT_EQ(failure(rename(root, "file", root, name)), Failure::kBadName);
   }
   EXPECT_EQ(failure(create(root, "..")), Failure::kExists);
   EXPECT_EQ(failure(remove_directory(root, "..")), Failure::kAccessDenied);
@@ -179,14 +188,14 @@ TEST_P(Confinement, SymlinksAreNeverFollowed) {
   ASSERT_EQ(symlink(scratch.c_str(), path("to-folder").c_str()), 0);
   const Handle to_file = find("to-file");
 
-  EXPECT_EQ(failure(read(to_file)), Failure::kInvalid);
-  EXPECT_EQ(failure(write(to_file, "x")), Failure::kInvalid);
-  EXPECT_EQ(failure(set(to_file, {.size_bytes = 0})), Failure::kInvalid);
+  EXPECT_EQ(failure(read(to_file)), Failure::kIsSymlink);
+  EXPECT_EQ(failure(write(to_file, "x")), Failure::kIsSymlink);
+  EXPECT_EQ(failure(set(to_file, {.size_bytes = 0})), Failure::kIsSymlink);
   must(set(to_file, {.mode = 0777, .modified = {NewTime::How::kGiven, {5, 0}}}));
   EXPECT_EQ(must(link(to_file, root, "again")).type, FileType::kSymlink);
   const NewFile truncating{.attributes = {.size_bytes = 0}, .mode = CreateMode::kUnchecked};
   EXPECT_EQ(failure(create(root, "to-file", truncating)), Failure::kExists);
-  EXPECT_EQ(failure(look_up(find("to-folder"), "outside")), Failure::kNotDirectory);
+  EXPECT_EQ(failure(look_up(find("to-folder"), "outside")), Failure::kSymlinkNotDirectory);
   EXPECT_EQ(failure(mount("/data/to-folder")), Failure::kNotDirectory);
 
   const struct stat after = stat_local(outside);
@@ -222,7 +231,8 @@ TEST_P(Confinement, EachExportHasItsOwnPolicy) {
   EXPECT_EQ(failure(remove(guarded, "file")), Failure::kReadOnly);
   EXPECT_EQ(failure(link(same_file, root, "writable")), Failure::kCrossDevice);
   EXPECT_EQ(failure(rename(folder, "file", guarded, "x")), Failure::kCrossDevice);
-  EXPECT_FALSE(must(run(files->open_for_locking(caller, same_file))).caller_may_write);
+  EXPECT_EQ(failure(open_for_locks(same_file, DataAccess::kWrite)), Failure::kReadOnly);
+  EXPECT_TRUE(open_for_locks(same_file, DataAccess::kRead));
 }
 
 TEST_P(Confinement, ClientsAndPortsAreCheckedOnEveryCall) {

@@ -115,7 +115,9 @@ class LockServiceTest : public testing::Test {
     const auto root = server_.run(files_->mount(caller, "/data"));
     ASSERT_TRUE(root);
     std::optional<fs::Attributes> unused;
-    const auto entry = server_.run(files_->look_up(caller, *root, "file", unused));
+    const auto directory = server_.run(files_->resolve(caller, *root));
+    ASSERT_TRUE(directory);
+    const auto entry = server_.run(files_->look_up(*directory, "file", unused));
     ASSERT_TRUE(entry);
     handle_ = entry->handle;
   }

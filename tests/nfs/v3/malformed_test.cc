@@ -50,11 +50,29 @@ class Malformed : public Served {
 
 TEST_F(Malformed, EveryTruncationOfEveryCallIsGarbage) {
   for (const auto& [procedure, arguments] : examples()) {
-    SCOPED_TRACE(nfs::v3::kProcedureNames.at(static_cast<size_t>(procedure)));
+    SCOPED_TRACE(nfs::kNfs3ProcedureNames.at(static_cast<size_t>(procedure)));
     for (auto end = arguments.begin(); end != arguments.end(); ++end) {
       EXPECT_TRUE(is_garbage(procedure, Words(arguments.begin(), end))) << end - arguments.begin();
     }
     EXPECT_EQ(client.status_of(procedure, arguments), Status::kOk);
+  }
+}
+
+TEST_F(Malformed, EveryCallToAWithdrawnExportGetsAWholeFailure) {
+  using enum Procedure;
+  const std::vector<Example> calls = examples();
+  testing_rpc::must(store->reload({}));
+  for (const auto& [procedure, arguments] : calls) {
+    SCOPED_TRACE(nfs::kNfs3ProcedureNames.at(static_cast<size_t>(procedure)));
+    Reply reply = client.call(procedure, arguments);
+    EXPECT_EQ(reply.status(), Status::kStale);
+    const bool changes = nfs::is_non_idempotent(procedure) || procedure == kCommit;
+    if ((!changes && procedure != kGetattr) || procedure == kLink) {
+      EXPECT_FALSE(reply.post_op());
+    }
+    if (changes) reply.cache_data();
+    if (procedure == kRename) reply.cache_data();
+    EXPECT_TRUE(reply.is_finished());
   }
 }
 

@@ -65,6 +65,33 @@ TEST_F(Names, AGuardedSetattrNeedsTheTimeOfLastChange) {
   EXPECT_EQ(scratch.get("data/file"), "k");
 }
 
+TEST_F(Names, BadNamesAndWrongTypesGetVersion3sNearestStatus) {
+  ASSERT_EQ(symlink(".", scratch.path("data/symlink").c_str()), 0);
+  ASSERT_EQ(mkfifo(scratch.path("data/fifo").c_str(), 0600), 0);
+  const Handle link = client.look_up(root, "symlink");
+  const Handle fifo = client.look_up(root, "fifo");
+  EXPECT_EQ(client.status_of(Procedure::kLookup, root, "a/b"), Status::kAcces);
+  EXPECT_EQ(client.status_of(nfs::v3::mount::Procedure::kMount, std::string("/data/a\0b", 9)),
+            Status::kAcces);
+  EXPECT_EQ(client.status_of(Procedure::kLookup, link, "fifo"), Status::kNotDir);
+  EXPECT_EQ(client.status_of(Procedure::kRead, link, uint64_t{0}, 1U), Status::kInval);
+  EXPECT_EQ(client.status_of(Procedure::kRead, fifo, uint64_t{0}, 1U), Status::kInval);
+  EXPECT_EQ(client.status_of(Procedure::kReadlink, fifo), Status::kInval);
+}
+
+TEST_F(Names, RenamesAndLinksDoNotReachAnExportThatIsClosedToTheCaller) {
+  const Handle file = make_file("file", "");
+  std::vector exports{export_of("/data", scratch.path("data")),
+                      export_of("/other", scratch.make_folder("other"))};
+  testing_rpc::must(store->reload(exports));
+  const Handle other = client.mount("/other");
+  exports.back().clients.this_machine = false;
+  testing_rpc::must(store->reload(exports));
+  EXPECT_EQ(client.status_of(Procedure::kRename, root, "file", other, "file"), Status::kXDev);
+  EXPECT_EQ(client.status_of(Procedure::kLink, file, other, "file"), Status::kAcces);
+  EXPECT_FALSE(scratch.has("other/file"));
+}
+
 TEST_F(Names, LongNamesAndTargetsAreRefusedWhole) {
   const std::string long_name(256, 'n');
   EXPECT_EQ(client.status_of(Procedure::kLookup, root, long_name), Status::kNameTooLong);

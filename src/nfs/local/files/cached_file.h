@@ -1,23 +1,23 @@
 // A file that the server holds open.
 #pragma once
 
+#include "nfs/fs/open_file.h"
+#include "nfs/local/files/data_descriptors.h"
 #include "nfs/local/files/listing_cookies.h"
 #include "nfs/local/files/sync_queue.h"
 #include "nfs/local/handles/volume.h"
+#include "nfs/state/change_point.h"
+#include "nfs/state/share_reservations.h"
 
 namespace nfs::local {
 
-enum class Use : uint8_t { kRead, kWrite };
-
-// Its descriptors are the server's and give nobody any right: each call checks its own caller.
-// Thread-safe.
-class CachedFile {
+// Says which file it is, and holds the parts that work on it. Thread-safe.
+class CachedFile final : public fs::OpenFile::Pin {
  public:
   static constexpr size_t kMaxDescriptors = 3;
 
   CachedFile(std::shared_ptr<Volume> volume, Located place, const Identified& file,
              WriteVerifierSource& verifier);
-  ~CachedFile();
 
   const fs::Handle& handle() const { return handle_; }
   Volume& volume() const { return *volume_; }
@@ -25,7 +25,8 @@ class CachedFile {
   unsigned depth() const { return place_.depth; }
   dev_t device() const { return device_; }
   uint64_t inode() const { return inode_; }
-  uint64_t serial() const { return serial_; }  // No other node has had it.
+  uint64_t serial() const { return serial_; }  // No other CachedFile has had it.
+  state::FileKey key() const { return {device_, inode_}; }
   bool is_root() const { return volume_->is_root(device_, inode_); }
 
   // These two block only without FileSystemQuirks::quick_status.
@@ -33,32 +34,22 @@ class CachedFile {
   // kStale if the file may have been deleted, or a directory moved: locate it anew.
   fs::Result<fs::Attributes> attributes_if_in_place() const;
 
-  // -1 until open_data() or adopt_writer().
-  int data_fd(Use use) const { return data_fds_[static_cast<size_t>(use)].load(); }
-  // For a regular file. Call these two as the server; they may block.
-  fs::Result<int> open_data(Use use);
-  fs::Result<io::Fd> open_description(int flags);
-  void adopt_writer(io::Fd writer) { adopt(Use::kWrite, std::move(writer)); }
-
-  // Has the kernel cache the file's ACL, so that checking a permission cannot block.
-  void load_permissions();
-  bool permissions_loaded() const { return permissions_loaded_; }
-
+  DataDescriptors& data() { return data_; }
+  const DataDescriptors& data() const { return data_; }
+  state::ShareReservations& shares() { return shares_; }
   SyncQueue& syncs() { return syncs_; }
-  // Syncs any unsynced writes. Blocks.
-  void flush() { syncs_.flush(data_fd(Use::kWrite)); }
-  ListingCookies& names() { return names_; }
+  ListingCookies& cookies() { return cookies_; }
   // Held while attributes are set.
   std::recursive_mutex& attribute_mutex() { return attribute_mutex_; }
 
-  // A descriptor for writing keeps the file from being executed, so reads must not keep it open.
-  void note_writer_used() { writer_used_.store(true, std::memory_order_relaxed); }
-  // Since this was last asked.
-  bool has_idle_writer() { return !writer_used_.exchange(false) && data_fd(Use::kWrite) >= 0; }
+  // Syncs any unsynced writes. Blocks.
+  void flush() { syncs_.flush(data_.writer()); }
+
+  // Whether the kernel has the file's ACL in memory. PermissionCache sees to that.
+  std::atomic<bool> acl_is_loaded = false;
 
  private:
-  int adopt(Use use, io::Fd fd);
-  io::Fd open_despite_mode(int flags);
+  void close(fs::DataAccess access, fs::DataAccess deny) override { shares_.remove(access, deny); }
 
   const std::shared_ptr<Volume> volume_;
   const Located place_;
@@ -67,23 +58,20 @@ class CachedFile {
   const uint64_t inode_;
   const uint64_t file_id_;
   const uint64_t serial_;
-  std::array<std::atomic<int>, 2> data_fds_{-1, -1};
-  std::atomic<bool> permissions_loaded_;
-  std::atomic<bool> writer_used_ = true;
   std::recursive_mutex attribute_mutex_;
+  DataDescriptors data_;
+  state::ShareReservations shares_;
   SyncQueue syncs_;
-  ListingCookies names_;
+  ListingCookies cookies_;
 };
 
 using CachedFileRef = std::shared_ptr<CachedFile>;
 
-// A node, and its attributes when the call reached it.
+// A file as a call found it.
 struct FoundFile {
-  CachedFileRef node;
+  CachedFileRef cached;
   fs::Attributes attributes;
+  state::ChangeMark mark;  // From just before `attributes` were read.
 };
-
-inline constexpr const char* kAccessAclName = "system.posix_acl_access";
-inline constexpr const char* kDefaultAclName = "system.posix_acl_default";
 
 }  // namespace nfs::local

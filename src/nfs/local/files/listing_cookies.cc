@@ -2,6 +2,9 @@
 
 #include <fcntl.h>
 
+#include "nfs/local/posix/directory_reader.h"
+#include "nfs/local/posix/errors.h"
+#include "nfs/local/posix/name.h"
 #include "nfs/local/posix/status.h"
 
 namespace nfs::local {

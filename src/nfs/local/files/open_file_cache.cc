@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include "nfs/fs/scatter.h"
+#include "nfs/local/worker_thread.h"
 
 namespace nfs::local {
 namespace {
@@ -10,14 +11,12 @@ namespace {
 // A file is closed after one to two of these without use.
 constexpr auto kSweepInterval = std::chrono::seconds(1);
 
-thread_local bool thread_must_not_block = false;
-
 // Closing frees a deleted file's blocks, and a directory's index of names.
-bool closes_at_once(const CachedFile& node) {
-  const FileSystemQuirks& quirks = node.volume().quirks();
-  const bool has_data_open = node.data_fd(Use::kRead) >= 0 || node.data_fd(Use::kWrite) >= 0;
+bool closes_at_once(const CachedFile& file) {
+  const FileSystemQuirks& quirks = file.volume().quirks();
+  const bool has_data_open = file.data().reader() >= 0 || file.data().writer() >= 0;
   if (!quirks.in_memory && (has_data_open || !quirks.quick_status || quirks.overlay)) return false;
-  const auto attributes = node.attributes();
+  const auto attributes = file.attributes();
   return attributes && attributes->links > 0 && attributes->type != fs::FileType::kDirectory;
 }
 
@@ -27,7 +26,7 @@ OpenFileCache::Slot* OpenFileCache::Shard::find(const fs::Handle& handle) {
   const auto [first, last] = slots.equal_range(claimed_inode(handle));
   for (auto at = first; at != last; ++at) {
     Slot& slot = at->second;
-    if (slot.node->handle() != handle) continue;
+    if (slot.file->handle() != handle) continue;
     slot.used = true;
     by_age.push_back(slot);
     return &slot;
@@ -35,12 +34,12 @@ OpenFileCache::Slot* OpenFileCache::Shard::find(const fs::Handle& handle) {
   return nullptr;
 }
 
-CachedFileRef OpenFileCache::Shard::take(const CachedFile& node) {
-  const auto [first, last] = slots.equal_range(node.inode());
+CachedFileRef OpenFileCache::Shard::take(const CachedFile& file) {
+  const auto [first, last] = slots.equal_range(file.inode());
   const auto at =
-      std::find_if(first, last, [&](const auto& slot) { return slot.second.node.get() == &node; });
+      std::find_if(first, last, [&](const auto& slot) { return slot.second.file.get() == &file; });
   if (at == last) return nullptr;
-  CachedFileRef taken = std::move(at->second.node);
+  CachedFileRef taken = std::move(at->second.file);
   slots.erase(at);
   return taken;
 }
@@ -67,8 +66,6 @@ OpenFileCache::~OpenFileCache() {
   for (Shard& shard : shards_) shard.slots.clear();
 }
 
-void OpenFileCache::keep_this_thread_unblocked() { thread_must_not_block = true; }
-
 OpenFileCache::Shard& OpenFileCache::shard_of(uint64_t inode) {
   return shards_[fs::scatter(inode) % shards_.size()];
 }
@@ -77,29 +74,30 @@ CachedFileRef OpenFileCache::find(const fs::Handle& handle) {
   Shard& shard = shard_of(claimed_inode(handle));
   const std::lock_guard lock(shard.mutex);
   const Slot* slot = shard.find(handle);
-  return slot != nullptr ? slot->node : nullptr;
+  return slot != nullptr ? slot->file : nullptr;
 }
 
 CachedFileRef OpenFileCache::insert(std::shared_ptr<Volume> volume, Located place,
-                                    const Identified& file) {
-  if (CachedFileRef present = find(file.entry.handle)) return present;
-  Shard& shard = shard_of(file.inode);
-  CachedFileRef node(new CachedFile(std::move(volume), std::move(place), file, verifier_),
+                                    const Identified& identified) {
+  if (CachedFileRef present = find(identified.entry.handle)) return present;
+  Shard& shard = shard_of(identified.inode);
+  CachedFileRef file(new CachedFile(std::move(volume), std::move(place), identified, verifier_),
                      [this](CachedFile* unused) { dispose(unused); });
   {
     const std::lock_guard lock(shard.mutex);
-    if (const Slot* present = shard.find(node->handle())) return present->node;
+    if (const Slot* present = shard.find(file->handle())) return present->file;
     Slot& slot =
-        shard.slots.emplace(std::piecewise_construct, std::tuple(file.inode), std::tuple())->second;
-    slot.node = node;
+        shard.slots.emplace(std::piecewise_construct, std::tuple(identified.inode), std::tuple())
+            ->second;
+    slot.file = file;
     shard.by_age.push_back(slot);
   }
   make_room(shard);
-  if (!thread_must_not_block) close_retired();
+  if (!on_worker_thread()) close_retired();
 
   const std::lock_guard lock(mutex_);
   if (!std::exchange(occupied_, true)) changed_.notify_one();
-  return node;
+  return file;
 }
 
 bool OpenFileCache::has_room_at_once(uint64_t inode) {
@@ -107,7 +105,7 @@ bool OpenFileCache::has_room_at_once(uint64_t inode) {
   const std::scoped_lock lock(shard.mutex, mutex_);
   if (shard.slots.size() < shard_capacity_) return true;
   return retired_.size() < shard_capacity_ &&
-         !shard.by_age.front().node->syncs().has_unsynced_writes();
+         !shard.by_age.front().file->syncs().has_unsynced_writes();
 }
 
 void OpenFileCache::make_room(Shard& shard) {
@@ -116,9 +114,9 @@ void OpenFileCache::make_room(Shard& shard) {
     std::unique_lock lock(shard.mutex);
     if (shard.slots.size() <= shard_capacity_) return;
     for (const Slot& slot : shard.by_age) {
-      if (slot.node.use_count() > 1) continue;
-      if (thread_must_not_block && slot.node->syncs().has_unsynced_writes()) continue;
-      oldest = slot.node;
+      if (slot.file.use_count() > 1) continue;
+      if (on_worker_thread() && slot.file->syncs().has_unsynced_writes()) continue;
+      oldest = slot.file;
       break;
     }
     if (!oldest) return;
@@ -131,11 +129,11 @@ void OpenFileCache::make_room(Shard& shard) {
   }
 }
 
-void OpenFileCache::forget(const CachedFile& node) {
-  Shard& shard = shard_of(node.inode());
+void OpenFileCache::forget(const CachedFile& file) {
+  Shard& shard = shard_of(file.inode());
   CachedFileRef taken;  // Released after the lock.
   const std::lock_guard lock(shard.mutex);
-  taken = shard.take(node);
+  taken = shard.take(file);
 }
 
 void OpenFileCache::forget_deleted(dev_t device, uint64_t inode) {
@@ -144,15 +142,15 @@ void OpenFileCache::forget_deleted(dev_t device, uint64_t inode) {
   const std::lock_guard lock(shard.mutex);
   const auto [first, last] = shard.slots.equal_range(inode);
   for (auto at = first; at != last; ++at) {
-    const CachedFileRef& node = at->second.node;
-    if (node->device() == device) taken.push_back(node);
+    const CachedFileRef& file = at->second.file;
+    if (file->device() == device) taken.push_back(file);
   }
-  for (const CachedFileRef& node : taken) shard.take(*node);
+  for (const CachedFileRef& file : taken) shard.take(*file);
 }
 
-void OpenFileCache::dispose(CachedFile* node) {
-  std::unique_ptr<CachedFile> owned(node);
-  if (!thread_must_not_block || closes_at_once(*owned)) return;
+void OpenFileCache::dispose(CachedFile* file) {
+  std::unique_ptr<CachedFile> owned(file);
+  if (!on_worker_thread() || closes_at_once(*owned)) return;
   const std::lock_guard lock(mutex_);
   retired_.push_back(std::move(owned));
   changed_.notify_one();
@@ -196,25 +194,25 @@ bool OpenFileCache::sweep() {
     const std::lock_guard lock(shard.mutex);
     for (Slot& slot : shard.by_age) {
       const bool used = std::exchange(slot.used, false);
-      const bool wanted = !slot.node->has_idle_writer() && used;
-      if (wanted || slot.node.use_count() > 1) continue;
-      if (slot.node->syncs().has_unsynced_writes()) {
-        unsynced.push_back(slot.node);
+      const bool wanted = !slot.file->data().has_idle_writer() && used;
+      if (wanted || slot.file.use_count() > 1) continue;
+      if (slot.file->syncs().has_unsynced_writes()) {
+        unsynced.push_back(slot.file);
       } else {
-        idle.push_back(slot.node);
+        idle.push_back(slot.file);
       }
     }
-    for (const CachedFileRef& node : idle) shard.take(*node);
+    for (const CachedFileRef& file : idle) shard.take(*file);
     files_remain = files_remain || !shard.slots.empty();
   }
   // The next sweep closes these. A slow disk must not hold it up for long.
   for (const std::weak_ptr<CachedFile>& candidate : unsynced) {
-    const CachedFileRef node = candidate.lock();
-    if (!node) continue;
-    if (const auto attributes = node->attributes(); attributes && attributes->links == 0) {
-      forget(*node);
+    const CachedFileRef file = candidate.lock();
+    if (!file) continue;
+    if (const auto attributes = file->attributes(); attributes && attributes->links == 0) {
+      forget(*file);
     } else {
-      node->flush();
+      file->flush();
     }
     if (io::Clock::now() > deadline) break;
   }

@@ -3,6 +3,7 @@
 
 #include <condition_variable>
 #include <thread>
+#include <unordered_map>
 
 #include "nfs/local/files/cached_file.h"
 
@@ -14,34 +15,32 @@ namespace nfs::local {
 // A file with unsynced writes is synced before it is closed: once the kernel has dropped an inode
 // it no longer knows that its write-back failed.
 //
-// Thread-safe. Nothing here blocks a thread that has called keep_this_thread_unblocked().
+// Thread-safe. Nothing here blocks a worker's thread.
 class OpenFileCache {
  public:
   OpenFileCache(size_t capacity, WriteVerifierSource& verifier);
   ~OpenFileCache();
 
-  static void keep_this_thread_unblocked();
-
   // Null if it is not open.
   CachedFileRef find(const fs::Handle& handle);
-  // Gives the node that is already there, if one is.
-  CachedFileRef insert(std::shared_ptr<Volume> volume, Located place, const Identified& file);
+  // Gives the file that is already there, if one is.
+  CachedFileRef insert(std::shared_ptr<Volume> volume, Located place, const Identified& identified);
   // If not, staying within the capacity takes an insert() on a thread that may block.
   bool has_room_at_once(uint64_t inode);
-  void forget(const CachedFile& node);
+  void forget(const CachedFile& file);
   // Under every export and handle.
   void forget_deleted(dev_t device, uint64_t inode);
 
  private:
   struct Slot : io::ListNode {
-    CachedFileRef node;
+    CachedFileRef file;
     bool used = true;  // Since the last sweep.
   };
   using Slots = std::unordered_multimap<uint64_t, Slot>;  // By inode number.
 
   struct alignas(64) Shard {
     Slot* find(const fs::Handle& handle);
-    CachedFileRef take(const CachedFile& node);
+    CachedFileRef take(const CachedFile& file);
 
     std::mutex mutex;
     Slots slots;
@@ -50,7 +49,7 @@ class OpenFileCache {
 
   Shard& shard_of(uint64_t inode);
   void make_room(Shard& shard);
-  void dispose(CachedFile* node);
+  void dispose(CachedFile* file);
   void close_retired();
   void keep_sweeping();
   bool sweep();

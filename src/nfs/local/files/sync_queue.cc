@@ -1,12 +1,8 @@
 #include "nfs/local/files/sync_queue.h"
 
-#include <sodium.h>
-
 #include "io/blocking_pool.h"
-#include "io/log.h"
 #include "io/ring.h"
-#include "io/wakeup.h"
-#include "nfs/local/posix/status.h"
+#include "nfs/local/posix/errors.h"
 
 namespace nfs::local {
 namespace {
@@ -26,25 +22,6 @@ io::Task<int> sync_descriptor(int fd, fs::Stability stability) {
 
 }  // namespace
 
-WriteVerifierSource::WriteVerifierSource() {
-  uint64_t value = 0;
-  randombytes_buf(&value, sizeof value);
-  value_ = value;
-}
-
-void WriteVerifierSource::note_failed_sync(int code) {
-  ++value_;
-  io::log(io::LogLevel::kError,
-          "cannot write to stable storage: {}; clients will send their unsynced writes again",
-          io::describe_errno(code));
-}
-
-struct SyncQueue::Waiter : io::ListNode {
-  fs::Stability stability = fs::Stability::kFileSync;
-  io::Wakeup wakeup;
-  std::optional<int> outcome;  // Woken without one, it runs the next sync.
-};
-
 void SyncQueue::note_write() {
   const std::lock_guard lock(mutex_);
   written_ = true;
@@ -56,16 +33,18 @@ bool SyncQueue::has_unsynced_writes() {
 }
 
 io::Task<fs::Result<void>> SyncQueue::sync(int fd, fs::Stability stability) {
-  Waiter waiter;
-  waiter.stability = stability;
-  if (!join(waiter)) co_await waiter.wakeup.wait();
-  if (!waiter.outcome) {
-    const fs::Stability strongest = start_batch();
-    const int code = co_await sync_descriptor(fd, strongest);
-    finish_batch(code);
+  Waiter waiter(mutex_);
+  std::optional<int> outcome;
+  if (!join(waiter, stability)) {
+    co_await waiter.wait();
+    outcome = waiter.take_answer();
   }
-  const std::lock_guard outwait_the_notifier(mutex_);
-  if (*waiter.outcome != 0) co_return failure_of(*waiter.outcome);
+  if (!outcome) {  // It is this call's turn to run a sync.
+    const fs::Stability strongest = start_batch(waiter);
+    outcome = co_await sync_descriptor(fd, strongest);
+    finish_batch(*outcome);
+  }
+  if (*outcome != 0) co_return failure_of(*outcome);
   co_return {};
 }
 
@@ -80,19 +59,19 @@ void SyncQueue::flush(int fd) {
 }
 
 // True if `waiter` is to run the sync.
-bool SyncQueue::join(Waiter& waiter) {
+bool SyncQueue::join(Waiter& waiter, fs::Stability stability) {
   const std::lock_guard lock(mutex_);
-  waiting_.push_back(waiter);
+  waiting_.push(waiter);
+  strongest_waiting_ = std::max(strongest_waiting_, stability);
   return !std::exchange(running_, true);
 }
 
-fs::Stability SyncQueue::start_batch() {
+fs::Stability SyncQueue::start_batch(Waiter& runner) {
   const std::lock_guard lock(mutex_);
   written_ = false;
+  waiting_.remove(runner);
   batch_.append(waiting_);
-  fs::Stability strongest = fs::Stability::kDataSync;
-  for (const Waiter& waiter : batch_) strongest = std::max(strongest, waiter.stability);
-  return strongest;
+  return std::exchange(strongest_waiting_, fs::Stability::kDataSync);
 }
 
 void SyncQueue::finish_batch(int code) {
@@ -101,13 +80,9 @@ void SyncQueue::finish_batch(int code) {
     verifier_.note_failed_sync(code);
   }
   const std::lock_guard lock(mutex_);
-  const Waiter* runner = batch_.empty() ? nullptr : &batch_.front();
-  while (Waiter* waiter = batch_.pop_front()) {
-    waiter->outcome = code;
-    if (waiter != runner) waiter->wakeup.notify();
-  }
+  batch_.answer_all(code);
   running_ = !waiting_.empty();
-  if (running_) waiting_.front().wakeup.notify();
+  waiting_.wake_first();
 }
 
 }  // namespace nfs::local

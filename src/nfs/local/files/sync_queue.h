@@ -1,27 +1,13 @@
-// Getting a file's data to stable storage, and telling clients when that failed.
+// Getting a file's data to stable storage.
 #pragma once
 
 #include <atomic>
 #include <mutex>
 
-#include "io/list.h"
-#include "io/task.h"
-#include "nfs/fs/types.h"
+#include "io/waiter_queue.h"
+#include "nfs/local/files/write_verifier.h"
 
 namespace nfs::local {
-
-// Random at each start. Thread-safe.
-class WriteVerifierSource {
- public:
-  WriteVerifierSource();
-
-  fs::WriteVerifier current() const { return fs::WriteVerifier{value_.load()}; }
-  // Makes every client send its uncommitted writes again.
-  void note_failed_sync(int code);
-
- private:
-  std::atomic<uint64_t> value_;
-};
 
 // The syncs of one open file description. The kernel reports a failed write-back to just one
 // sync, so they run one at a time, and the verifier changes before the next can succeed. Those
@@ -42,10 +28,10 @@ class SyncQueue {
   void flush(int fd);
 
  private:
-  struct Waiter;
+  using Waiter = io::Waiter<int>;  // Answered with 0 or an error number.
 
-  bool join(Waiter& waiter);
-  fs::Stability start_batch();
+  bool join(Waiter& waiter, fs::Stability stability);
+  fs::Stability start_batch(Waiter& runner);
   void finish_batch(int code);
 
   WriteVerifierSource& verifier_;
@@ -53,8 +39,9 @@ class SyncQueue {
   std::mutex mutex_;
   bool running_ = false;
   bool written_ = false;  // Since the last sync started.
-  io::List<Waiter> batch_;
-  io::List<Waiter> waiting_;
+  io::WaiterQueue<int> batch_;
+  io::WaiterQueue<int> waiting_;
+  fs::Stability strongest_waiting_ = fs::Stability::kDataSync;
 };
 
 }  // namespace nfs::local

@@ -8,10 +8,13 @@
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <sys/vfs.h>
+#include <xfs/xfs.h>
 
 #include <fstream>
 #include <sstream>
 
+#include "nfs/local/posix/descriptors.h"
+#include "nfs/local/posix/directory_reader.h"
 #include "nfs/local/posix/status.h"
 
 namespace nfs::local {
@@ -24,14 +27,10 @@ std::string id_from_statfs(const struct statfs& status) {
                      static_cast<uint32_t>(status.f_fsid.__val[1]));
 }
 
-// statfs gives XFS's device number, so this asks for its UUID: XFS_IOC_FSGEOMETRY_V1.
+// statfs gives XFS's device number, so this asks for its UUID.
 io::SysResult<std::string> id_of_xfs(int root) {
-  struct Geometry {
-    std::array<uint64_t, 8> sizes;
-    std::array<uint8_t, 16> uuid;
-    std::array<uint32_t, 7> more_sizes;
-  } geometry{};
-  if (::ioctl(root, _IOR('X', 100, Geometry), &geometry) != 0) return io::Errno{errno};
+  xfs_fsop_geom_v1 geometry{};
+  if (::ioctl(root, XFS_IOC_FSGEOMETRY_V1, &geometry) != 0) return io::Errno{errno};
   std::string id;
   for (const uint8_t byte : geometry.uuid) id += fmt::format("{:02x}", byte);
   return id;

@@ -5,7 +5,10 @@
 #include <deque>
 
 #include "io/log.h"
-#include "nfs/local/posix/status.h"
+#include "nfs/local/posix/descriptors.h"
+#include "nfs/local/posix/directory_reader.h"
+#include "nfs/local/posix/errors.h"
+#include "nfs/local/posix/name.h"
 
 namespace nfs::local {
 namespace {

@@ -8,6 +8,9 @@
 #include <cstring>
 #include <thread>
 
+#include "nfs/local/posix/descriptors.h"
+#include "nfs/local/posix/errors.h"
+#include "nfs/local/posix/name.h"
 #include "nfs/local/posix/status.h"
 
 namespace nfs::local {
@@ -57,8 +60,7 @@ io::Error export_error(const access::Export& settings, int code, std::string_vie
 }  // namespace
 
 io::Result<std::shared_ptr<Volume>> Volume::open(const access::Export& settings,
-                                                 const HandleKey& key,
-                                                 KernelHandles kernel_handles) {
+                                                 const HandleKey& key) {
   io::Fd root(::open(settings.path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   struct statx status{};
   if (!root || !read_status(root.get(), status)) {
@@ -77,7 +79,7 @@ io::Result<std::shared_ptr<Volume>> Volume::open(const access::Export& settings,
   }
 
   std::shared_ptr<Volume> volume(new Volume(std::move(root), status, std::move(*quirks), key));
-  if (!volume->choose_proof(kernel_handles)) {
+  if (!volume->choose_proof()) {
     return export_error(settings, EOPNOTSUPP,
                         "its file system has neither file handles nor birth times, so a deleted "
                         "file could be taken for a new one; export a directory on another");
@@ -107,14 +109,11 @@ Volume::Volume(io::Fd root, const struct statx& status, FileSystemQuirks quirks,
         return read_status(fd, found) && is_inside(found);
       }) {}
 
-bool Volume::choose_proof(KernelHandles kernel_handles) {
-  if (kernel_handles != KernelHandles::kUnused) {
-    if (const auto proof = kernel_proof(root_.get())) {
-      root_proof_ = *proof;
-      opens_handles_ = kernel_handles == KernelHandles::kFull &&
-                       proof->kind == Proof::Kind::kKernelHandle && open_by_proof(*proof);
-      return true;
-    }
+bool Volume::choose_proof() {
+  if (const auto proof = kernel_proof(root_.get())) {
+    root_proof_ = *proof;
+    opens_handles_ = proof->kind == Proof::Kind::kKernelHandle && open_by_proof(*proof);
+    return true;
   }
   struct statx status{};
   if (!read_status(root_.get(), status) || (status.stx_mask & STATX_BTIME) == 0) return false;

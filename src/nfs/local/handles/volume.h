@@ -10,7 +10,6 @@
 #include "nfs/local/handles/file_system_quirks.h"
 #include "nfs/local/handles/handle_format.h"
 #include "nfs/local/handles/inode_search.h"
-#include "nfs/local/local_exports.h"
 
 namespace nfs::local {
 
@@ -20,12 +19,12 @@ struct Identified {
   uint64_t inode = 0;
 };
 
-// Thread-safe. Its calls may block, unless they say otherwise or never_blocks().
+// Thread-safe. Its calls may block, unless they say otherwise,
+// or it is in memory and opens_handles().
 class Volume {
  public:
   static io::Result<std::shared_ptr<Volume>> open(const access::Export& settings,
-                                                  const HandleKey& key,
-                                                  KernelHandles kernel_handles);
+                                                  const HandleKey& key);
 
   ExportId id() const { return id_; }
   const FileSystemQuirks& quirks() const { return quirks_; }
@@ -34,7 +33,6 @@ class Volume {
   bool is_root(dev_t device, uint64_t inode) const;
   bool is_same_as(const Volume& other) const;
   bool opens_handles() const { return opens_handles_; }
-  bool never_blocks() const { return quirks_.in_memory && opens_handles_; }
 
   // kAccessDenied for what is mounted inside the export.
   fs::Result<Identified> identify(int fd);
@@ -50,7 +48,7 @@ class Volume {
  private:
   Volume(io::Fd root, const struct statx& status, FileSystemQuirks quirks, const HandleKey& key);
 
-  bool choose_proof(KernelHandles kernel_handles);
+  bool choose_proof();
   std::string root_mark() const;
   bool needs_unique_inodes() const;
   bool is_inside(const struct statx& status) const;

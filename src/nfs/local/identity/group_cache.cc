@@ -42,31 +42,26 @@ GroupCache::Groups GroupCache::find(uint32_t uid) {
 }
 
 io::Task<GroupCache::Groups> GroupCache::fetch(uint32_t uid) {
-  Waiter waiter;
+  io::Waiter<Groups> waiter(mutex_);
   if (join(uid, waiter)) {
     auto ask = [&] { answer_waiters(uid, ask_database(uid)); };
     co_await io::offload(ask);
   }
-  co_await waiter.wakeup.wait();
-  const std::lock_guard outwait_the_notifier(mutex_);
-  co_return std::move(waiter.groups);
+  co_await waiter.wait();
+  co_return waiter.take_answer().value_or(nullptr);
 }
 
 // True if `waiter` is to run the look-up.
-bool GroupCache::join(uint32_t uid, Waiter& waiter) {
+bool GroupCache::join(uint32_t uid, io::Waiter<Groups>& waiter) {
   const std::lock_guard lock(mutex_);
   const auto [look_up, is_new] = running_.try_emplace(uid);
-  look_up->second.push_back(waiter);
+  look_up->second.push(waiter);
   return is_new;
 }
 
 void GroupCache::answer_waiters(uint32_t uid, const Groups& groups) {
   const std::lock_guard lock(mutex_);
-  io::List<Waiter>& waiters = running_[uid];
-  while (Waiter* waiter = waiters.pop_front()) {
-    waiter->groups = groups;
-    waiter->wakeup.notify();
-  }
+  running_[uid].answer_all(groups);
   running_.erase(uid);
 }
 

@@ -6,7 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "io/wakeup.h"
+#include "io/waiter_queue.h"
 #include "nfs/access/export_policy.h"
 
 namespace nfs::local {
@@ -30,19 +30,15 @@ class GroupCache {
     io::Clock::time_point expiry;
   };
 
-  struct Waiter : io::ListNode {
-    io::Wakeup wakeup;
-    Groups groups;
-  };
-
-  bool join(uint32_t uid, Waiter& waiter);
+  bool join(uint32_t uid, io::Waiter<Groups>& waiter);
   Groups ask_database(uint32_t uid);
   void answer_waiters(uint32_t uid, const Groups& groups);
 
   const access::IdentityMap map_;
   std::mutex mutex_;
   std::unordered_map<uint32_t, Known> users_;
-  std::unordered_map<uint32_t, io::List<Waiter>> running_;  // Look-ups, and who waits for each.
+  std::unordered_map<uint32_t, io::WaiterQueue<Groups>>
+      running_;  // Look-ups, and who waits for each.
 };
 
 }  // namespace nfs::local

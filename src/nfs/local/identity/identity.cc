@@ -11,11 +11,10 @@
 #include <thread>
 
 #include "io/log.h"
+#include "nfs/local/worker_thread.h"
 
 namespace nfs::local {
 namespace {
-
-thread_local bool keeps_credentials = false;
 
 // glibc's setgroups would change every thread.
 bool set_thread_groups(std::span<const uint32_t> groups) {
@@ -47,41 +46,45 @@ bool drop_thread_capabilities(ServerIdentity::Capabilities capabilities) {
 }  // namespace
 
 ServerIdentity ServerIdentity::of_this_thread() {
-  ServerIdentity self{.uid = ::geteuid(), .gid = ::getegid()};
-  self.groups.resize(std::max(::getgroups(0, nullptr), 0));
-  self.groups.resize(
-      std::max(::getgroups(static_cast<int>(self.groups.size()), self.groups.data()), 0));
+  ServerIdentity server{.uid = ::geteuid(), .gid = ::getegid()};
+  server.groups.resize(std::max(::getgroups(0, nullptr), 0));
+  server.groups.resize(
+      std::max(::getgroups(static_cast<int>(server.groups.size()), server.groups.data()), 0));
   __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
-  ::syscall(SYS_capget, &header, self.capabilities.data());
+  ::syscall(SYS_capget, &header, server.capabilities.data());
   constexpr uint32_t kNeeded = CAP_TO_MASK(CAP_SETUID) | CAP_TO_MASK(CAP_SETGID);
-  if ((self.capabilities[0].effective & kNeeded) != kNeeded) return self;
+  if ((server.capabilities[0].effective & kNeeded) != kNeeded) return server;
   // A user namespace may forbid this. Trying it here would replace this thread's credentials.
-  std::thread([&] { self.can_switch = set_thread_groups(self.groups); }).join();
-  return self;
+  std::thread([&] { server.can_switch = set_thread_groups(server.groups); }).join();
+  return server;
 }
 
-bool needs_switch(const ServerIdentity& self, const Identity& identity) {
+bool needs_switch(const ServerIdentity& server, const Identity& identity) {
   // Root's capabilities outrank its supplementary groups.
-  const bool same_root = self.uid == 0 && identity.uid() == 0 && identity.gid() == self.gid;
-  return self.can_switch && !same_root;
+  const bool same_root = server.uid == 0 && identity.uid() == 0 && identity.gid() == server.gid;
+  return server.can_switch && !same_root;
 }
 
-void keep_this_threads_credentials() { keeps_credentials = true; }
+bool User::is_in_group(uint32_t gid) const {
+  const std::span<const uint32_t> groups =
+      server_->can_switch ? identity_.groups() : std::span<const uint32_t>(server_->groups);
+  return identity_.gid() == gid || std::find(groups.begin(), groups.end(), gid) != groups.end();
+}
 
-ActingAs::ActingAs(const ServerIdentity& self, const Identity& identity)
-    : self_(self), switched_(needs_switch(self, identity)) {
-  if (switched_ && keeps_credentials) switched_ = succeeded_ = false;
+ActingAs::ActingAs(const ServerIdentity& server, const Identity& identity)
+    : server_(server), switched_(needs_switch(server, identity)) {
+  if (switched_ && on_worker_thread()) switched_ = succeeded_ = false;
   if (!switched_) return;
   succeeded_ = set_thread_groups(identity.groups()) &&
                set_thread_ids(identity.uid(), identity.gid()) &&
-               (identity.uid() == 0 || drop_thread_capabilities(self.capabilities));
+               (identity.uid() == 0 || drop_thread_capabilities(server.capabilities));
 }
 
 ActingAs::~ActingAs() {
   if (!switched_) return;
   const int saved_errno = errno;
-  if (!set_thread_ids(self_.uid, self_.gid) || !set_thread_capabilities(self_.capabilities) ||
-      !set_thread_groups(self_.groups)) {
+  if (!set_thread_ids(server_.uid, server_.gid) || !set_thread_capabilities(server_.capabilities) ||
+      !set_thread_groups(server_.groups)) {
     // Later calls on this thread would run with this caller's rights. Clients ride out a restart.
     io::log(io::LogLevel::kError, "cannot take back the server's own credentials; stopping");
     std::abort();

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "nfs/access/squashing.h"
+#include "nfs/fs/types.h"
 
 namespace nfs::local {
 
@@ -28,17 +29,16 @@ struct ServerIdentity {
 using access::Identity;
 
 // Whether acting as `identity` is any different from acting as the server.
-bool needs_switch(const ServerIdentity& self, const Identity& identity);
-
-// For a loop's thread. The kernel lets a thread write to an RDMA descriptor only while it has the
-// very credentials that opened it, and switching back makes new ones. ActingAs then refuses.
-void keep_this_threads_credentials();
+bool needs_switch(const ServerIdentity& server, const Identity& identity);
 
 // While this lasts, the kernel takes the thread for `identity`. Unless that is root, the thread
 // has no capabilities, so quotas and reserved blocks apply. Never hold one across a co_await.
+//
+// It refuses on a worker's thread. The kernel lets a thread write to an RDMA descriptor only while
+// it has the very credentials that opened it, and switching back makes new ones.
 class ActingAs {
  public:
-  ActingAs(const ServerIdentity& self, const Identity& identity);
+  ActingAs(const ServerIdentity& server, const Identity& identity);
   ActingAs(const ActingAs&) = delete;
   ~ActingAs();
 
@@ -46,9 +46,39 @@ class ActingAs {
   explicit operator bool() const { return succeeded_; }
 
  private:
-  const ServerIdentity& self_;
+  const ServerIdentity& server_;
   bool switched_;
   bool succeeded_ = true;
+};
+
+// The user that one call acts as.
+class User {
+ public:
+  User(const ServerIdentity& server, Identity identity)
+      : server_(&server), identity_(std::move(identity)) {}
+
+  const Identity& identity() const { return identity_; }
+  void replace_groups(std::shared_ptr<const std::vector<uint32_t>> groups) {
+    identity_.replace_groups(std::move(groups));
+  }
+
+  bool is_root() const { return identity_.uid() == 0; }
+  bool owns(const fs::Attributes& file) const { return identity_.uid() == file.uid; }
+  bool is_in_group(uint32_t gid) const;
+  // If so, act() is not for a worker's thread.
+  bool needs_switch() const { return local::needs_switch(*server_, identity_); }
+
+  // Calls `work`, which returns an fs::Result, with this user's credentials.
+  template <class Function>
+  auto act(const Function& work) const -> decltype(work()) {
+    const ActingAs acting(*server_, identity_);
+    if (!acting) return fs::Failure::kAccessDenied;
+    return work();
+  }
+
+ private:
+  const ServerIdentity* server_;
+  Identity identity_;
 };
 
 // While this lasts, the thread's umask is 0, since clients have applied their own. Other threads

@@ -1,112 +1,129 @@
 #include "nfs/local/identity/permission_cache.h"
 
+#include <fcntl.h>
+#include <sys/syscall.h>
 #include <sys/xattr.h>
 
-#include "io/blocking_pool.h"
+#include "nfs/fs/scatter.h"
+#include "nfs/local/posix/acl_names.h"
+#include "nfs/local/posix/descriptors.h"
+#include "nfs/local/posix/errors.h"
+#include "nfs/local/posix/status.h"
 
 namespace nfs::local {
 namespace {
 
-struct RightRule {
-  fs::Rights right;
-  int directory_mode;  // 0: the right means nothing there.
-  int file_mode;
-};
+// For the thread's credentials.
+fs::Result<void> check_mode(const CachedFile& file, int mode) {
+  // Without AT_EACCESS the kernel would check the real user, and glibc may emulate the flag.
+  return checked(::syscall(SYS_faccessat2, file.fd(), "", mode, AT_EMPTY_PATH | AT_EACCESS));
+}
 
-constexpr std::array kRightRules{
-    RightRule{fs::kMayRead, R_OK, R_OK},          RightRule{fs::kMayLookUp, X_OK, 0},
-    RightRule{fs::kMayModify, W_OK | X_OK, W_OK}, RightRule{fs::kMayExtend, W_OK | X_OK, W_OK},
-    RightRule{fs::kMayDelete, W_OK | X_OK, 0},    RightRule{fs::kMayExecute, 0, X_OK},
-};
+bool means_no_acl(ssize_t size) { return size < 0 && (errno == ENODATA || errno == EOPNOTSUPP); }
 
-Modes modes_of_rule(const RightRule& rule, fs::FileType type) {
-  const int mode = type == fs::FileType::kDirectory ? rule.directory_mode : rule.file_mode;
-  return mode == 0 ? 0 : mode_bit(mode);
+ssize_t acl_size(const CachedFile& file) {
+  return ::getxattr(ProcPath(file.fd()).c_str(), kAccessAclName, nullptr, 0);
+}
+
+bool mode_lets_execute(const User& user, const CachedFile& file, const fs::Attributes& attributes) {
+  const uint32_t mode = attributes.mode;
+  if ((mode & (S_IXUSR | S_IXGRP | S_IXOTH)) == 0) return false;
+  if (user.is_root()) return true;
+  if (user.owns(attributes)) return (mode & S_IXUSR) != 0;
+  // Executing implies reading, so where an ACL may say otherwise the kernel must allow that.
+  if (!means_no_acl(acl_size(file))) {
+    return (mode & (S_IXGRP | S_IXOTH)) != 0 && check_mode(file, R_OK).ok();
+  }
+  return (mode & (user.is_in_group(attributes.gid) ? S_IXGRP : S_IXOTH)) != 0;
+}
+
+// noexec is about programs that run on the server, and the kernel's server ignores it too.
+bool executes_despite_mount(const User& user, const CachedFile& file) {
+  if (!file.volume().quirks().no_exec) return false;
+  const auto attributes = file.attributes();
+  return attributes && attributes->type == fs::FileType::kRegular &&
+         mode_lets_execute(user, file, *attributes);
 }
 
 // Asked only of files that are being written, whose time of change never settles.
-bool is_written_without_acl(const CachedFile& node) {
-  const int writer = node.data_fd(Use::kWrite);
-  return writer >= 0 && ::fgetxattr(writer, kAccessAclName, nullptr, 0) < 0 &&
-         (errno == ENODATA || errno == EOPNOTSUPP);
+bool is_written_without_acl(const CachedFile& file) {
+  const int writer = file.data().writer();
+  return writer >= 0 && means_no_acl(::fgetxattr(writer, kAccessAclName, nullptr, 0));
+}
+
+// Has the kernel cache the ACL, so that later checks cannot block.
+void load_acl(CachedFile& file) {
+  if (file.acl_is_loaded) return;
+  acl_size(file);
+  file.acl_is_loaded = true;
 }
 
 }  // namespace
 
-Modes ask_kernel(const Request& request, const CachedFile& node, Modes wanted) {
-  const ActingAs acting(request.shared->self, request.identity);
-  if (!acting) return 0;
-  Modes allowed = 0;
-  for (int mode = 1; mode <= (R_OK | W_OK | X_OK); ++mode) {
-    if ((wanted & mode_bit(mode)) == 0) continue;
-    const bool may = mode == X_OK ? may_execute(request, node) : check_mode(node, mode).ok();
-    if (may) allowed |= mode_bit(mode);
-  }
-  return allowed;
+Permitted ask_kernel(const User& user, const CachedFile& file, Modes wanted) {
+  Permitted permitted;
+  const auto acted = user.act([&]() -> fs::Result<void> {
+    for (int mode = 1; mode <= (R_OK | W_OK | X_OK); ++mode) {
+      if ((wanted & mode_bit(mode)) == 0) continue;
+      const auto allowed = check_mode(file, mode);
+      if (allowed || (mode == X_OK && executes_despite_mount(user, file))) {
+        permitted.allowed |= mode_bit(mode);
+      } else {
+        permitted.refusals[mode] = allowed.error();
+      }
+    }
+    return {};
+  });
+  if (!acted) permitted.refusals.fill(acted.error());
+  return permitted;
 }
 
-Modes modes_for(fs::FileType type, fs::Rights rights) {
-  Modes modes = 0;
-  for (const RightRule& rule : kRightRules) {
-    if ((rights & rule.right) != 0) modes |= modes_of_rule(rule, type);
-  }
-  return modes;
-}
-
-fs::Rights rights_from(const Request& request, fs::FileType type, fs::Rights wanted,
-                       Modes allowed) {
-  // Writing to a device or a FIFO happens on the client, and changes nothing here.
-  const bool stored_here = type == fs::FileType::kRegular || type == fs::FileType::kDirectory;
-  if (stored_here && request.served->settings.read_only) {
-    wanted &= ~(fs::kMayModify | fs::kMayExtend | fs::kMayDelete);
-  }
-  fs::Rights rights = 0;
-  for (const RightRule& rule : kRightRules) {
-    if ((allowed & modes_of_rule(rule, type)) != 0) rights |= rule.right;
-  }
-  return rights & wanted;
-}
-
-bool PermissionCache::Answer::holds_for(const Request& request, const FoundFile& file) const {
+bool PermissionCache::Remembered::holds_for(const User& user, const FoundFile& file) const {
   const fs::Attributes& now = file.attributes;
-  if (node_serial != file.node->serial() || mode != now.mode || uid != now.uid || gid != now.gid ||
-      identity != request.identity) {
+  if (file_serial != file.cached->serial() || mode != now.mode || uid != now.uid ||
+      gid != now.gid || identity != user.identity()) {
     return false;
   }
-  return changed == now.changed || (without_acl && is_written_without_acl(*file.node));
+  return changed == now.changed || (without_acl && is_written_without_acl(*file.cached));
 }
 
-PermissionCache::Answer PermissionCache::ask_anew(const Request& request, const FoundFile& file,
-                                                  Modes asked) {
+std::optional<Permitted> PermissionCache::recall(const User& user, const FoundFile& file,
+                                                 Modes wanted) {
+  const std::lock_guard lock(mutex_);
+  const Remembered& slot = slot_of(user, *file.cached);
+  if ((slot.asked & wanted) != wanted || !slot.holds_for(user, file)) return std::nullopt;
+  return slot.permitted;
+}
+
+Permitted PermissionCache::ask_anew(const User& user, const FoundFile& file, Modes wanted) {
+  CachedFile& cached = *file.cached;
+  load_acl(cached);
+  // A client mixes reads, writes and ACCESS calls, which should not push each other out.
+  const Modes asked = wanted | asked_earlier(user, cached);
   const fs::Attributes& before = file.attributes;
-  Answer answer{file.node->serial(), request.identity, before.mode, before.uid, before.gid};
+  Remembered answer{cached.serial(), user.identity(), before.mode, before.uid, before.gid};
   if (has_settled(before.changed)) answer.changed = before.changed;
-  answer.without_acl = is_written_without_acl(*file.node);
-  answer.allowed = ask_kernel(request, *file.node, asked);
+  answer.without_acl = is_written_without_acl(cached);
+  answer.permitted = ask_kernel(user, cached, asked);
 
   // The answer may be about permissions that were set after `before` was read.
-  const auto after = file.node->attributes();
+  const auto after = cached.attributes();
   if (after && after->mode == before.mode && after->uid == before.uid && after->gid == before.gid) {
     answer.asked = asked;
   }
-  return answer;
+  const std::lock_guard lock(mutex_);
+  slot_of(user, cached) = answer;
+  return answer.permitted;
 }
 
-io::Task<Modes> PermissionCache::ask(const Request& request, const FoundFile& file, Modes wanted) {
-  const uint64_t serial = file.node->serial();
-  Answer& answer = answers_[(serial + fs::scatter(request.identity.uid())) % answers_.size()];
-  if ((answer.asked & wanted) == wanted && answer.holds_for(request, file)) {
-    co_return answer.allowed & wanted;
-  }
-  // A client mixes reads, writes and ACCESS calls, which should not push each other out.
-  const Modes asked = answer.node_serial == serial ? wanted | answer.asked : wanted;
-  auto ask_now = [&] { return ask_anew(request, file, asked); };
-  if (request.switches_user()) {
-    answer = co_await io::offload(ask_now);
-  } else {
-    answer = ask_now();
-  }
-  co_return answer.allowed & wanted;
+PermissionCache::Remembered& PermissionCache::slot_of(const User& user, const CachedFile& file) {
+  return slots_[(file.serial() + fs::scatter(user.identity().uid())) % slots_.size()];
+}
+
+Modes PermissionCache::asked_earlier(const User& user, const CachedFile& file) {
+  const std::lock_guard lock(mutex_);
+  const Remembered& slot = slot_of(user, file);
+  return slot.file_serial == file.serial() ? slot.asked : 0;
 }
 
 }  // namespace nfs::local

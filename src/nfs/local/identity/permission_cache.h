@@ -1,8 +1,12 @@
-// The kernel's recent answers to "may this user do that to this file?".
+// The kernel's answers to "may this user do that to this file?", and a worker's memory of them.
 #pragma once
 
-#include "io/task.h"
-#include "nfs/local/operations/admitted_file.h"
+#include <array>
+#include <mutex>
+#include <optional>
+
+#include "nfs/local/files/cached_file.h"
+#include "nfs/local/identity/identity.h"
 
 namespace nfs::local {
 
@@ -10,28 +14,36 @@ namespace nfs::local {
 using Modes = unsigned;
 constexpr Modes mode_bit(int mode) { return 1U << mode; }
 
-// Those of `wanted` that the caller is allowed. Blocks only if the file's permissions are not
-// loaded, or its file system has no FileSystemQuirks::quick_status.
-Modes ask_kernel(const Request& request, const CachedFile& node, Modes wanted);
+// The answers to such a set.
+struct Permitted {
+  fs::Result<void> check(int mode) const {
+    if ((allowed & mode_bit(mode)) != 0) return {};
+    return refusals[mode];
+  }
 
-// What ACCESS must ask about a file, and what it makes of the answer.
-Modes modes_for(fs::FileType type, fs::Rights rights);
-fs::Rights rights_from(const Request& request, fs::FileType type, fs::Rights wanted, Modes allowed);
+  Modes allowed = 0;
+  std::array<fs::Failure, 8> refusals{};  // Why not, by mode.
+};
+
+// Acts as `user`, and may block. A mount's noexec plays no part.
+Permitted ask_kernel(const User& user, const CachedFile& file, Modes wanted);
 
 // An answer is used again only for the same user and groups, and only while the file shows that
-// its permissions cannot have changed.
+// its permissions cannot have changed. It is for file systems with FileSystemQuirks::quick_status.
 //
-// Threads: one loop's.
+// Threads: one worker's, and the blocking threads that run its calls.
 class PermissionCache {
  public:
-  // Like ask_kernel(). Leaves the loop only to ask anew for another user.
-  io::Task<Modes> ask(const Request& request, const FoundFile& file, Modes wanted);
+  // Never blocks. None unless each of `wanted` has an answer that still holds.
+  std::optional<Permitted> recall(const User& user, const FoundFile& file, Modes wanted);
+  // Like ask_kernel(), and remembers the answers. It blocks only until the file's acl_is_loaded.
+  Permitted ask_anew(const User& user, const FoundFile& file, Modes wanted);
 
  private:
-  struct Answer {
-    bool holds_for(const Request& request, const FoundFile& file) const;
+  struct Remembered {
+    bool holds_for(const User& user, const FoundFile& file) const;
 
-    uint64_t node_serial = 0;
+    uint64_t file_serial = 0;
     Identity identity;
     uint32_t mode = 0;
     uint32_t uid = 0;
@@ -39,12 +51,14 @@ class PermissionCache {
     std::optional<fs::Time> changed;  // Only if any later change must alter it.
     bool without_acl = false;
     Modes asked = 0;
-    Modes allowed = 0;
+    Permitted permitted;
   };
 
-  static Answer ask_anew(const Request& request, const FoundFile& file, Modes asked);
+  Remembered& slot_of(const User& user, const CachedFile& file);
+  Modes asked_earlier(const User& user, const CachedFile& file);
 
-  std::array<Answer, 512> answers_;
+  std::mutex mutex_;
+  std::array<Remembered, 512> slots_;
 };
 
 }  // namespace nfs::local

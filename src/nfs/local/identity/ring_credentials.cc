@@ -11,8 +11,9 @@ constexpr size_t kMaxPersonalities = 128;
 
 }  // namespace
 
-io::Task<RingCredentials::Lease> RingCredentials::lease(const Identity& identity) {
-  if (!needs_switch(self_, identity)) co_return own_;
+io::Task<RingCredentials::PersonalityRef> RingCredentials::personality_of(
+    const Identity& identity) {
+  if (!needs_switch(server_, identity)) co_return own_;
   const auto known = std::find_if(recent_.begin(), recent_.end(), [&](const Stored& stored) {
     return stored.identity == identity;
   });
@@ -21,15 +22,15 @@ io::Task<RingCredentials::Lease> RingCredentials::lease(const Identity& identity
     co_return known->personality;
   }
   auto store_it = [&] { return store(identity); };
-  Lease personality = co_await io::offload(store_it);
+  PersonalityRef personality = co_await io::offload(store_it);
   if (!personality) co_return nullptr;
   if (recent_.size() == kMaxPersonalities) recent_.pop_back();
   recent_.push_front({identity, personality});
   co_return personality;
 }
 
-RingCredentials::Lease RingCredentials::store(const Identity& identity) {
-  const ActingAs acting(self_, identity);
+RingCredentials::PersonalityRef RingCredentials::store(const Identity& identity) {
+  const ActingAs acting(server_, identity);
   if (!acting) return nullptr;
   const auto added = ring_.add_personality();
   if (!added) return nullptr;

@@ -12,24 +12,24 @@ namespace nfs::local {
 class RingCredentials {
  public:
   // Keeps its personality stored while it lasts. Null if the kernel would not store one.
-  using Lease = std::shared_ptr<const io::Personality>;
+  using PersonalityRef = std::shared_ptr<const io::Personality>;
 
-  RingCredentials(io::Ring& ring, const ServerIdentity& self) : ring_(ring), self_(self) {}
+  RingCredentials(io::Ring& ring, const ServerIdentity& server) : ring_(ring), server_(server) {}
 
-  io::Task<Lease> lease(const Identity& identity);
+  io::Task<PersonalityRef> personality_of(const Identity& identity);
 
  private:
   struct Stored {
     Identity identity;
-    Lease personality;
+    PersonalityRef personality;
   };
 
   // Not on the loop, whose thread keeps its credentials.
-  Lease store(const Identity& identity);
+  PersonalityRef store(const Identity& identity);
 
   io::Ring& ring_;
-  const ServerIdentity& self_;
-  const Lease own_ = std::make_shared<io::Personality>(io::Personality::kOwn);
+  const ServerIdentity& server_;
+  const PersonalityRef own_ = std::make_shared<io::Personality>(io::Personality::kOwn);
   std::list<Stored> recent_;  // The latest first.
 };
 

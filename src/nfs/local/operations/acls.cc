@@ -1,13 +1,19 @@
-// POSIX access control lists, which Linux keeps in extended attributes.
+#include "nfs/local/operations/acls.h"
+
 #include <endian.h>
 #include <linux/posix_acl_xattr.h>
 #include <sys/xattr.h>
 
 #include <cstring>
 
-#include "nfs/local/operations.h"
+#include "nfs/local/local_file_system.h"
+#include "nfs/local/operations/admitted_file.h"
+#include "nfs/local/operations/edit.h"
+#include "nfs/local/posix/acl_names.h"
+#include "nfs/local/posix/descriptors.h"
+#include "nfs/local/posix/errors.h"
 
-namespace nfs::local::operations {
+namespace nfs::local {
 namespace {
 
 using Tag = fs::AclEntry::Tag;
@@ -26,9 +32,9 @@ fs::Acl acl_from_mode(uint32_t mode) {
 }
 
 // Empty if there is none.
-fs::Result<fs::Acl> read_acl(const CachedFile& node, const char* name) {
+fs::Result<fs::Acl> read_acl(const CachedFile& file, const char* name) {
   std::array<std::byte, acl_bytes(kMaxAclEntries)> value;
-  const ssize_t size = ::getxattr(ProcPath(node.fd()).c_str(), name, value.data(), value.size());
+  const ssize_t size = ::getxattr(ProcPath(file.fd()).c_str(), name, value.data(), value.size());
   if (size < 0 && errno != ENODATA && errno != EOPNOTSUPP) return last_failure();
   fs::Acl acl;
   while (static_cast<ssize_t>(acl_bytes(acl.size() + 1)) <= size) {
@@ -58,10 +64,10 @@ std::vector<std::byte> encode_acl(fs::Acl acl) {
   return value;
 }
 
-fs::Result<void> write_acl(const CachedFile& node, const char* name, const fs::Acl* acl) {
+fs::Result<void> write_acl(const CachedFile& file, const char* name, const fs::Acl* acl) {
   if (acl == nullptr) return {};
   if (acl->size() > kMaxAclEntries) return fs::Failure::kInvalid;
-  const ProcPath path(node.fd());
+  const ProcPath path(file.fd());
   if (acl->empty()) {
     if (::removexattr(path.c_str(), name) == 0 || errno == ENODATA) return {};
     return last_failure();
@@ -70,32 +76,15 @@ fs::Result<void> write_acl(const CachedFile& node, const char* name, const fs::A
   return checked(::setxattr(path.c_str(), name, value.data(), value.size(), 0));
 }
 
-}  // namespace
-
-fs::Result<fs::Acls> get_acls(const Request& request, const fs::Handle& handle) {
-  const auto file = resolve(request, handle);
-  if (!file) return file.error();
-  auto access = read_acl(*file->node, kAccessAclName);
-  if (!access) return access.error();
-  fs::Acls acls{.access = std::move(*access), .attributes = file->attributes};
-  if (acls.access.empty()) acls.access = acl_from_mode(file->attributes.mode);
-  if (file->attributes.type == fs::FileType::kDirectory) {
-    auto defaults = read_acl(*file->node, kDefaultAclName);
-    if (!defaults) return defaults.error();
-    acls.defaults = std::move(*defaults);
-  }
-  return acls;
-}
-
-fs::Result<fs::Attributes> set_acls(const Request& request, const fs::Handle& handle,
-                                    const fs::Acl* access, const fs::Acl* defaults) {
+fs::Result<fs::Attributes> write_acls(AdmittedFile& file, const fs::Acl* access,
+                                      const fs::Acl* defaults) {
   fs::Change change;
-  Edit edit(request, handle, change);
-  if (auto opened = edit.open(); !opened) return opened.error();
-  const auto written = request.as_caller([&] {
-    const std::lock_guard lock(edit.node().attribute_mutex());
-    auto first = write_acl(edit.node(), kAccessAclName, access);
-    return first ? write_acl(edit.node(), kDefaultAclName, defaults) : first;
+  Edit edit(file, change);
+  if (auto begun = edit.begin(); !begun) return begun.error();
+  const auto written = file.admission.user.act([&] {
+    const std::lock_guard lock(edit.cached().attribute_mutex());
+    auto first = write_acl(edit.cached(), kAccessAclName, access);
+    return first ? write_acl(edit.cached(), kDefaultAclName, defaults) : first;
   });
   if (!written) return written.error();
   if (auto committed = edit.commit(); !committed) return committed.error();
@@ -103,4 +92,27 @@ fs::Result<fs::Attributes> set_acls(const Request& request, const fs::Handle& ha
   return *change.after;
 }
 
-}  // namespace nfs::local::operations
+}  // namespace
+
+fs::Result<fs::Acls> read_acls(const FoundFile& file) {
+  auto access = read_acl(*file.cached, kAccessAclName);
+  if (!access) return access.error();
+  fs::Acls acls{.access = std::move(*access)};
+  if (acls.access.empty()) acls.access = acl_from_mode(file.attributes.mode);
+  if (file.attributes.type == fs::FileType::kDirectory) {
+    auto defaults = read_acl(*file.cached, kDefaultAclName);
+    if (!defaults) return defaults.error();
+    acls.defaults = std::move(*defaults);
+  }
+  return acls;
+}
+
+LocalFileSystem::Async<fs::Attributes> LocalFileSystem::set_acls(const fs::FileRef& file,
+                                                                 const fs::Acl* access,
+                                                                 const fs::Acl* defaults) {
+  AdmittedFile& admitted = AdmittedFile::of(file);
+  return run(admitted.admission, Work::kLong,
+             [&admitted, access, defaults] { return write_acls(admitted, access, defaults); });
+}
+
+}  // namespace nfs::local

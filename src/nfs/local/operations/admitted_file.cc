@@ -1,174 +1,117 @@
 #include "nfs/local/operations/admitted_file.h"
 
-#include <fcntl.h>
-#include <sys/syscall.h>
-#include <sys/xattr.h>
-
-#include <algorithm>
+#include "nfs/access/admission.h"
+#include "nfs/local/local_file_system.h"
 
 namespace nfs::local {
-namespace {
 
-bool is_in_group(const Request& request, uint32_t gid) {
-  const ServerIdentity& self = request.shared->self;
-  const std::span<const uint32_t> groups =
-      self.can_switch ? request.identity.groups() : std::span<const uint32_t>(self.groups);
-  return request.identity.gid() == gid ||
-         std::find(groups.begin(), groups.end(), gid) != groups.end();
-}
+LocalFileSystem::Async<fs::FileRef> LocalFileSystem::resolve(const access::Caller& caller,
+                                                             const fs::Handle& handle) {
+  const std::shared_ptr<const ExportTable>& table = exports_.current();
+  const auto served = export_of_handle(*table, handle);
+  if (!served) co_return served.error();
+  auto file = AdmittedFile::admit(resources_, permissions_, table, **served, caller, handle);
+  if (!file) co_return file.error();
 
-bool mode_lets_execute(const Request& request, const CachedFile& node, const fs::Attributes& file) {
-  if ((file.mode & (S_IXUSR | S_IXGRP | S_IXOTH)) == 0) return false;
-  if (request.identity.uid() == 0) return true;
-  if (request.owns(file)) return (file.mode & S_IXUSR) != 0;
-  // Executing implies reading, so where an ACL may say otherwise the kernel must allow that.
-  const bool without_acl =
-      ::getxattr(ProcPath(node.fd()).c_str(), kAccessAclName, nullptr, 0) < 0 &&
-      (errno == ENODATA || errno == EOPNOTSUPP);
-  if (!without_acl) return (file.mode & (S_IXGRP | S_IXOTH)) != 0 && check_mode(node, R_OK).ok();
-  return (file.mode & (is_in_group(request, file.gid) ? S_IXGRP : S_IXOTH)) != 0;
-}
-
-}  // namespace
-
-bool never_blocks(const Request& request, const fs::Handle& handle) {
-  return request.volume().never_blocks() && claimed_kind(handle) == Proof::Kind::kKernelHandle;
-}
-
-fs::Result<FoundFile> resolve(const Request& request, const fs::Handle& handle) {
-  OpenFileCache& nodes = request.shared->nodes;
-  if (CachedFileRef node = nodes.find(handle)) {
-    const auto attributes = node->attributes_if_in_place();
-    if (attributes) return FoundFile{std::move(node), *attributes};
-    if (attributes.error() != fs::Failure::kStale) return attributes.error();
-    if (const auto now = node->attributes(); now && now->links > 0) node->flush();
-    nodes.forget(*node);
+  if (GroupCache* cache = (*served)->groups.get(); cache != nullptr && caller.credentials) {
+    const uint32_t uid = caller.credentials->uid;
+    GroupCache::Groups groups = cache->find(uid);
+    if (!groups) groups = co_await cache->fetch(uid);
+    if (!groups) co_return fs::Failure::kTryLater;
+    (*file)->admission.user.replace_groups(std::move(groups));
   }
-  auto place = request.volume().locate(handle);
-  if (!place) return place.error();
-  auto file = request.volume().identify(place->fd.get());
-  if (!file) return file.error();
-  file->entry.handle = handle;  // An earlier run may have had another kind of proof.
-  return FoundFile{nodes.insert(request.served->volume, std::move(*place), *file),
-                   file->entry.attributes};
+  co_return std::move(*file);
 }
 
-fs::Result<FoundFile> resolve_directory(const Request& request, const fs::Handle& handle) {
-  auto file = resolve(request, handle);
-  if (file && file->attributes.type != fs::FileType::kDirectory) return fs::Failure::kNotDirectory;
-  return file;
+fs::Result<std::unique_ptr<AdmittedFile>> AdmittedFile::admit(
+    ExportResources& resources, PermissionCache& permissions,
+    const std::shared_ptr<const ExportTable>& table, const ServedExport& served,
+    const access::Caller& caller, const fs::Handle& handle) {
+  const access::Export& rules = served.settings;
+  if (access::refusal_of(caller, rules.clients, rules.secure)) return fs::Failure::kAccessDenied;
+  const ServerIdentity& server = resources.server;
+  return std::unique_ptr<AdmittedFile>(new AdmittedFile(
+      {resources, permissions, std::shared_ptr<const ServedExport>(table, &served),
+       User(server, server.can_switch ? Identity(caller.credentials, rules.identities)
+                                      : Identity(server.uid, server.gid)),
+       served.volume->opens_handles() && claimed_kind(handle) == Proof::Kind::kKernelHandle},
+      handle));
 }
 
-std::optional<FoundFile> resolve_at_once(const Request& request, const fs::Handle& handle) {
-  if (never_blocks(request, handle)) {
-    auto file = resolve(request, handle);
-    if (!file) return std::nullopt;
-    return std::move(*file);
+fs::Result<void> AdmittedFile::find() {
+  if (admission.needs_thread(Work::kStatus)) return kWouldBlock;
+  found_.mark = admission.resources.changes.mark(claimed_inode(handle_));
+  if (!found_.cached) found_.cached = admission.resources.open_files.find(handle_);
+  if (!found_.cached) return locate_anew();
+  const auto attributes = found_.cached->attributes_if_in_place();
+  if (!attributes) {
+    return attributes.error() == fs::Failure::kStale ? locate_anew() : attributes.error();
   }
-  if (!request.volume().quirks().quick_status) return std::nullopt;
-  CachedFileRef node = request.shared->nodes.find(handle);
-  if (!node) return std::nullopt;
-  const auto attributes = node->attributes_if_in_place();
-  if (!attributes) return std::nullopt;
-  return FoundFile{std::move(node), *attributes};
-}
-
-fs::Result<Child> open_child(const CachedFile& directory, const char* name) {
-  const bool leaves_export = directory.is_root() && std::string_view(name) == "..";
-  io::Fd fd = open_entry(directory.fd(), leaves_export ? "." : name);
-  if (!fd) return errno == EXDEV ? fs::Failure::kAccessDenied : last_failure();
-  const auto file = directory.volume().identify(fd.get());
-  if (!file) return file.error();
-  directory.volume().saw(file->inode, directory.inode(), name);
-  return Child{std::move(fd), *file};
-}
-
-FoundFile keep_open(const Request& request, const CachedFile& directory, Child child) {
-  Located place{std::move(child.fd), directory.depth() + 1};
-  return {request.shared->nodes.insert(request.served->volume, std::move(place), child.file),
-          child.file.entry.attributes};
-}
-
-fs::Result<void> check_mode(const CachedFile& node, int mode) {
-  // Without AT_EACCESS the kernel would check the real user, and glibc may emulate the flag.
-  return checked(::syscall(SYS_faccessat2, node.fd(), "", mode, AT_EMPTY_PATH | AT_EACCESS));
-}
-
-// noexec is about programs that run on the server, and the kernel's server ignores it too.
-bool may_execute(const Request& request, const CachedFile& node) {
-  if (check_mode(node, X_OK)) return true;
-  if (!request.volume().quirks().no_exec) return false;
-  const auto file = node.attributes();
-  return file && file->type == fs::FileType::kRegular && mode_lets_execute(request, node, *file);
-}
-
-// As in the kernel's server, the owner always may, because NFS has no open at which to check; and
-// a client must read a program to execute it.
-fs::Result<void> check_use(const Request& request, const FoundFile& file, Use use) {
-  if (file.attributes.type == fs::FileType::kDirectory) return fs::Failure::kIsDirectory;
-  if (file.attributes.type != fs::FileType::kRegular) return fs::Failure::kInvalid;
-  if (request.owns(file.attributes)) return {};
-  file.node->load_permissions();
-  return request.as_caller([&]() -> fs::Result<void> {
-    auto allowed = check_mode(*file.node, use == Use::kRead ? R_OK : W_OK);
-    if (!allowed && use == Use::kRead && may_execute(request, *file.node)) return {};
-    return allowed;
-  });
-}
-
-fs::Result<int> open_for(const Request& request, const FoundFile& file, Use use) {
-  if (auto allowed = check_use(request, file, use); !allowed) return allowed.error();
-  return file.node->open_data(use);
-}
-
-fs::Result<void> sync_metadata(const Request& request, const FoundFile& file) {
-  if (request.volume().quirks().in_memory) return {};
-  // Opening a device or a FIFO has effects, and a symlink cannot be opened. For those, and for
-  // what the server may not read, only the whole file system can be synced.
-  const fs::FileType type = file.attributes.type;
-  io::Fd fd;
-  if (type == fs::FileType::kRegular || type == fs::FileType::kDirectory) {
-    fd = reopen(file.node->fd(), O_RDONLY | O_NONBLOCK);
-  }
-  if ((fd ? ::fsync(fd.get()) : ::syncfs(request.volume().root_fd())) == 0) return {};
-  const int code = errno;
-  if (code == EINVAL) return {};  // The file system has no way to sync this.
-  request.shared->verifier.note_failed_sync(code);
-  return failure_of(code);
-}
-
-Edit::Edit(const Request& request, const fs::Handle& handle, fs::Change& change)
-    : request_(request),
-      handle_(handle),
-      change_(change),
-      window_(request.shared->changes, claimed_inode(handle)) {}
-
-fs::Result<void> Edit::open() {
-  auto file = resolve(request_, handle_);
-  if (!file) return file.error();
-  file_ = std::move(*file);
+  found_.attributes = *attributes;
+  found_.attributes.change = found_.mark.change_id(attributes->changed);
   return {};
 }
 
-fs::Result<void> Edit::open_directory() {
-  auto opened = open();
-  if (opened && file_.attributes.type != fs::FileType::kDirectory) {
-    return fs::Failure::kNotDirectory;
+// The file is not in the open-file cache, or what is there may have been deleted or moved.
+fs::Result<void> AdmittedFile::locate_anew() {
+  if (admission.needs_thread(Work::kOpen)) return kWouldBlock;
+  OpenFileCache& open_files = admission.resources.open_files;
+  if (const CachedFileRef old = std::move(found_.cached)) {
+    if (const auto now = old->attributes(); now && now->links > 0) old->flush();
+    open_files.forget(*old);
   }
-  return opened;
+  auto place = admission.volume().locate(handle_);
+  if (!place) return place.error();
+  auto file = admission.volume().identify(place->fd.get());
+  if (!file) return file.error();
+  file->entry.handle = handle_;  // An earlier run may have had another kind of proof.
+  found_.cached = open_files.insert(admission.served->volume, std::move(*place), *file);
+  found_.attributes = file->entry.attributes;
+  found_.attributes.change = found_.mark.change_id(found_.attributes.changed);
+  return {};
 }
 
-fs::Result<void> Edit::commit() {
-  finish();
-  return sync_metadata(request_, file_);
+fs::Result<void> AdmittedFile::find_directory() {
+  if (auto found = find(); !found) return found;
+  return check_directory(found_.attributes);
 }
 
-void Edit::finish() {
-  if (!file_.node || std::exchange(finished_, true)) return;
-  const auto after = file_.node->attributes();
-  if (!after) return;
-  change_.after = *after;
-  if (window_.close()) change_.before = file_.attributes;
+fs::Result<void> check_directory(const fs::Attributes& file) {
+  if (file.type == fs::FileType::kDirectory) return {};
+  return file.type == fs::FileType::kSymlink ? fs::Failure::kSymlinkNotDirectory
+                                             : fs::Failure::kNotDirectory;
+}
+
+io::Task<fs::Result<void>> AdmittedFile::find_through(const fs::OpenFile& open) {
+  CachedFileRef pinned = std::static_pointer_cast<CachedFile>(open.pin());
+  if (pinned->handle() != handle_) co_return fs::Failure::kBadHandle;
+  found_.mark = admission.resources.changes.mark(pinned->inode());
+  found_.cached = std::move(pinned);
+  const auto attributes = co_await attributes_now();
+  if (!attributes) {
+    found_.cached.reset();
+    co_return attributes.error();
+  }
+  found_.attributes = *attributes;
+  co_return {};
+}
+
+bool AdmittedFile::is_outdated() const {
+  return admission.resources.changes.mark(found_.cached->inode()) != found_.mark;
+}
+
+io::Task<fs::Result<fs::Attributes>> AdmittedFile::attributes_now() const {
+  if (!admission.needs_thread(Work::kStatus)) co_return attributes_of(admission, *found_.cached);
+  auto read = [this] { return attributes_of(admission, *found_.cached); };
+  auto attributes = co_await io::offload(read);
+  co_return std::move(attributes);
+}
+
+fs::Result<fs::Attributes> attributes_of(const Admission& admission, const CachedFile& file) {
+  const state::ChangeMark mark = admission.resources.changes.mark(file.inode());
+  auto attributes = file.attributes();
+  if (attributes) attributes->change = mark.change_id(attributes->changed);
+  return attributes;
 }
 
 }  // namespace nfs::local

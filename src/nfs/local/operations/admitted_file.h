@@ -1,85 +1,105 @@
-// One admitted call, and the steps that operations have in common.
+// From a caller and a handle to a file: admission, the choice of a thread, and finding the file.
 //
-// These may block, unless they say otherwise or the volume never_blocks(). They start and end
-// with the server's own credentials.
+// An operation's steps are plain functions. Each is first called on the worker's thread. One that
+// comes to something that needs_thread() gives kWouldBlock, having changed nothing, and is called
+// again on a blocking thread. Steps start and end with the server's own credentials.
 #pragma once
 
+#include "io/blocking_pool.h"
+#include "nfs/fs/file_system.h"
 #include "nfs/local/export_resources.h"
-#include "nfs/local/posix/status.h"
+#include "nfs/local/identity/permission_cache.h"
+#include "nfs/local/worker_thread.h"
 
 namespace nfs::local {
 
-struct Request {
+enum class Work : uint8_t {
+  kStatus,  // stat of a file that the server holds open, or a look at the kernel's caches.
+  kOpen,    // Finding a file by its handle, opening it, or loading its ACL.
+  kBrief,   // Any short operation, done as the user.
+  kLong,    // One that may take long even in memory: freeing a file, or sorting a directory.
+};
+
+// It is none of fs::Failure's own values, and never leaves this folder.
+inline constexpr fs::Failure kWouldBlock{UINT8_MAX};
+
+template <class T>
+bool would_block(const fs::Result<T>& result) {
+  return !result && result.error() == kWouldBlock;
+}
+
+// One caller, admitted to one export.
+struct Admission {
   Volume& volume() const { return *served->volume; }
-  bool owns(const fs::Attributes& file) const { return identity.uid() == file.uid; }
+  bool is_read_only() const { return served->settings.read_only; }
 
-  // If so, as_caller() is not for a loop's thread.
-  bool switches_user() const { return needs_switch(shared->self, identity); }
-
-  // Calls `work`, which returns an fs::Result, with the caller's credentials.
-  template <class Work>
-  auto as_caller(const Work& work) const -> decltype(work()) {
-    const ActingAs acting(shared->self, identity);
-    if (!acting) return fs::Failure::kAccessDenied;
-    return work();
+  // Whether `work` must leave this thread, because it could block a worker or change its user.
+  bool needs_thread(Work work) const {
+    if (!on_worker_thread()) return false;
+    if (work == Work::kStatus) return !volume().quirks().quick_status;
+    const bool opens_at_once = volume().quirks().in_memory && kernel_opens_handle;
+    return !opens_at_once || work == Work::kLong || (work == Work::kBrief && user.needs_switch());
   }
 
-  ExportResources* shared = nullptr;
+  ExportResources& resources;
+  PermissionCache& permissions;
   std::shared_ptr<const ServedExport> served;
-  Identity identity;
+  User user;
+  bool kernel_opens_handle = false;  // If not, the file may have to be searched for.
 };
 
-// Whether nothing can block in finding `handle`'s file and working on it.
-bool never_blocks(const Request& request, const fs::Handle& handle);
+// Runs `step`, which does at least `work`, on the worker's thread if it can.
+template <class Step>
+io::Task<std::invoke_result_t<Step&>> run(const Admission& admission, Work work, Step step) {
+  if (!admission.needs_thread(work)) {
+    auto here = step();
+    if (!would_block(here)) co_return std::move(here);
+  }
+  auto result = co_await io::offload(step);
+  co_return std::move(result);
+}
 
-fs::Result<FoundFile> resolve(const Request& request, const fs::Handle& handle);
-fs::Result<FoundFile> resolve_directory(const Request& request, const fs::Handle& handle);
-// Never blocks. Nothing if it takes resolve().
-std::optional<FoundFile> resolve_at_once(const Request& request, const fs::Handle& handle);
-
-// A directory's entry, opened with the thread's credentials.
-struct Child {
-  io::Fd fd;  // O_PATH.
-  Identified file;
-};
-fs::Result<Child> open_child(const CachedFile& directory, const char* name);
-// Puts it in the open-file cache, since the client is likely to use it next.
-FoundFile keep_open(const Request& request, const CachedFile& directory, Child child);
-
-// Whether the caller may use a regular file's data.
-fs::Result<void> check_use(const Request& request, const FoundFile& file, Use use);
-// Checks that, and gives the node's descriptor for it.
-fs::Result<int> open_for(const Request& request, const FoundFile& file, Use use);
-// Whether the thread's credentials allow R_OK, W_OK and X_OK, as far as `mode` has them.
-fs::Result<void> check_mode(const CachedFile& node, int mode);
-// Like check_mode() for X_OK, but whether or not the mount is noexec. Call it as the caller.
-bool may_execute(const Request& request, const CachedFile& node);
-
-// Puts a file's attributes, and a directory's entries, on stable storage.
-fs::Result<void> sync_metadata(const Request& request, const FoundFile& file);
-
-// A change to one file. Fills in the Change when it is finished or destroyed.
-class Edit {
+// What an fs::FileRef is to this back end.
+class AdmittedFile final : public fs::File {
  public:
-  Edit(const Request& request, const fs::Handle& handle, fs::Change& change);
-  ~Edit() { finish(); }
+  // `served` is in `table`. kAccessDenied unless its rules let the caller in.
+  static fs::Result<std::unique_ptr<AdmittedFile>> admit(
+      ExportResources& resources, PermissionCache& permissions,
+      const std::shared_ptr<const ExportTable>& table, const ServedExport& served,
+      const access::Caller& caller, const fs::Handle& handle);
+  static AdmittedFile& of(const fs::FileRef& file) { return static_cast<AdmittedFile&>(*file); }
 
-  fs::Result<void> open();
-  fs::Result<void> open_directory();
-  const FoundFile& file() const { return file_; }
-  CachedFile& node() const { return *file_.node; }
+  const fs::Handle& handle() const { return handle_; }
 
-  void finish();
-  // Finishes, and then syncs.
-  fs::Result<void> commit();
+  // These two steps fill in found(), with the attributes as they are now.
+  fs::Result<void> find();
+  fs::Result<void> find_directory();
+  const FoundFile& found() const { return found_; }
+
+  // Whether found() is the file that `open` pins, as it is when this very call has opened it.
+  bool has_found(const fs::OpenFile& open) const { return open.pin().get() == found_.cached.get(); }
+  // Fills in found() from `open`, whether or not the file still has a name.
+  io::Task<fs::Result<void>> find_through(const fs::OpenFile& open);
+  // Whether the server has changed the file since it was found.
+  bool is_outdated() const;
+  // Of the file that was found. It leaves found() as it is.
+  io::Task<fs::Result<fs::Attributes>> attributes_now() const;
+
+  Admission admission;
 
  private:
-  const Request& request_;
-  const fs::Handle& handle_;
-  fs::Change& change_;
-  state::ChangeWindow window_;
-  FoundFile file_;
-  bool finished_ = false;
+  AdmittedFile(Admission admitted, const fs::Handle& handle)
+      : admission(std::move(admitted)), handle_(handle) {}
+
+  fs::Result<void> locate_anew();
+
+  const fs::Handle handle_;
+  FoundFile found_;
 };
+
+fs::Result<void> check_directory(const fs::Attributes& file);
+
+// With their change id. It blocks only without FileSystemQuirks::quick_status.
+fs::Result<fs::Attributes> attributes_of(const Admission& admission, const CachedFile& file);
 
 }  // namespace nfs::local

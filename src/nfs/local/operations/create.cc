@@ -3,9 +3,17 @@
 #include <sys/sysmacros.h>
 #include <sys/xattr.h>
 
-#include "nfs/local/operations.h"
+#include "nfs/local/local_file_system.h"
+#include "nfs/local/operations/admitted_file.h"
+#include "nfs/local/operations/attributes.h"
+#include "nfs/local/operations/child.h"
+#include "nfs/local/operations/edit.h"
+#include "nfs/local/posix/acl_names.h"
+#include "nfs/local/posix/descriptors.h"
+#include "nfs/local/posix/errors.h"
+#include "nfs/local/posix/name.h"
 
-namespace nfs::local::operations {
+namespace nfs::local {
 namespace {
 
 bool is_exclusive(const fs::NewFile& wanted) {
@@ -22,16 +30,20 @@ fs::NewAttributes times_for_verifier(uint64_t verifier) {
 }
 
 mode_t first_mode(const fs::NewFile& wanted) {
-  if (wanted.attributes.mode && !is_exclusive(wanted)) return *wanted.attributes.mode & ALLPERMS;
+  if (wanted.attributes.mode) return *wanted.attributes.mode & ALLPERMS;
   return wanted.type == fs::FileType::kDirectory ? S_IRWXU : S_IRUSR | S_IWUSR;
 }
 
 // What making the file has not seen to.
-fs::NewAttributes later_attributes(const Request& request, const fs::NewFile& wanted) {
-  if (is_exclusive(wanted)) return times_for_verifier(wanted.verifier);
+fs::NewAttributes later_attributes(const Admission& admission, const fs::NewFile& wanted) {
   fs::NewAttributes later = wanted.attributes;
+  if (is_exclusive(wanted)) {
+    const fs::NewAttributes mark = times_for_verifier(wanted.verifier);
+    later.accessed = mark.accessed;
+    later.modified = mark.modified;
+  }
   later.mode.reset();
-  if (request.identity.uid() != 0) {  // The kernel's server ignores these too.
+  if (!admission.user.is_root()) {  // The kernel's server ignores these too.
     later.uid.reset();
     later.gid.reset();
   }
@@ -85,13 +97,10 @@ fs::Result<Child> make_regular(const CachedFile& directory, const Name& name, mo
   if (!writer) return last_failure();
   io::Fd fd = reopen(writer.get(), O_PATH);
   if (!fd) return last_failure();
-  const auto file = directory.volume().identify(fd.get());
-  if (!file) return file.error();
-  directory.volume().saw(file->inode, directory.inode(), name.view());
-  return Child{std::move(fd), *file};
+  return identify_child(directory, name.view(), std::move(fd));
 }
 
-fs::Result<FoundFile> make(const Request& request, CachedFile& directory, const Name& name,
+fs::Result<FoundFile> make(const Admission& admission, CachedFile& directory, const Name& name,
                            const fs::NewFile& wanted) {
   io::Fd writer;
   const auto make_any = [&]() -> fs::Result<Child> {
@@ -101,7 +110,7 @@ fs::Result<FoundFile> make(const Request& request, CachedFile& directory, const 
     if (auto made = make_special(directory.fd(), name, wanted); !made) return made.error();
     return open_child(directory, name.c_str());
   };
-  auto child = request.as_caller([&]() -> fs::Result<Child> {
+  auto child = admission.user.act([&]() -> fs::Result<Child> {
     const WithoutUmask without_umask;
     auto made = make_any();
     if (!made || without_umask) return made;
@@ -111,46 +120,47 @@ fs::Result<FoundFile> make(const Request& request, CachedFile& directory, const 
     return made;
   });
   if (!child) return child.error();
-  directory.names().note_added(name.view(), child->file.inode);
-  FoundFile file = keep_open(request, directory, std::move(*child));
-  if (writer) file.node->adopt_writer(std::move(writer));
+  directory.cookies().note_added(name.view(), child->file.inode);
+  FoundFile file = keep_open(admission, directory, std::move(*child));
+  if (writer) file.cached->data().adopt_writer(std::move(writer));
   return file;
 }
 
 // The file that has the name already, if the call is content with it.
-fs::Result<FoundFile> reuse(const Request& request, const CachedFile& directory, const Name& name,
-                            const fs::NewFile& wanted) {
+fs::Result<FoundFile> reuse(const Admission& admission, const CachedFile& directory,
+                            const Name& name, const fs::NewFile& wanted) {
   if (wanted.type != fs::FileType::kRegular || wanted.mode == fs::CreateMode::kGuarded) {
     return fs::Failure::kExists;
   }
-  auto child = request.as_caller([&] { return open_child(directory, name.c_str()); });
+  auto child = admission.user.act([&] { return open_child(directory, name.c_str()); });
   if (!child)
     return child.error() == fs::Failure::kNotFound ? fs::Failure::kTryLater : child.error();
   const fs::Attributes& found = child->file.entry.attributes;
   if (found.type != fs::FileType::kRegular) return fs::Failure::kExists;
   if (is_exclusive(wanted)) {
     const fs::NewAttributes mark = times_for_verifier(wanted.verifier);
-    const bool repeated = found.size_bytes == 0 && found.accessed == mark.accessed.time &&
+    const bool repeated = found.size_bytes == wanted.attributes.size_bytes.value_or(0) &&
+                          found.accessed == mark.accessed.time &&
                           found.modified == mark.modified.time;
     if (!repeated) return fs::Failure::kExists;
   }
-  return keep_open(request, directory, std::move(*child));
+  return keep_open(admission, directory, std::move(*child));
 }
 
-}  // namespace
-
-fs::Result<fs::Entry> create(const Request& request, const fs::Handle& directory,
-                             std::string_view name, const fs::NewFile& wanted, fs::Change& change) {
-  Edit edit(request, directory, change);
-  if (auto opened = edit.open_directory(); !opened) return opened.error();
+fs::Result<fs::Created> create_in(AdmittedFile& directory, std::string_view name,
+                                  const fs::NewFile& wanted, fs::Change& change) {
+  const Admission& admission = directory.admission;
+  Edit edit(directory, change);
+  if (auto begun = edit.begin_in_directory(); !begun) return begun.error();
   const auto checked_name = Name::from(name);
   if (!checked_name) return checked_name.error();
   if (is_dot_or_dot_dot(name)) return fs::Failure::kExists;
 
-  fs::NewAttributes later = later_attributes(request, wanted);
-  auto file = make(request, edit.node(), *checked_name, wanted);
-  if (!file && file.error() == fs::Failure::kExists) {
-    file = reuse(request, edit.node(), *checked_name, wanted);
+  fs::NewAttributes later = later_attributes(admission, wanted);
+  auto file = make(admission, edit.cached(), *checked_name, wanted);
+  const bool is_new = file.ok();
+  if (!is_new && file.error() == fs::Failure::kExists) {
+    file = reuse(admission, edit.cached(), *checked_name, wanted);
     later = {};
     if (!is_exclusive(wanted)) later.size_bytes = wanted.attributes.size_bytes;
   }
@@ -158,19 +168,32 @@ fs::Result<fs::Entry> create(const Request& request, const fs::Handle& directory
 
   const bool sets_more = changes_anything(later);
   if (sets_more) {
-    const state::ChangeWindow window(request.shared->changes, file->node->inode());
-    if (auto applied = apply_attributes(request, *file, later); !applied) return applied.error();
+    const auto window = admission.resources.changes.begin(file->cached->key());
+    if (!window) return window.error();
+    if (auto applied = apply_attributes(admission, *file, later); !applied) return applied.error();
   }
   // Syncing the directory covers a file that has nothing but its inode.
   if (sets_more || wanted.type == fs::FileType::kRegular ||
       wanted.type == fs::FileType::kDirectory) {
     edit.finish();
-    if (auto synced = sync_metadata(request, *file); !synced) return synced.error();
+    if (auto synced = sync_metadata(admission, *file); !synced) return synced.error();
   }
   if (auto committed = edit.commit(); !committed) return committed.error();
-  const auto attributes = file->node->attributes();
+  const auto attributes = attributes_of(admission, *file->cached);
   if (!attributes) return attributes.error();
-  return fs::Entry{file->node->handle(), *attributes};
+  return fs::Created{{file->cached->handle(), *attributes}, is_new};
 }
 
-}  // namespace nfs::local::operations
+}  // namespace
+
+LocalFileSystem::Async<fs::Created> LocalFileSystem::create(const fs::FileRef& directory,
+                                                            std::string_view name,
+                                                            const fs::NewFile& file,
+                                                            fs::Change& change) {
+  AdmittedFile& admitted = AdmittedFile::of(directory);
+  const Work work = file.attributes.size_bytes ? Work::kLong : Work::kBrief;
+  return run(admitted.admission, work,
+             [&, name] { return create_in(admitted, name, file, change); });
+}
+
+}  // namespace nfs::local

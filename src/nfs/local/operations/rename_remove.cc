@@ -3,41 +3,53 @@
 
 #include <cstdio>
 
-#include "nfs/local/operations.h"
+#include "nfs/local/local_file_system.h"
+#include "nfs/local/operations/admitted_file.h"
+#include "nfs/local/operations/child.h"
+#include "nfs/local/operations/edit.h"
+#include "nfs/local/posix/descriptors.h"
+#include "nfs/local/posix/errors.h"
+#include "nfs/local/posix/name.h"
+#include "nfs/local/posix/status.h"
 
-namespace nfs::local::operations {
+namespace nfs::local {
 namespace {
 
 // The file, if any, whose name is about to be moved or removed. That changes the file too.
 class Affected {
  public:
-  Affected(const Request& request, const CachedFile& directory, const Name& name)
-      : request_(request) {
+  explicit Affected(const Admission& admission) : admission_(admission) {}
+
+  // Passes the change point.
+  fs::Result<void> begin(const CachedFile& directory, const Name& name) {
     auto child = open_child(directory, name.c_str());
-    if (!child) return;
-    window_.emplace(request.shared->changes, child->file.inode);
+    if (!child) return {};  // The call itself will say what is wrong, if anything is.
+    auto window = admission_.resources.changes.begin(child->key());
+    if (!window) return window.error();
+    window_.emplace(std::move(*window));
     child_ = std::move(*child);
+    return {};
   }
 
   void note_moved(CachedFile& directory, const Name& name) const {
     if (!child_) return;
-    request_.volume().saw(child_->file.inode, directory.inode(), name.view());
-    directory.names().note_added(name.view(), child_->file.inode);
+    admission_.volume().saw(child_->file.inode, directory.inode(), name.view());
+    directory.cookies().note_added(name.view(), child_->file.inode);
   }
 
   // If that was its last name, closes it everywhere, so that its space is free before the reply.
   void note_unlinked() {
     struct stat status{};
     if (child_ && read_status(child_->fd.get(), status) && status.st_nlink == 0) {
-      request_.shared->nodes.forget_deleted(child_->file.device, child_->file.inode);
-      request_.volume().saw_deleted(child_->file.entry.handle);
+      admission_.resources.open_files.forget_deleted(child_->file.device, child_->file.inode);
+      admission_.volume().saw_deleted(child_->file.entry.handle);
     }
     window_.reset();
     child_.reset();
   }
 
  private:
-  const Request& request_;
+  const Admission& admission_;
   std::optional<Child> child_;
   std::optional<state::ChangeWindow> window_;
 };
@@ -47,16 +59,18 @@ fs::Result<Name> name_to_change(std::string_view name, fs::Failure if_dots) {
   return Name::from(name);
 }
 
-fs::Result<void> move_name(const Request& request, CachedFile& from, std::string_view from_text,
+fs::Result<void> move_name(const Admission& admission, CachedFile& from, std::string_view from_text,
                            CachedFile& to, std::string_view to_text) {
   const auto from_name = name_to_change(from_text, fs::Failure::kNotPermitted);
   if (!from_name) return from_name.error();
   const auto to_name = name_to_change(to_text, fs::Failure::kNotPermitted);
   if (!to_name) return to_name.error();
 
-  const Affected moved(request, from, *from_name);
-  Affected replaced(request, to, *to_name);
-  auto renamed = request.as_caller([&] {
+  Affected moved(admission);
+  Affected replaced(admission);
+  if (auto begun = moved.begin(from, *from_name); !begun) return begun;
+  if (auto begun = replaced.begin(to, *to_name); !begun) return begun;
+  auto renamed = admission.user.act([&] {
     return checked(::renameat(from.fd(), from_name->c_str(), to.fd(), to_name->c_str()));
   });
   if (!renamed) return renamed;
@@ -65,68 +79,87 @@ fs::Result<void> move_name(const Request& request, CachedFile& from, std::string
   return {};
 }
 
-fs::Result<void> rename_within(const Request& request, const Place& from,
-                               std::string_view to_name) {
-  Edit edit(request, from.directory, from.change);
-  if (auto opened = edit.open_directory(); !opened) return opened;
-  auto moved = move_name(request, edit.node(), from.name, edit.node(), to_name);
-  return moved ? edit.commit() : moved;
+// A name in a directory that is about to change.
+struct ChangedName {
+  AdmittedFile& directory;
+  std::string_view name;
+  fs::Change& change;
+};
+
+// For the two files of a rename or a link.
+fs::Result<void> check_same_export(const AdmittedFile& changed, const AdmittedFile& other) {
+  if (changed.admission.is_read_only()) return fs::Failure::kReadOnly;
+  if (changed.admission.volume().id() != other.admission.volume().id()) {
+    return fs::Failure::kCrossDevice;
+  }
+  return {};
 }
 
-}  // namespace
+// `flags` are those of unlinkat.
+fs::Result<void> remove_name(const ChangedName& where, int flags) {
+  const Admission& admission = where.directory.admission;
+  Edit edit(where.directory, where.change);
+  if (auto begun = edit.begin_in_directory(); !begun) return begun;
+  const auto name = name_to_change(where.name, fs::Failure::kAccessDenied);
+  if (!name) return name.error();
 
-fs::Result<void> remove(const Request& request, const fs::Handle& directory, std::string_view name,
-                        Removal removal, fs::Change& change) {
-  Edit edit(request, directory, change);
-  if (auto opened = edit.open_directory(); !opened) return opened;
-  const auto checked_name = name_to_change(name, fs::Failure::kAccessDenied);
-  if (!checked_name) return checked_name.error();
-
-  Affected removed(request, edit.node(), *checked_name);
-  const int flags = removal == Removal::kDirectory ? AT_REMOVEDIR : 0;
-  auto unlinked = request.as_caller(
-      [&] { return checked(::unlinkat(edit.node().fd(), checked_name->c_str(), flags)); });
+  Affected removed(admission);
+  if (auto begun = removed.begin(edit.cached(), *name); !begun) return begun;
+  auto unlinked = admission.user.act(
+      [&] { return checked(::unlinkat(edit.cached().fd(), name->c_str(), flags)); });
   if (!unlinked) return unlinked;
   edit.finish();
   removed.note_unlinked();
   return edit.commit();
 }
 
-fs::Result<void> rename(const Request& request, const Place& from, const Place& to) {
-  if (from.directory == to.directory) {
-    auto renamed = rename_within(request, from, to.name);
+fs::Result<void> rename_within(const ChangedName& from, std::string_view to_name) {
+  Edit edit(from.directory, from.change);
+  if (auto begun = edit.begin_in_directory(); !begun) return begun;
+  auto moved =
+      move_name(from.directory.admission, edit.cached(), from.name, edit.cached(), to_name);
+  return moved ? edit.commit() : moved;
+}
+
+fs::Result<void> rename_file(const ChangedName& from, const ChangedName& to) {
+  if (auto same = check_same_export(from.directory, to.directory); !same) return same;
+  if (from.directory.handle() == to.directory.handle()) {
+    auto renamed = rename_within(from, to.name);
     to.change = from.change;
     return renamed;
   }
-  Edit source(request, from.directory, from.change);
-  Edit target(request, to.directory, to.change);
-  if (auto opened = source.open_directory(); !opened) return opened;
-  if (auto opened = target.open_directory(); !opened) return opened;
-  auto moved = move_name(request, source.node(), from.name, target.node(), to.name);
+  Edit source(from.directory, from.change);
+  Edit target(to.directory, to.change);
+  if (auto begun = source.begin_in_directory(); !begun) return begun;
+  if (auto begun = target.begin_in_directory(); !begun) return begun;
+  auto moved =
+      move_name(from.directory.admission, source.cached(), from.name, target.cached(), to.name);
   if (!moved) return moved;
   source.finish();
   auto committed = target.commit();
   return committed ? source.commit() : committed;
 }
 
-fs::Result<fs::Attributes> link(const Request& request, const fs::Handle& file, const Place& to) {
+fs::Result<fs::Attributes> link_file(AdmittedFile& file, const ChangedName& to) {
+  if (auto same = check_same_export(to.directory, file); !same) return same.error();
+  const Admission& admission = to.directory.admission;
   fs::Change file_change;
-  Edit directory(request, to.directory, to.change);
-  Edit linked(request, file, file_change);
-  if (auto opened = directory.open_directory(); !opened) return opened.error();
-  if (auto opened = linked.open(); !opened) return opened.error();
-  if (linked.file().attributes.type == fs::FileType::kDirectory) return fs::Failure::kIsDirectory;
+  Edit directory(to.directory, to.change);
+  Edit linked(file, file_change);
+  if (auto begun = directory.begin_in_directory(); !begun) return begun.error();
+  if (auto begun = linked.begin(); !begun) return begun.error();
+  if (linked.found().attributes.type == fs::FileType::kDirectory) return fs::Failure::kIsDirectory;
   const auto name = name_to_change(to.name, fs::Failure::kExists);
   if (!name) return name.error();
 
   // Linking the descriptor itself takes a capability that the caller lacks.
-  const auto made = request.as_caller([&] {
-    return checked(::linkat(AT_FDCWD, ProcPath(linked.node().fd()).c_str(), directory.node().fd(),
-                            name->c_str(), AT_SYMLINK_FOLLOW));
+  const auto made = admission.user.act([&] {
+    return checked(::linkat(AT_FDCWD, ProcPath(linked.cached().fd()).c_str(),
+                            directory.cached().fd(), name->c_str(), AT_SYMLINK_FOLLOW));
   });
   if (!made) return made.error();
-  request.volume().saw(linked.node().inode(), directory.node().inode(), to.name);
-  directory.node().names().note_added(to.name, linked.node().inode());
+  admission.volume().saw(linked.cached().inode(), directory.cached().inode(), to.name);
+  directory.cached().cookies().note_added(to.name, linked.cached().inode());
 
   directory.finish();
   if (auto committed = linked.commit(); !committed) return committed.error();
@@ -135,4 +168,37 @@ fs::Result<fs::Attributes> link(const Request& request, const fs::Handle& file, 
   return *file_change.after;
 }
 
-}  // namespace nfs::local::operations
+}  // namespace
+
+LocalFileSystem::Async<void> LocalFileSystem::remove(const fs::FileRef& directory,
+                                                     std::string_view name, fs::Change& change) {
+  const ChangedName where{AdmittedFile::of(directory), name, change};
+  return run(where.directory.admission, Work::kLong, [where] { return remove_name(where, 0); });
+}
+
+LocalFileSystem::Async<void> LocalFileSystem::remove_directory(const fs::FileRef& directory,
+                                                               std::string_view name,
+                                                               fs::Change& change) {
+  const ChangedName where{AdmittedFile::of(directory), name, change};
+  return run(where.directory.admission, Work::kLong,
+             [where] { return remove_name(where, AT_REMOVEDIR); });
+}
+
+LocalFileSystem::Async<void> LocalFileSystem::rename(
+    const fs::FileRef& from_directory, std::string_view from_name, const fs::FileRef& to_directory,
+    std::string_view to_name, fs::Change& from_change, fs::Change& to_change) {
+  const ChangedName from{AdmittedFile::of(from_directory), from_name, from_change};
+  const ChangedName to{AdmittedFile::of(to_directory), to_name, to_change};
+  return run(from.directory.admission, Work::kLong, [from, to] { return rename_file(from, to); });
+}
+
+LocalFileSystem::Async<fs::Attributes> LocalFileSystem::link(const fs::FileRef& file,
+                                                             const fs::FileRef& directory,
+                                                             std::string_view name,
+                                                             fs::Change& change) {
+  AdmittedFile& linked = AdmittedFile::of(file);
+  const ChangedName to{AdmittedFile::of(directory), name, change};
+  return run(to.directory.admission, Work::kLong, [&linked, to] { return link_file(linked, to); });
+}
+
+}  // namespace nfs::local

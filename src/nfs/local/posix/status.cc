@@ -1,11 +1,10 @@
 #include "nfs/local/posix/status.h"
 
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
+#include <unistd.h>
 
-#include <charconv>
 #include <ctime>
 #include <ratio>
 
@@ -38,92 +37,6 @@ fs::Time time_of(const timespec& time) {
 fs::Time time_of(const statx_timestamp& time) { return {time.tv_sec, time.tv_nsec}; }
 
 }  // namespace
-
-fs::Failure failure_of(int code) {
-  using enum fs::Failure;
-  switch (code) {
-    case EPERM:
-      return kNotPermitted;
-    case ENOENT:
-      return kNotFound;
-    case ENXIO:
-    case ENODEV:
-      return kNoDevice;
-    case EACCES:
-    case EBUSY:  // A mount point.
-      return kAccessDenied;
-    case EEXIST:
-      return kExists;
-    case EXDEV:
-      return kCrossDevice;
-    case ENOTDIR:
-      return kNotDirectory;
-    case EISDIR:
-      return kIsDirectory;
-    case EINVAL:
-      return kInvalid;
-    case EFBIG:
-    case E2BIG:
-      return kTooLarge;
-    case ENOSPC:
-      return kNoSpace;
-    case EROFS:
-      return kReadOnly;
-    case EMLINK:
-      return kTooManyLinks;
-    case ENAMETOOLONG:
-      return kNameTooLong;
-    case ENOTEMPTY:
-      return kNotEmpty;
-    case EDQUOT:
-      return kQuota;
-    case ESTALE:
-      return kStale;
-    case EOPNOTSUPP:
-      return kNotSupported;
-    case EAGAIN:
-    case EINTR:
-    case EMFILE:
-    case ENFILE:
-    case ENOMEM:
-    case ETIMEDOUT:
-      return kTryLater;
-    default:
-      return kIo;
-  }
-}
-
-fs::Result<void> checked(long status) {
-  if (status < 0) return last_failure();
-  return {};
-}
-
-ProcPath::ProcPath(int fd) {
-  constexpr std::string_view kFolder = "/proc/self/fd/";
-  char* number = std::copy(kFolder.begin(), kFolder.end(), text_.data());
-  std::to_chars(number, &text_.back(), fd);
-}
-
-io::Fd reopen(int fd, int flags) { return io::Fd(::open(ProcPath(fd).c_str(), flags | O_CLOEXEC)); }
-
-io::Fd open_entry(int directory, const char* name) {
-  constexpr int kFlags = O_PATH | O_NOFOLLOW | O_CLOEXEC;
-  const open_how how{.flags = kFlags, .resolve = RESOLVE_NO_XDEV};
-  const int fd = static_cast<int>(::syscall(SYS_openat2, directory, name, &how, sizeof how));
-  const bool forbidden = fd < 0 && (errno == ENOSYS || errno == EPERM);
-  return io::Fd(forbidden ? ::openat(directory, name, kFlags) : fd);
-}
-
-fs::Result<Name> Name::from(std::string_view text) {
-  if (text.size() > fs::kMaxNameBytes) return fs::Failure::kNameTooLong;
-  constexpr std::string_view kForbidden("/\0", 2);
-  if (text.empty() || text.find_first_of(kForbidden) != std::string_view::npos) {
-    return fs::Failure::kAccessDenied;
-  }
-  Name name;
-  std::copy(text.begin(), text.end(), name.text_.begin());
-  return name;
-}
 
 bool read_status(int fd, struct stat& status) {
 #if defined(__x86_64__) || defined(__aarch64__)
@@ -181,19 +94,6 @@ bool has_settled(const fs::Time& changed) {
                              static_cast<double>(changed.seconds) +
                              static_cast<double>(now.tv_nsec - changed.nanoseconds) * 1e-9;
   return age_seconds > margin_seconds;
-}
-
-const dirent64* DirectoryReader::next() {
-  if (position_ == filled_) {
-    const ssize_t bytes = ::getdents64(fd_, buffer_.data(), buffer_.size());
-    if (bytes < 0) error_ = errno;
-    if (bytes <= 0) return nullptr;
-    position_ = 0;
-    filled_ = static_cast<size_t>(bytes);
-  }
-  const auto* entry = reinterpret_cast<const dirent64*>(&buffer_[position_]);
-  position_ += entry->d_reclen;
-  return entry;
 }
 
 }  // namespace nfs::local

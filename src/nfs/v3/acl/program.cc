@@ -1,28 +1,29 @@
 #include "nfs/v3/acl/program.h"
 
 #include "nfs/v3/acl/protocol.h"
-#include "nfs/v3/context.h"
+#include "nfs/v3/program.h"
 #include "nfs/v3/results.h"
 
 namespace nfs::v3::acl {
 namespace {
 
-constexpr std::array<std::string_view, 3> kProcedureNames = {"NULL", "GETACL", "SETACL"};
-
 Handled handle_getacl(const CallContext& context, const GetaclArguments& arguments) {
-  auto acls = co_await context.files.get_acls(context.caller, arguments.file);
-  if (acls && (arguments.parts > kAllParts || !fits(*acls))) acls = fs::Failure::kInvalid;
-  encode_status_and_attributes(context.out, acls);
-  if (acls) encode_acls(context.out, *acls, arguments.parts);
+  const auto file = co_await context.resolve(arguments.file);
+  if (!file) co_return refuse(context.out, file.error(), FailureBody::kPostOp);
+  auto info = co_await context.files.get_attributes(*file, fs::kWithAcls);
+  if (info && (arguments.parts > kAllParts || !fits(*info->acls))) info = fs::Failure::kInvalid;
+  encode_status_and_attributes(context.out, info);
+  if (info) encode_acls(context.out, *info->acls, info->attributes, arguments.parts);
   co_return rpc::Status::kSuccess;
 }
 
 Handled handle_setacl(const CallContext& context, const SetaclArguments& arguments) {
+  const auto file = co_await context.resolve(arguments.file);
+  if (!file) co_return refuse(context.out, file.error(), FailureBody::kPostOp);
   const fs::Acl* access = (arguments.parts & kAccessEntries) != 0 ? &arguments.access : nullptr;
   const fs::Acl* defaults =
       (arguments.parts & kDefaultEntries) != 0 ? &arguments.defaults : nullptr;
-  const auto attributes =
-      co_await context.files.set_acls(context.caller, arguments.file, access, defaults);
+  const auto attributes = co_await context.files.set_acls(*file, access, defaults);
   encode_status_and_attributes(context.out, attributes);
   co_return rpc::Status::kSuccess;
 }
@@ -32,7 +33,7 @@ class AclProgram final : public rpc::Program {
   explicit AclProgram(fs::FileSystem& files) : files_(files) {}
 
   rpc::ProgramInfo info() const override {
-    return {kProgram, {kVersion, kVersion}, "nfsacl3", kProcedureNames};
+    return {kProgram, {kVersion, kVersion}, kAclName, kAclProcedureNames};
   }
 
   Handled handle(rpc::Call& call) override {

@@ -97,12 +97,12 @@ bool fits(const fs::Acls& acls) {
   return acls.access.size() <= kMaxEntries && acls.defaults.size() <= kMaxEntries;
 }
 
-void encode_acls(rpc::XdrWriter& out, const fs::Acls& acls, Parts parts) {
+void encode_acls(rpc::XdrWriter& out, const fs::Acls& acls, const fs::Attributes& file,
+                 Parts parts) {
   const auto has = [parts](Parts part) { return (parts & part) != 0; };
   out.u32(parts);
-  encode_list(out, acls.access, acls.attributes, 0, has(kAccessCount), has(kAccessEntries));
-  encode_list(out, acls.defaults, acls.attributes, kDefaultListFlag, has(kDefaultCount),
-              has(kDefaultEntries));
+  encode_list(out, acls.access, file, 0, has(kAccessCount), has(kAccessEntries));
+  encode_list(out, acls.defaults, file, kDefaultListFlag, has(kDefaultCount), has(kDefaultEntries));
 }
 
 }  // namespace nfs::v3::acl

@@ -8,11 +8,11 @@
 
 namespace nfs::v3::acl {
 
-inline constexpr uint32_t kProgram = 100227;
-inline constexpr uint32_t kVersion = 3;
+inline constexpr uint32_t kProgram = kAclProgram;
+inline constexpr uint32_t kVersion = kAclVersion;
 inline constexpr uint32_t kMaxEntries = 1024;
 
-enum class Procedure : uint32_t { kNull, kGetacl, kSetacl };
+enum class Procedure : uint32_t { kNull, kGetacl, kSetacl = kSetAclProcedure };
 
 // Bits that say which parts a message has, or asks for.
 using Parts = uint32_t;
@@ -41,6 +41,7 @@ SetaclArguments decode_setacl(rpc::XdrReader& in);
 // Whether the protocol can carry both lists.
 bool fits(const fs::Acls& acls);
 // What follows the attributes in GETACL's results, and the handle in SETACL's arguments.
-void encode_acls(rpc::XdrWriter& out, const fs::Acls& acls, Parts parts);
+void encode_acls(rpc::XdrWriter& out, const fs::Acls& acls, const fs::Attributes& file,
+                 Parts parts);
 
 }  // namespace nfs::v3::acl

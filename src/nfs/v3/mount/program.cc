@@ -1,14 +1,12 @@
 #include "nfs/v3/mount/program.h"
 
 #include "io/log.h"
-#include "nfs/v3/context.h"
+#include "nfs/v3/program.h"
 #include "nfs/v3/results.h"
 
 namespace nfs::v3::mount {
 namespace {
 
-constexpr std::array<std::string_view, 6> kProcedureNames = {"NULL", "MNT",     "DUMP",
-                                                             "UMNT", "UMNTALL", "EXPORT"};
 constexpr size_t kMaxMountPathBytes = 1024;
 constexpr size_t kMaxGroupNameBytes = 255;
 
@@ -23,6 +21,7 @@ Status mount_status_of(fs::Failure failure) {
     case fs::Failure::kNotFound:
     case fs::Failure::kIo:
     case fs::Failure::kAccessDenied:
+    case fs::Failure::kBadName:
     case fs::Failure::kNotDirectory:
     case fs::Failure::kInvalid:
     case fs::Failure::kNameTooLong:
@@ -137,7 +136,7 @@ class MountProgram final : public rpc::Program {
   MountProgram(fs::FileSystem& files, MountTable& table) : files_(files), table_(table) {}
 
   rpc::ProgramInfo info() const override {
-    return {kProgram, {kVersion, kVersion}, "mount3", kProcedureNames};
+    return {kProgram, {kVersion, kVersion}, kMountName, kMountProcedureNames};
   }
 
   Handled handle(rpc::Call& call) override {

@@ -9,8 +9,8 @@
 
 namespace nfs::v3::mount {
 
-inline constexpr uint32_t kProgram = 100005;
-inline constexpr uint32_t kVersion = 3;
+inline constexpr uint32_t kProgram = kMountProgram;
+inline constexpr uint32_t kVersion = kMountVersion;
 
 enum class Procedure : uint32_t { kNull, kMount, kDump, kUnmount, kUnmountAll, kExport };
 

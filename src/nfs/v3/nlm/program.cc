@@ -64,36 +64,52 @@ io::Task<LockResults> LockProgram::decide(rpc::Call& call, const LockArguments& 
 
 io::Task<LockResults> LockProgram::acquire(const access::Caller& caller,
                                            const LockArguments& request) {
-  auto file = co_await open_file(caller, request);
-  if (!file && request.reclaim) co_return refuse_reclaim(caller, file.error());
-  if (!file) co_return LockResults{status_of_failure(file.error())};
-  const bool needs_write = request.operation == Operation::kLock && request.exclusive;
-  if (!file->caller_may_write && (needs_write || !file->caller_may_read)) {
-    if (request.reclaim) co_return refuse_reclaim(caller, fs::Failure::kAccessDenied);
-    co_return LockResults{LockStatus::kFailed};
-  }
-  LockResults answer = co_await ask_manager(caller, request, std::move(file->fd));
+  auto open = co_await open_patiently(caller, request);
+  if (!open && request.reclaim) co_return refuse_reclaim(caller, open.error());
+  if (!open) co_return LockResults{status_of_failure(open.error())};
+  io::Fd fd = open->take_lock_descriptor();
+  LockResults answer = co_await ask_manager(caller, request, std::move(fd));
   co_return answer;
 }
 
 // A client sends a reclaim only once, so the retries are made here.
-io::Task<fs::Result<fs::LockableFile>> LockProgram::open_file(const access::Caller& caller,
-                                                              const LockArguments& request) {
+io::Task<fs::Result<fs::OpenFile>> LockProgram::open_patiently(const access::Caller& caller,
+                                                               const LockArguments& request) {
   const auto deadline = io::Clock::now() + reclaim_patience_;
   while (true) {
-    auto file = co_await files_.open_for_locking(caller, request.lock.file);
-    const bool retries = request.reclaim && !file && file.error() == fs::Failure::kTryLater;
-    if (!retries || io::Clock::now() >= deadline) co_return std::move(file);
+    auto open = co_await open_file(caller, request);
+    const bool retries = request.reclaim && !open && open.error() == fs::Failure::kTryLater;
+    if (!retries || io::Clock::now() >= deadline) co_return std::move(open);
     co_await io::sleep_for(kReclaimRetryInterval);
   }
+}
+
+// An exclusive lock needs permission to write, and any other to read or write.
+io::Task<fs::Result<fs::OpenFile>> LockProgram::open_file(const access::Caller& caller,
+                                                          const LockArguments& request) {
+  using fs::DataAccess;
+  const auto file = co_await files_.resolve(caller, request.lock.file);
+  if (!file) co_return file.error();
+  auto writable =
+      co_await files_.open(*file, DataAccess::kWrite, DataAccess::kNone, fs::OpenFor::kLocks);
+  if (writable || writable.error() == fs::Failure::kTryLater) co_return std::move(writable);
+  auto readable =
+      co_await files_.open(*file, DataAccess::kRead, DataAccess::kNone, fs::OpenFor::kLocks);
+  const bool needs_write = request.operation == Operation::kLock && request.exclusive;
+  if (readable && needs_write) co_return fs::Failure::kAccessDenied;
+  co_return std::move(readable);
 }
 
 // This must work even if the file has been removed, or its mode changed, since it was locked.
 io::Task<LockResults> LockProgram::give_up(const access::Caller& caller,
                                            const LockArguments& request) {
-  const auto checked = co_await files_.get_attributes(caller, request.lock.file);
-  if (!checked && is_refusal(checked.error()))
-    co_return LockResults{status_of_failure(checked.error())};
+  const auto file = co_await files_.resolve(caller, request.lock.file);
+  if (!file && is_refusal(file.error())) co_return LockResults{status_of_failure(file.error())};
+  if (file) {
+    const auto found = co_await files_.get_attributes(*file, fs::kBasicAttributes);
+    if (!found && is_refusal(found.error()))
+      co_return LockResults{status_of_failure(found.error())};
+  }
   io::Fd none;
   LockResults answer = co_await ask_manager(caller, request, std::move(none));
   co_return answer;

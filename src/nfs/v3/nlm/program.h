@@ -49,8 +49,10 @@ class LockProgram final : public Dispatcher {
                          LockStatus status) override;
 
   io::Task<LockResults> acquire(const access::Caller& caller, const LockArguments& request);
-  io::Task<fs::Result<fs::LockableFile>> open_file(const access::Caller& caller,
-                                                   const LockArguments& request);
+  io::Task<fs::Result<fs::OpenFile>> open_patiently(const access::Caller& caller,
+                                                    const LockArguments& request);
+  io::Task<fs::Result<fs::OpenFile>> open_file(const access::Caller& caller,
+                                               const LockArguments& request);
   io::Task<LockResults> give_up(const access::Caller& caller, const LockArguments& request);
   io::Task<LockResults> ask_manager(const access::Caller& caller, const LockArguments& request,
                                     io::Fd fd);

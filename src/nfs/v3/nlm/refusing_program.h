@@ -4,12 +4,13 @@
 
 #include <memory>
 
+#include "nfs/numbers.h"
 #include "rpc/dispatch/program.h"
 
 namespace nfs::v3::nlm {
 
-inline constexpr uint32_t kProgram = 100021;
-inline constexpr uint32_t kVersion = 4;
+inline constexpr uint32_t kProgram = kLockProgram;
+inline constexpr uint32_t kVersion = kLockVersion;
 
 // Refuses every lock at once with NLM4_DENIED_NOLOCKS. With no lock manager at all, a client's
 // lock would hang. One for each worker.

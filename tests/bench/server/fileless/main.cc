@@ -16,74 +16,78 @@ namespace {
 using namespace nfs::access;
 using namespace nfs::fs;
 
+constexpr Attributes kDirectoryAttributes{FileType::kDirectory, 0777, 2, 0, 0, 0, 0, {}, 1, 1};
+constexpr Attributes kFileAttributes{FileType::kRegular, 0666, 1,  0, 0,
+                                     uint64_t{1} << 30,  0,    {}, 1, 2};
+
+struct NoFile final : File {
+  explicit NoFile(bool directory) : is_directory(directory) {}
+  bool is_directory;
+};
+
 class NoFiles final : public FileSystem {
  public:
   std::vector<Export> exports() const override { return {}; }
   Async<Handle> mount(const Caller&, std::string_view) override { co_return kDirectory; }
-  Async<Attributes> get_attributes(const Caller&, const Handle& file) override {
-    co_return attributes_of(file);
+  Async<FileRef> resolve(const Caller&, const Handle& handle) override {
+    co_return std::make_unique<NoFile>(handle == kDirectory);
   }
-  Async<Granted> access(const Caller&, const Handle& file, Rights wanted) override {
+  Async<FileInfo> get_attributes(const FileRef& file, AttributeMask mask) override {
+    if ((mask & kWithAcls) != 0) co_return Failure::kNotSupported;
+    FileInfo info{attributes_of(file)};
+    if ((mask & kWithUsage) != 0) info.usage = Usage();
+    if ((mask & kWithLimits) != 0) info.limits = Limits{INT64_MAX, 1, kMaxNameBytes};
+    co_return info;
+  }
+  Async<Granted> access(const FileRef& file, Rights wanted) override {
     co_return Granted{wanted, attributes_of(file)};
   }
-  Async<Entry> look_up(const Caller&, const Handle&, std::string_view,
-                       std::optional<Attributes>&) override {
-    co_return Entry{kFile, attributes_of(kFile)};
+  Async<Entry> look_up(const FileRef&, std::string_view, std::optional<Attributes>&) override {
+    co_return Entry{kFile, kFileAttributes};
   }
-  Async<DataRead> read(const Caller&, const Handle& file, uint64_t,
+  Async<OpenFile> open(const FileRef&, DataAccess access, DataAccess deny, OpenFor) override {
+    co_return OpenFile(nullptr, access, deny);
+  }
+  Async<DataRead> read(const FileRef& file, const OpenFile&, uint64_t,
                        std::span<std::byte> into) override {
     co_return DataRead{static_cast<uint32_t>(into.size()), false, attributes_of(file)};
   }
-  Async<DataWritten> write(const Caller&, const Handle& file, uint64_t,
+  Async<DataWritten> write(const FileRef& file, const OpenFile&, uint64_t,
                            std::span<const std::byte> data, Stability stability,
                            Change& change) override {
-    change.before = change.after = attributes_of(file);
+    change = {attributes_of(file), attributes_of(file), true};
     co_return DataWritten{static_cast<uint32_t>(data.size()), stability};
   }
-  Async<WriteVerifier> commit(const Caller&, const Handle&, Change&) override {
+  Async<WriteVerifier> commit(const FileRef&, const OpenFile&, Change&) override {
     co_return WriteVerifier{};
   }
-  Async<Usage> usage(const Caller&, const Handle& file) override {
-    co_return Usage{.attributes = attributes_of(file)};
-  }
-  Async<Limits> limits(const Caller&, const Handle& file) override {
-    co_return Limits{INT64_MAX, 1, kMaxNameBytes, attributes_of(file)};
-  }
 
-  Async<void> set_attributes(const Caller&, const Handle&, const NewAttributes&,
-                             const std::optional<Time>&, Change&) override {
+  Async<void> set_attributes(const FileRef&, const NewAttributes&, const std::optional<Time>&,
+                             Change&) override {
     return refuse<void>();
   }
-  Async<Acls> get_acls(const Caller&, const Handle&) override { return refuse<Acls>(); }
-  Async<Attributes> set_acls(const Caller&, const Handle&, const Acl*, const Acl*) override {
+  Async<Attributes> set_acls(const FileRef&, const Acl*, const Acl*) override {
     return refuse<Attributes>();
   }
-  Async<DataRead> read_link(const Caller&, const Handle&, std::span<std::byte>) override {
+  Async<DataRead> read_link(const FileRef&, std::span<std::byte>) override {
     return refuse<DataRead>();
   }
-  Async<Listed> list(const Caller&, const Handle&, Cookie, Details, DirectorySink&) override {
+  Async<Listed> list(const FileRef&, Cookie, Details, DirectorySink&) override {
     return refuse<Listed>();
   }
-  Async<Entry> create(const Caller&, const Handle&, std::string_view, const NewFile&,
-                      Change&) override {
-    return refuse<Entry>();
+  Async<Created> create(const FileRef&, std::string_view, const NewFile&, Change&) override {
+    return refuse<Created>();
   }
-  Async<void> remove(const Caller&, const Handle&, std::string_view, Change&) override {
+  Async<void> remove(const FileRef&, std::string_view, Change&) override { return refuse<void>(); }
+  Async<void> remove_directory(const FileRef&, std::string_view, Change&) override {
     return refuse<void>();
   }
-  Async<void> remove_directory(const Caller&, const Handle&, std::string_view, Change&) override {
+  Async<void> rename(const FileRef&, std::string_view, const FileRef&, std::string_view, Change&,
+                     Change&) override {
     return refuse<void>();
   }
-  Async<void> rename(const Caller&, const Handle&, std::string_view, const Handle&,
-                     std::string_view, Change&, Change&) override {
-    return refuse<void>();
-  }
-  Async<Attributes> link(const Caller&, const Handle&, const Handle&, std::string_view,
-                         Change&) override {
+  Async<Attributes> link(const FileRef&, const FileRef&, std::string_view, Change&) override {
     return refuse<Attributes>();
-  }
-  Async<LockableFile> open_for_locking(const Caller&, const Handle&) override {
-    return refuse<LockableFile>();
   }
 
  private:
@@ -95,9 +99,8 @@ class NoFiles final : public FileSystem {
     co_return Failure::kNotSupported;
   }
 
-  static Attributes attributes_of(const Handle& file) {
-    if (file == kDirectory) return {FileType::kDirectory, 0777, 2, 0, 0, 0, 0, {}, 1, 1};
-    return {FileType::kRegular, 0666, 1, 0, 0, uint64_t{1} << 30, 0, {}, 1, 2};
+  static const Attributes& attributes_of(const FileRef& file) {
+    return static_cast<NoFile&>(*file).is_directory ? kDirectoryAttributes : kFileAttributes;
   }
 };
 

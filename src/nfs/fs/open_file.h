@@ -1,0 +1,61 @@
+// A regular file that a caller has opened.
+#pragma once
+
+#include <memory>
+#include <utility>
+
+#include "io/fd.h"
+#include "nfs/fs/types.h"
+
+namespace nfs::fs {
+
+enum class OpenFor : bool { kData, kLocks };
+
+// While it lasts, the file's data stays usable even if the file is removed, and nobody can open it
+// for an access that this denies.
+//
+// Threads: any, so it may outlast the call that opened it.
+// Ownership: the exports must outlive it.
+class [[nodiscard]] OpenFile {
+ public:
+  // The back end's hold on the file.
+  class Pin {
+   public:
+    virtual void close(DataAccess access, DataAccess deny) = 0;
+
+   protected:
+    ~Pin() = default;
+  };
+
+  // With a `lock_descriptor`, it is OpenFor::kLocks.
+  OpenFile(std::shared_ptr<Pin> pin, DataAccess access, DataAccess deny,
+           io::Fd lock_descriptor = {})
+      : pin_(std::move(pin)),
+        access_(access),
+        deny_(deny),
+        purpose_(lock_descriptor ? OpenFor::kLocks : OpenFor::kData),
+        lock_descriptor_(std::move(lock_descriptor)) {}
+  OpenFile(OpenFile&&) = default;
+  ~OpenFile() {
+    if (pin_) pin_->close(access_, deny_);
+  }
+
+  const std::shared_ptr<Pin>& pin() const { return pin_; }
+  DataAccess access() const { return access_; }
+  bool may_move_data(DataAccess how) const {
+    return purpose_ == OpenFor::kData && includes(access_, how);
+  }
+
+  // OpenFor::kLocks: an open file description of its own, which is read-write if the access
+  // includes writing and the file can be written just now.
+  io::Fd take_lock_descriptor() { return std::move(lock_descriptor_); }
+
+ private:
+  std::shared_ptr<Pin> pin_;
+  DataAccess access_;
+  DataAccess deny_;
+  OpenFor purpose_;
+  io::Fd lock_descriptor_;
+};
+
+}  // namespace nfs::fs

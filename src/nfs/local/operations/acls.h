@@ -1,0 +1,11 @@
+// POSIX access control lists, which Linux keeps in extended attributes.
+#pragma once
+
+#include "nfs/local/files/cached_file.h"
+
+namespace nfs::local {
+
+// It may block.
+fs::Result<fs::Acls> read_acls(const FoundFile& file);
+
+}  // namespace nfs::local

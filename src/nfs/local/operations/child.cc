@@ -1,0 +1,29 @@
+#include "nfs/local/operations/child.h"
+
+#include "nfs/local/posix/descriptors.h"
+#include "nfs/local/posix/errors.h"
+
+namespace nfs::local {
+
+fs::Result<Child> open_child(const CachedFile& directory, const char* name) {
+  const bool leaves_export = directory.is_root() && std::string_view(name) == "..";
+  io::Fd fd = open_entry(directory.fd(), leaves_export ? "." : name);
+  if (!fd) return errno == EXDEV ? fs::Failure::kAccessDenied : last_failure();
+  return identify_child(directory, name, std::move(fd));
+}
+
+fs::Result<Child> identify_child(const CachedFile& directory, std::string_view name, io::Fd fd) {
+  const auto file = directory.volume().identify(fd.get());
+  if (!file) return file.error();
+  directory.volume().saw(file->inode, directory.inode(), name);
+  return Child{std::move(fd), *file};
+}
+
+FoundFile keep_open(const Admission& admission, const CachedFile& directory, Child child) {
+  Located place{std::move(child.fd), directory.depth() + 1};
+  return {
+      admission.resources.open_files.insert(admission.served->volume, std::move(place), child.file),
+      child.file.entry.attributes};
+}
+
+}  // namespace nfs::local

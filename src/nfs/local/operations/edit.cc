@@ -1,0 +1,51 @@
+#include "nfs/local/operations/edit.h"
+
+#include <fcntl.h>
+
+#include "nfs/local/posix/descriptors.h"
+#include "nfs/local/posix/errors.h"
+
+namespace nfs::local {
+
+fs::Result<void> sync_metadata(const Admission& admission, const FoundFile& file) {
+  if (admission.volume().quirks().in_memory) return {};
+  // Opening a device or a FIFO has effects, and a symlink cannot be opened. For those, and for
+  // what the server may not read, only the whole file system can be synced.
+  const fs::FileType type = file.attributes.type;
+  io::Fd fd;
+  if (type == fs::FileType::kRegular || type == fs::FileType::kDirectory) {
+    fd = reopen(file.cached->fd(), O_RDONLY | O_NONBLOCK);
+  }
+  if ((fd ? ::fsync(fd.get()) : ::syncfs(admission.volume().root_fd())) == 0) return {};
+  const int code = errno;
+  if (code == EINVAL) return {};  // The file system has no way to sync this.
+  admission.resources.verifier.note_failed_sync(code);
+  return failure_of(code);
+}
+
+fs::Result<void> Edit::begin() {
+  if (file_.admission.is_read_only()) return fs::Failure::kReadOnly;
+  if (auto located = file_.find(); !located) return located;
+  auto window = file_.admission.resources.changes.begin(cached().key(), found().mark);
+  if (!window) return window.error();
+  window_.emplace(std::move(*window));
+  return {};
+}
+
+fs::Result<void> Edit::begin_in_directory() {
+  if (auto begun = begin(); !begun) return begun;
+  return check_directory(found().attributes);
+}
+
+void Edit::finish() {
+  if (!window_) return;
+  window_->close(found().attributes, cached().attributes(), change_);
+  window_.reset();
+}
+
+fs::Result<void> Edit::commit() {
+  finish();
+  return sync_metadata(file_.admission, found());
+}
+
+}  // namespace nfs::local

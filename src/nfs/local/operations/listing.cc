@@ -1,0 +1,95 @@
+// Listing a directory.
+#include <fcntl.h>
+
+#include "nfs/local/local_file_system.h"
+#include "nfs/local/operations/admitted_file.h"
+#include "nfs/local/operations/child.h"
+#include "nfs/local/posix/descriptors.h"
+#include "nfs/local/posix/directory_reader.h"
+#include "nfs/local/posix/errors.h"
+
+namespace nfs::local {
+namespace {
+
+// One reply's worth of a listing. Runs with the caller's credentials.
+class Page {
+ public:
+  Page(const state::ChangePoint& changes, const FoundFile& directory, fs::Details details,
+       fs::DirectorySink& sink)
+      : changes_(changes),
+        directory_(*directory.cached),
+        file_id_mark_(directory.attributes.file_id ^ directory.cached->inode()),
+        details_(details),
+        sink_(sink) {}
+
+  // These give true at the end of the directory.
+  fs::Result<bool> fill_by_offset(int stream, fs::Cookie start) {
+    if (::lseek(stream, static_cast<off_t>(start), SEEK_SET) < 0) return fs::Failure::kBadCookie;
+    DirectoryReader reader(stream);
+    while (const dirent64* entry = reader.next()) {
+      if (!add(entry->d_name, entry->d_ino, static_cast<fs::Cookie>(entry->d_off))) return false;
+    }
+    if (reader.error() != 0) return failure_of(reader.error());
+    return true;
+  }
+
+  fs::Result<bool> fill_by_hash(int stream, const fs::Time& changed, fs::Cookie start,
+                                const HandleKey& key) {
+    return directory_.cookies().list(stream, changed, start, key,
+                                     [this](const char* name, uint64_t inode, fs::Cookie next) {
+                                       return add(name, inode, next);
+                                     });
+  }
+
+ private:
+  bool add(const char* name, uint64_t inode, fs::Cookie next) {
+    fs::DirectoryEntry entry{name, inode ^ file_id_mark_, next};
+    if (directory_.is_root() && entry.name == "..") entry.file_id = directory_.inode();
+    if (details_ == fs::Details::kNamesOnly) return sink_.add(entry);
+    state::ChangeMark mark = changes_.mark(inode);
+    auto child = open_child(directory_, name);
+    if (child) {
+      // On an overlay, a listing's inode numbers may be a layer's.
+      if (child->file.inode != inode) mark = changes_.mark(child->file.inode);
+      fs::Attributes& attributes = child->file.entry.attributes;
+      attributes.change = mark.change_id(attributes.changed);
+      entry.details = &child->file.entry;
+      entry.file_id = attributes.file_id;
+    }
+    return sink_.add(entry);
+  }
+
+  const state::ChangePoint& changes_;
+  CachedFile& directory_;
+  const uint64_t file_id_mark_;  // Of the directory's subvolume.
+  const fs::Details details_;
+  fs::DirectorySink& sink_;
+};
+
+fs::Result<fs::Listed> list_page(AdmittedFile& directory, fs::Cookie start, fs::Details details,
+                                 fs::DirectorySink& sink) {
+  if (auto found = directory.find_directory(); !found) return found.error();
+  const Admission& admission = directory.admission;
+  const FoundFile& file = directory.found();
+  const auto at_end = admission.user.act([&]() -> fs::Result<bool> {
+    const io::Fd stream = reopen(file.cached->fd(), O_RDONLY | O_DIRECTORY);
+    if (!stream) return last_failure();
+    Page page(admission.resources.changes, file, details, sink);
+    if (admission.volume().quirks().stable_cookies) return page.fill_by_offset(stream.get(), start);
+    return page.fill_by_hash(stream.get(), file.attributes.changed, start, admission.resources.key);
+  });
+  if (!at_end) return at_end.error();
+  return fs::Listed{*at_end, file.attributes};
+}
+
+}  // namespace
+
+LocalFileSystem::Async<fs::Listed> LocalFileSystem::list(const fs::FileRef& directory,
+                                                         fs::Cookie start, fs::Details details,
+                                                         fs::DirectorySink& sink) {
+  AdmittedFile& admitted = AdmittedFile::of(directory);
+  return run(admitted.admission, Work::kLong,
+             [&, start, details] { return list_page(admitted, start, details, sink); });
+}
+
+}  // namespace nfs::local

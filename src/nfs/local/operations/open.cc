@@ -1,0 +1,111 @@
+#include "nfs/local/operations/open.h"
+
+#include <fcntl.h>
+
+#include "nfs/local/local_file_system.h"
+#include "nfs/local/operations/admitted_file.h"
+#include "nfs/local/worker_thread.h"
+
+namespace nfs::local {
+namespace {
+
+// Allows what any of `modes` would, and otherwise gives the reason against the first.
+fs::Result<void> check_any(const Admission& admission, const FoundFile& file,
+                           std::initializer_list<int> modes) {
+  std::optional<fs::Failure> refusal;
+  for (const int mode : modes) {
+    const auto permitted = permitted_of(admission, file, mode_bit(mode));
+    if (!permitted) return permitted.error();
+    const auto allowed = permitted->check(mode);
+    if (allowed) return {};
+    if (!refusal) refusal = allowed.error();
+  }
+  // A refusal may be about the mount, which no change to the file would make the worker forget.
+  return on_worker_thread() ? kWouldBlock : *refusal;
+}
+
+// The permission rule for data. As in the kernel's server, the owner always may, because NFSv3 has
+// no open at which to check; and a client must read a program to execute it.
+fs::Result<void> check_data_access(const Admission& admission, const FoundFile& file,
+                                   fs::DataAccess access) {
+  if (file.attributes.type == fs::FileType::kDirectory) return fs::Failure::kIsDirectory;
+  if (file.attributes.type == fs::FileType::kSymlink) return fs::Failure::kIsSymlink;
+  if (file.attributes.type != fs::FileType::kRegular) return fs::Failure::kWrongType;
+  if (admission.user.owns(file.attributes)) return {};
+  if (includes(access, fs::DataAccess::kRead)) {
+    if (auto allowed = check_any(admission, file, {R_OK, X_OK}); !allowed) return allowed;
+  }
+  if (includes(access, fs::DataAccess::kWrite)) return check_any(admission, file, {W_OK});
+  return {};
+}
+
+// Opening for writing has effects: an overlay copies the file up, and it cannot be executed.
+fs::Result<io::Fd> open_lock_descriptor(DataDescriptors& data, fs::DataAccess access) {
+  if (includes(access, fs::DataAccess::kWrite)) {
+    auto fd = data.open_description(O_RDWR);
+    if (fd || fd.error() == fs::Failure::kTryLater) return fd;
+  }
+  return data.open_description(O_RDONLY);
+}
+
+fs::Result<fs::OpenFile> find_and_open(AdmittedFile& file, fs::DataAccess access,
+                                       fs::DataAccess deny, fs::OpenFor purpose) {
+  if (includes(access, fs::DataAccess::kWrite) && file.admission.is_read_only()) {
+    return fs::Failure::kReadOnly;
+  }
+  if (auto found = file.find(); !found) return found.error();
+  return open_found(file.admission, file.found(), access, deny, purpose);
+}
+
+}  // namespace
+
+LocalFileSystem::Async<fs::OpenFile> LocalFileSystem::open(const fs::FileRef& file,
+                                                           fs::DataAccess access,
+                                                           fs::DataAccess deny,
+                                                           fs::OpenFor purpose) {
+  auto here = find_and_open(AdmittedFile::of(file), access, deny, purpose);
+  if (!would_block(here)) co_return std::move(here);
+  auto again = [&] { return find_and_open(AdmittedFile::of(file), access, deny, purpose); };
+  auto opened = co_await io::offload(again);
+  co_return std::move(opened);
+}
+
+fs::Result<fs::OpenFile> open_found(const Admission& admission, const FoundFile& file,
+                                    fs::DataAccess access, fs::DataAccess deny,
+                                    fs::OpenFor purpose) {
+  if (auto allowed = check_data_access(admission, file, access); !allowed) return allowed.error();
+  DataDescriptors& data = file.cached->data();
+  const bool is_open = purpose == fs::OpenFor::kData && data.are_open(access);
+  if (!is_open && admission.needs_thread(Work::kOpen)) return kWouldBlock;
+
+  io::Fd lock_descriptor;
+  if (purpose == fs::OpenFor::kLocks) {
+    auto fd = open_lock_descriptor(data, access);
+    if (!fd) return fd.error();
+    lock_descriptor = std::move(*fd);
+  } else if (auto opened = data.open(access); !opened) {
+    return opened.error();
+  }
+  if (auto reserved = file.cached->shares().add(access, deny); !reserved) return reserved.error();
+  return fs::OpenFile(file.cached, access, deny, std::move(lock_descriptor));
+}
+
+fs::Result<void> check_search(const Admission& admission, const FoundFile& directory) {
+  const fs::Attributes& attributes = directory.attributes;
+  if (admission.user.owns(attributes) && (attributes.mode & S_IXUSR) != 0) return {};
+  return check_any(admission, directory, {X_OK});
+}
+
+fs::Result<Permitted> permitted_of(const Admission& admission, const FoundFile& file,
+                                   Modes wanted) {
+  const User& user = admission.user;
+  if (admission.needs_thread(Work::kStatus)) return kWouldBlock;
+  if (!admission.volume().quirks().quick_status) return ask_kernel(user, *file.cached, wanted);
+  if (on_worker_thread()) {
+    if (const auto known = admission.permissions.recall(user, file, wanted)) return *known;
+    if (user.needs_switch() || !file.cached->acl_is_loaded) return kWouldBlock;
+  }
+  return admission.permissions.ask_anew(user, file, wanted);
+}
+
+}  // namespace nfs::local

@@ -1,0 +1,16 @@
+#include "nfs/local/posix/name.h"
+
+namespace nfs::local {
+
+fs::Result<Name> Name::from(std::string_view text) {
+  if (text.size() > fs::kMaxNameBytes) return fs::Failure::kNameTooLong;
+  constexpr std::string_view kForbidden("/\0", 2);
+  if (text.empty() || text.find_first_of(kForbidden) != std::string_view::npos) {
+    return fs::Failure::kBadName;
+  }
+  Name name;
+  std::copy(text.begin(), text.end(), name.text_.begin());
+  return name;
+}
+
+}  // namespace nfs::local
