@@ -59,7 +59,7 @@ results-release results-asan results-tsan:
 	@:
 
 # These start first, so that no core waits for them at the end.
-LONGEST_SCENARIOS := proxy locking exports local operating crashes mounting outages
+LONGEST_SCENARIOS := proxy crashes outages locking frugality pressure exports operating local mounting
 ALL_SCENARIOS := $(basename $(notdir $(wildcard tests/lab/scenarios/*.sh)))
 # make test-all runs these on Linux 6.12 as well.
 TWO_KERNEL_SCENARIOS := $(filter iwarp iwarp_pair,$(ALL_SCENARIOS))

@@ -94,6 +94,15 @@ check() {
   tell_host end
 }
 
+# make test-all sets LAB_MATRIX=whole.
+runs_whole_matrix() { [[ ${LAB_MATRIX:-} == whole ]]; }
+
+# matrix_check NAME [COMMAND...]: a check of a feature that another already shows, with a different
+# version, workload or server. It runs in the whole matrix, or when a pattern chooses it.
+matrix_check() {
+  if runs_whole_matrix || ((${#CHECK_PATTERNS[@]} > 0)); then check "$@"; fi
+}
+
 # prepare COMMAND...: a step that later checks rely on. It runs whichever checks were chosen, and
 # counts only if it fails.
 prepare() {

@@ -129,6 +129,13 @@ the_twentieth_group_counts_only_with_manage_gids() {
     setpriv --reuid bob --regid bob --groups 4020 /busybox cat "/mnt/$1/managed/twentieth"
 }
 
+# check_against SERVER check|matrix_check
+check_against() {
+  "$2" "data_exerciser-$1" exercise_data "$1"
+  "$2" "foreign_export-$1" a_foreign_export_is_refused "$1"
+  "$2" "manage_gids-$1" the_twentieth_group_counts_only_with_manage_gids "$1"
+}
+
 scenario() {
   local server
   prepare prepare_disk
@@ -137,14 +144,12 @@ scenario() {
     prepare "start_$server"
     prepare mount_all "$server"
   done
-  check_gtest lab-exports
+  # The same checks on the kernel's server show only that they ask for the right thing.
+  if runs_whole_matrix; then check_gtest lab-exports; else check_gtest lab-exports '--gtest_filter=-*/kernel'; fi
   check random_operations_with_caching
   check random_operations_without_caching
-  for server in ours kernel; do
-    check "data_exerciser-$server" exercise_data "$server"
-    check "foreign_export-$server" a_foreign_export_is_refused "$server"
-    check "manage_gids-$server" the_twentieth_group_counts_only_with_manage_gids "$server"
-  done
+  check_against ours check
+  check_against kernel matrix_check
   check a_full_disk_is_reported
   check no_connection_was_lost
 }

@@ -8,11 +8,14 @@ allocations() { echo $(($(/busybox od -An -td8 /run/allocations))); }
 
 copied_bytes() { echo $((${STATS[rdma.copied_payload_bytes]} + ${STATS[upstream.copied_reply_bytes]:-0})); }
 
+load_file() {
+  fio --filename=/mnt/data/file --size=8m --ioengine=libaio --direct=1 --thread --invalidate=0 "$@" >/dev/null
+}
+
 # mixed_load SMALL_CALLS DEPTH LARGE_CALLS: reads and writes of 4 KiB, then of 1 MiB, on a file that is held open.
 mixed_load() {
-  fio --filename=/mnt/data/file --size=8m --ioengine=libaio --direct=1 --thread --invalidate=0 \
-    --name=small --rw=randrw --bs=4k --iodepth="$2" --io_size=$(($1 * 4))k --norandommap \
-    --name=large --stonewall --rw=rw --bs=1m --iodepth=$(($2 / 4)) --io_size="$3m" >/dev/null
+  load_file --name=small --rw=randrw --bs=4k --iodepth="$2" --io_size=$(($1 * 4))k --norandommap \
+    --name=large --stonewall --rw=rw --bs=1m --iodepth=$(($2 / 4)) --io_size="$3m"
 }
 
 # a_warm_call_costs_nothing EXPORT SETTING...
@@ -23,7 +26,8 @@ a_warm_call_costs_nothing() {
   defer unmount /mnt/data
   /busybox dd if=/dev/zero of=/mnt/data/file bs=1M count=8 conv=fsync
   # The reply cache grows until it holds 8,192 writes.
-  mixed_load 19000 32 16
+  load_file --name=fill --rw=write --bs=512 --iodepth=32 --io_size=$((8400 * 512))
+  mixed_load 1000 32 16
   stats_load
   registrations=${STATS[pool.registrations]} copied=$(copied_bytes) calls=${STATS[rdma.calls]}
   before=$(allocations)

@@ -60,14 +60,14 @@ on_disk() { DISK=${DEVICES[$1]} DISK_TYPE=$2 run_cases "$3" "$BIN/tests/lab-loca
 scenario() {
   prepare set_up
   check ext4 as_root ext4 '*'
-  check xfs as_root xfs KernelHandles
-  check btrfs as_root btrfs KernelHandles
+  matrix_check xfs as_root xfs KernelHandles
+  matrix_check btrfs as_root btrfs KernelHandles
   check tmpfs as_root tmpfs KernelHandles
   check overlay as_root overlay KernelHandles
   check ordinary-user as_ordinary_user ext4
   check groups-and-mounts run_cases 'ManagedGroups.*:Memory.*:Nested.*:Overlay.*' "$BIN/tests/lab-local"
   check ext4-crashes on_disk ext4 ext4 'Crash*:Renumbering.*'
-  check xfs-crashes on_disk xfs xfs 'Crash*:Renumbering.*'
+  matrix_check xfs-crashes on_disk xfs xfs 'Crash*:Renumbering.*'
   check btrfs-subvolumes on_disk btrfs btrfs 'Subvolumes.*:Renumbering.*'
   check full-and-failing-disks on_disk small ext4 'SmallExt4.*'
 }

@@ -283,7 +283,7 @@ scenario() {
   check fcntl_waiters waiters_get_the_lock_in_turn fcntl
   check interrupted_waiters_leave_nothing
   check a_removed_files_lock_is_released
-  check_seconds=600 check sqlite_writers_lose_no_row
+  check_seconds=600 matrix_check sqlite_writers_lose_no_row
   check a_lock_survives_a_killed_server
   check no_grace_when_nobody_held_a_lock
   check a_rebooted_client_loses_its_lock

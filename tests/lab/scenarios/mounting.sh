@@ -46,14 +46,14 @@ try_to_lock() {
   umount /mnt
 }
 
-# Each way to the server, whoever answers on port 111.
+# check_every_way_in PORTMAPPER check|matrix_check: whoever answers on port 111.
 check_every_way_in() {
   check "as_typed-$1" a_client_mounts vers=3,proto=rdma,port=20049,nolock rdma
-  check "no_version-$1" a_client_mounts proto=rdma,port=20049,nolock rdma
-  check "tcp-$1" a_client_mounts nolock tcp
-  check "showmount-$1" showmount_lists_the_export
+  "$2" "no_version-$1" a_client_mounts proto=rdma,port=20049,nolock rdma
+  "$2" "tcp-$1" a_client_mounts nolock tcp
+  "$2" "showmount-$1" showmount_lists_the_export
   check "rpcinfo-$1" rpcinfo_lists_the_programs
-  check "locks_are_refused_without_statd-$1" on_peer try_to_lock
+  "$2" "locks_are_refused_without_statd-$1" on_peer try_to_lock
 }
 
 nothing_stays_registered() {
@@ -157,12 +157,12 @@ required_exits_with_no_device() {
 
 scenario() {
   prepare server_start
-  check_every_way_in own_portmap
+  check_every_way_in own_portmap check
   prepare server_stop
 
   prepare rpcbind_start
   prepare server_start
-  check_every_way_in rpcbind
+  check_every_way_in rpcbind matrix_check
   prepare server_stop
   check nothing_stays_registered
   prepare rpcbind_stop

@@ -218,10 +218,11 @@ scenario() {
   local version
   prepare nas_start
   prepare proxy_start
-  for version in 3 4.0 4.1 4.2; do
-    check "sizes-v$version" sizes $version
-    check "tree-v$version" source_tree $version
-  done
+  check sizes-v3 sizes 3
+  check sizes-v4.2 sizes 4.2
+  check tree-v4.2 source_tree 4.2
+  for version in 4.0 4.1; do matrix_check "sizes-v$version" sizes $version; done
+  for version in 3 4.0 4.1; do matrix_check "tree-v$version" source_tree $version; done
   check plain-mount plain_mount rdma 4.2
   check plain-mount-v3 plain_mount rdma,vers=3,nolock 3
   check tcp-client tcp_client
@@ -238,9 +239,10 @@ scenario() {
   check squash-and-clients squash_and_clients
   check no-reserved-port no_reserved_port
   check name-moves a_name_is_looked_up_again
+  check ganesha-sizes-v4.1 behind_ganesha sizes 4.1 /ganesha /srv/disk/ganesha
+  matrix_check ganesha-sizes-v3 behind_ganesha sizes 3 /ganesha /srv/disk/ganesha
   for version in 3 4.1; do
-    check "ganesha-sizes-v$version" behind_ganesha sizes $version /ganesha /srv/disk/ganesha
-    check "ganesha-tree-v$version" behind_ganesha ganesha_source_tree $version
+    matrix_check "ganesha-tree-v$version" behind_ganesha ganesha_source_tree $version
   done
   check clean-stop server_stop
 }

@@ -114,7 +114,7 @@ scenario() {
   check the_longest_symlink on_mount '' the_longest_symlink
   check four_connections_share_the_load on_mount nconnect=4 four_connections_share_the_load
   check file_sizes_over_tcp on_mount proto=tcp workload_file_sizes /mnt/data /srv/data
-  check source_tree_over_tcp on_mount proto=tcp workload_source_tree /mnt/data
+  matrix_check source_tree_over_tcp on_mount proto=tcp workload_source_tree /mnt/data
   prepare server_stop
 
   check small_inline_buffers
