@@ -27,12 +27,13 @@ expect_failure() {
   expect_match "$output" "$1"
 }
 
-# wait_until SECONDS COMMAND...: tries five times a second.
+# wait_until SECONDS COMMAND...: tries five times a second at first, and then once, since a try can
+# cost as much as the pause.
 wait_until() {
-  local give_up=$((SECONDS + $1 * LAB_TIME_SCALE))
+  local began=$SECONDS give_up=$((SECONDS + $1 * LAB_TIME_SCALE))
   until "${@:2}"; do
     ((SECONDS <= give_up)) || fail "still not true after $1 s: ${*:2}"
-    pause 0.2
+    if ((SECONDS - began < 5)); then pause 0.2; else pause 1; fi
   done
 }
 

@@ -40,7 +40,8 @@ a_device_that_appears_after_the_start() {
   listener_is waiting
   restore_rdma_device
   wait_until 20 listener_is listening
-  on_peer mount_ours /mnt/data
+  # By default the client waits a minute for a reply that was lost with the link.
+  if runs_whole_matrix; then on_peer mount_ours /mnt/data; else on_peer mount_ours /mnt/data timeo=100; fi
 }
 
 the_link_goes_down_under_load() {
