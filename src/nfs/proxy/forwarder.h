@@ -4,7 +4,7 @@
 #include <array>
 #include <unordered_map>
 
-#include "nfs/proxy/link.h"
+#include "nfs/proxy/upstream_connection.h"
 
 namespace nfs::proxy {
 

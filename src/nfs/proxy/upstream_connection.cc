@@ -1,4 +1,4 @@
-#include "nfs/proxy/link.h"
+#include "nfs/proxy/upstream_connection.h"
 
 #include <algorithm>
 
