@@ -42,16 +42,13 @@ Ring::~Ring() {
   io_uring_queue_exit(ring_.get());
 }
 
-Ring::Operation Ring::read(int fd, std::span<std::byte> into, uint64_t offset,
-                           Personality personality) {
-  return {*this, {IORING_OP_READ, fd, into.data(), into.size(), offset, 0, personality}};
+Ring::Operation Ring::read(int fd, std::span<std::byte> into, uint64_t offset) {
+  return {*this, {IORING_OP_READ, fd, into.data(), into.size(), offset, 0, Personality::kOwn}};
 }
 
-Ring::Operation Ring::write(int fd, std::span<const std::byte> from, uint64_t offset, int flags,
+Ring::Operation Ring::write(int fd, std::span<const std::byte> from, uint64_t offset,
                             Personality personality) {
-  return {*this,
-          {IORING_OP_WRITE, fd, from.data(), from.size(), offset, static_cast<uint32_t>(flags),
-           personality}};
+  return {*this, {IORING_OP_WRITE, fd, from.data(), from.size(), offset, 0, personality}};
 }
 
 Ring::Operation Ring::sync(int fd, Sync what) {
@@ -74,11 +71,11 @@ void Ring::submit() {
     io_uring_sqe* entry = io_uring_get_sqe(ring_.get());
     if (entry == nullptr) break;
     Operation* operation = queued_.pop_front();
-    const Operation::Request& request = operation->request_;
-    io_uring_prep_rw(request.opcode, entry, request.fd, request.memory,
-                     static_cast<unsigned>(request.bytes), request.offset);
-    entry->fsync_flags = request.flags;  // One field holds the flags of every operation.
-    entry->personality = static_cast<uint16_t>(request.personality);
+    const Operation::Submission& submission = operation->submission_;
+    io_uring_prep_rw(submission.opcode, entry, submission.fd, submission.memory,
+                     static_cast<unsigned>(submission.bytes), submission.offset);
+    entry->fsync_flags = submission.flags;
+    entry->personality = static_cast<uint16_t>(submission.personality);
     io_uring_sqe_set_data(entry, operation);
     ++in_flight_;
   }

@@ -32,7 +32,7 @@ class Ring {
    private:
     friend class Ring;
 
-    struct Request {
+    struct Submission {
       uint8_t opcode;
       int fd;
       const void* memory;
@@ -42,10 +42,10 @@ class Ring {
       Personality personality;
     };
 
-    Operation(Ring& ring, const Request& request) : ring_(ring), request_(request) {}
+    Operation(Ring& ring, const Submission& submission) : ring_(ring), submission_(submission) {}
 
     Ring& ring_;
-    Request request_;
+    Submission submission_;
     std::coroutine_handle<> task_;
     int result_ = 0;
   };
@@ -55,10 +55,8 @@ class Ring {
   static Result<std::unique_ptr<Ring>> create(Loop& loop);
   ~Ring();
 
-  Operation read(int fd, std::span<std::byte> into, uint64_t offset,
-                 Personality personality = Personality::kOwn);
-  // `flags` are those of pwritev2, such as RWF_DSYNC.
-  Operation write(int fd, std::span<const std::byte> from, uint64_t offset, int flags = 0,
+  Operation read(int fd, std::span<std::byte> into, uint64_t offset);
+  Operation write(int fd, std::span<const std::byte> from, uint64_t offset,
                   Personality personality = Personality::kOwn);
   Operation sync(int fd, Sync what);
 

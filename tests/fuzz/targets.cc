@@ -204,6 +204,7 @@ class SilentClient final : public rpc::Connection {
                    *io::Address::parse("192.0.2.1")) {}
 
   io::SysResult<void> send_call(rpc::Bytes /*message*/) override { return io::Errno{ENOTCONN}; }
+  size_t max_unanswered_callbacks() const override { return 1; }
 
  private:
   void on_close() override {}
@@ -232,10 +233,12 @@ void read_as_the_proxy(uint32_t choices, rpc::Bytes reply) {
   if (loop.block_on(reader.next())) {
     rpc::Call call;
     call.begin(client);
-    std::vector<std::byte> foreseen(choices >> 20);
-    if (!foreseen.empty()) call.room.write_chunk_bytes = {foreseen.size()};
-    const auto status =
-        loop.block_on(reader.read_reply(call, {static_cast<ReplyShape>(choices % 4), foreseen}));
+    ReplyTarget target{static_cast<ReplyShape>(choices % 4)};
+    if (const size_t foreseen_bytes = choices >> 20; foreseen_bytes > 0) {
+      target.buffer = call.try_reserve(foreseen_bytes);
+      call.room.write_chunk_bytes = {foreseen_bytes};
+    }
+    const auto status = loop.block_on(reader.read_reply(call, target));
     require(status.ok(), "a whole record is read to its end");
     if (*status == rpc::Status::kSuccess) {
       const std::vector<std::byte> sent = call.reply.message().flatten();

@@ -7,22 +7,23 @@ constexpr size_t kMebibyte = 1 << 20;
 
 class Sharing : public testing::Test {
  protected:
-  std::shared_ptr<rpc::Account> account(const char* host) {
+  std::shared_ptr<rpc::ClientAccount> account(const char* host) {
     return server.memory->account_of(*io::Address::parse(host));
   }
 
-  std::vector<rpc::Lease> take_all(rpc::Account& from, size_t bytes = kMebibyte) {
-    std::vector<rpc::Lease> leases;
-    while (auto lease = from.try_acquire(bytes, rpc::Use::kData)) {
-      leases.push_back(std::move(lease));
+  std::vector<rpc::Reservation> take_all(rpc::ClientAccount& from, size_t bytes = kMebibyte) {
+    std::vector<rpc::Reservation> reservations;
+    while (auto reservation = from.try_reserve(bytes, rpc::MemoryKind::kData)) {
+      reservations.push_back(std::move(reservation));
     }
-    return leases;
+    return reservations;
   }
 
   // Notes `name` when it gets its buffer, and frees that at once.
-  io::Detached wait_for_one(std::shared_ptr<rpc::Account> from, char name) {
-    const rpc::Lease lease = co_await from->acquire(kMebibyte, rpc::Use::kData, cancellation);
-    order += lease ? name : '-';
+  io::Detached wait_for_one(std::shared_ptr<rpc::ClientAccount> from, char name) {
+    const rpc::Reservation reservation =
+        co_await from->reserve(kMebibyte, rpc::MemoryKind::kData, cancellation);
+    order += reservation ? name : '-';
   }
 
   ProbeServer server{8};

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "rpc/dispatch/callback_channel.h"
 #include "tests/rpc/test_server.h"
 
 namespace testing_rpc {
@@ -40,6 +41,12 @@ inline bool is_pattern(rpc::Bytes data, uint32_t seed) {
   return rpc::as_text(data) == rpc::as_text(pattern(data.size(), seed));
 }
 
+inline std::vector<std::byte> callback_with(uint32_t xid) {
+  rpc::XdrWriter callback;
+  rpc::encode_call(callback, xid, {kProbeProgram, 1, 0});
+  return callback.message().flatten();
+}
+
 class ProbeProgram final : public rpc::Program {
  public:
   rpc::ProgramInfo info() const override {
@@ -61,9 +68,9 @@ class ProbeProgram final : public rpc::Program {
       call.reply.u32(static_cast<uint32_t>(data.size()));
     } else if (procedure == Probe::kGet) {
       const size_t bytes = in.u32_up_to(1 << 20);
-      const std::span<std::byte> data = co_await call.allocate(bytes);
-      if (data.data() == nullptr) co_return rpc::Status::kDisconnect;
-      fill_pattern(data, xid);
+      const rdmapool::Slice data = co_await call.reserve(bytes);
+      if (!data) co_return rpc::Status::kDisconnect;
+      fill_pattern(data.bytes(), xid);
       call.reply.bulk_opaque(data);
       call.reply.u32(kTrailer);
     } else if (procedure == Probe::kList) {
@@ -74,18 +81,13 @@ class ProbeProgram final : public rpc::Program {
       while (!gate_open_) co_await gate_.wait();
       call.reply.u32(mine);
     } else if (procedure == Probe::kCallBack) {
-      rpc::XdrWriter callback;
-      rpc::encode_call(callback, ~xid, {kProbeProgram, 1, 0});
-      call.reply.boolean(call.connection().send_call(callback.xdr()).ok());
+      call_back(call.connection().shared_from_this(), ~xid);
     } else if (procedure != Probe::kNull) {
       co_return rpc::Status::kProcedureUnavailable;
     }
     co_return in.ok() ? rpc::Status::kSuccess : rpc::Status::kGarbageArguments;
   }
 
-  void on_reply(rpc::Connection& /*connection*/, rpc::Bytes message) override {
-    replied_xids.push_back(rpc::load_u32(message.data()));
-  }
   void on_closed(rpc::Connection& /*connection*/) override { ++closed; }
 
   void set_gate(bool open) {
@@ -98,6 +100,12 @@ class ProbeProgram final : public rpc::Program {
   std::vector<uint32_t> replied_xids;
 
  private:
+  io::Detached call_back(std::shared_ptr<rpc::Connection> client, uint32_t xid) {
+    auto calling = client->callbacks()->call(callback_with(xid));
+    const auto reply = co_await calling;
+    if (reply) replied_xids.push_back(rpc::load_u32(reply->data()));
+  }
+
   bool gate_open_ = true;
   io::Condition gate_;
 };

@@ -18,6 +18,13 @@ T must(io::Result<T>&& result) {
   if constexpr (!std::is_void_v<T>) return std::move(*result);
 }
 
+// A copy in the pool, charged to nobody.
+inline rdmapool::Slice pooled(rdmapool::Pool& pool, rpc::Bytes data) {
+  const rdmapool::Slice slice(must(pool.allocate(std::max<size_t>(data.size(), 1))));
+  std::copy(data.begin(), data.end(), slice.data());
+  return rpc::part_of(slice, 0, data.size());
+}
+
 // Declare programs before the server, or call stop() before they are destroyed.
 class TestServer {
  public:

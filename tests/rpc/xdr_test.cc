@@ -4,11 +4,12 @@ namespace testing_rpc {
 namespace {
 
 TEST(Xdr, BulkItemsFlattenToTheSameStream) {
+  const TestServer server;
   for (size_t size = 0; size < 9; ++size) {
     const auto data = pattern(size, 1);
     rpc::XdrWriter beside;
     rpc::XdrWriter within;
-    beside.bulk_opaque(data);
+    beside.bulk_opaque(pooled(*server.pool, data));
     within.opaque(data);
     for (rpc::XdrWriter* writer : {&beside, &within}) writer->u64(0x0102030405060708);
     EXPECT_EQ(beside.message().flatten(), within.message().flatten());
@@ -30,12 +31,15 @@ TEST(Xdr, ReusedStorageNeverShowsInPadding) {
 }
 
 TEST(Xdr, ABulkItemMustMatchItsLengthWord) {
-  const auto data = pattern(12, 0);
+  const TestServer server;
+  const rdmapool::Slice data = pooled(*server.pool, pattern(12, 0));
   rpc::XdrWriter length;
   length.u32(5);
   for (size_t size = 0; size <= data.size(); ++size) {
-    const rpc::Bulk item{4, rpc::Bytes(data).first(size)};
-    rpc::XdrReader in(rpc::Message{length.xdr(), {&item, 1}});
+    rpc::BulkList bulk;
+    bulk.add(4, rpc::MayUseChunk::kYes);
+    bulk.extend(rpc::part_of(data, 0, size));
+    rpc::XdrReader in(rpc::Message{length.xdr(), bulk.items()});
     in.opaque(100);
     EXPECT_EQ(in.ok(), size >= 5 && size <= 8) << size;
   }

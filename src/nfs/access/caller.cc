@@ -10,10 +10,8 @@ Caller caller_of(const rpc::Call& call) {
                 .local = connection.local(),
                 .privileged_port = connection.transport() == rpc::Transport::kRdma ||
                                    connection.peer().port() < IPPORT_RESERVED};
-  if (call.header.flavor == rpc::AuthFlavor::kSys) {
-    const rpc::AuthSys& sys = call.header.sys;
-    caller.credentials = Credentials{sys.uid, sys.gid, sys.groups()};
-  }
+  if (const auto& user = call.user)
+    caller.credentials = Credentials{user->uid, user->gid, user->groups};
   return caller;
 }
 

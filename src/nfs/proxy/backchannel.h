@@ -1,53 +1,25 @@
 // Carries an NFSv4.1 upstream's calls to its client, and the answers back (RFC 8167).
+//
+// CREATE_SESSION passes unchanged, so the client itself tells the upstream how large a callback
+// may be, and how many may be unanswered.
 #pragma once
 
-#include <deque>
-#include <functional>
-#include <vector>
+#include <optional>
 
-#include "io/watchers.h"
-#include "nfs/proxy/shared.h"
+#include "nfs/proxy/counters.h"
+#include "rpc/dispatch/callback_channel.h"
 #include "rpc/dispatch/connection.h"
 
 namespace nfs::proxy {
 
-// CREATE_SESSION passes unchanged, so the client itself tells the upstream how large a callback
-// may be. It may offer more slots than the RDMA transport has receives for answers, so callbacks
-// beyond those wait here.
-//
-// Threads: only the client's loop.
-class Backchannel {
- public:
-  using Record = std::vector<std::byte>;
+using Record = rpc::CallbackChannel::Record;
 
-  static constexpr size_t kMaxRecordBytes = 64 << 10;
-  static constexpr size_t kMaxWaiting = 64;
+// Gives what to send the upstream: the client's answer, or a refusal. None if the client has gone,
+// or does not answer.
+io::Task<std::optional<Record>> carry_callback(rpc::Connection& client, Counters& counters,
+                                               Record callback);
 
-  // `send_upstream` is called once at most for each callback.
-  Backchannel(rpc::Connection& client, Counters& counters,
-              std::function<void(Record)> send_upstream);
-
-  // Both take a whole message, with at least its XID.
-  void on_upstream_call(rpc::Bytes call);
-  void on_client_reply(rpc::Bytes reply);
-  // Tells the upstream that a callback cannot be delivered, so that it need not wait.
-  void refuse(uint32_t xid);
-
- private:
-  struct Unanswered {
-    uint32_t xid;
-    io::Clock::time_point given_up_at;
-  };
-
-  void send_waiting();
-
-  rpc::Connection& client_;
-  Counters& counters_;
-  const std::function<void(Record)> send_upstream_;
-  const size_t max_unanswered_;
-  std::deque<Record> waiting_;
-  std::vector<Unanswered> unanswered_;
-  io::Timer retry_;
-};
+// Tells the upstream that a callback cannot be delivered, so that it need not wait.
+Record refuse_callback(const rpc::Connection& client, uint32_t xid);
 
 }  // namespace nfs::proxy

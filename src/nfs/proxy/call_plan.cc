@@ -3,28 +3,15 @@
 #include <algorithm>
 
 #include "nfs/proxy/protocol.h"
+#include "rpc/auth/pass_through.h"
 
 namespace nfs::proxy {
 namespace {
 
 constexpr size_t kAnyLength = UINT32_MAX;
-constexpr size_t kCredentialsPosition = 8 * kWordBytes;
 constexpr size_t kOffsetBytes = 8;
 constexpr size_t kCookieAndVerifierBytes = 16;
 constexpr size_t kSequenceArgumentBytes = 32;
-
-// Only data calls with no integrity or privacy have their arguments bare (RFC 2203, section 5).
-bool is_sealed(const rpc::CallHeader& header, rpc::Bytes message) {
-  constexpr uint32_t kGssData = 0;
-  constexpr uint32_t kGssServiceNone = 1;
-  if (header.flavor != rpc::AuthFlavor::kGss) return false;
-  rpc::XdrReader in(message);
-  in.fixed(kCredentialsPosition);
-  in.u32();  // The version.
-  const uint32_t control = in.u32();
-  in.u32();  // The sequence number.
-  return control != kGssData || in.u32() != kGssServiceNone;
-}
 
 void ask_for(size_t& total_bytes, size_t more_bytes) {
   total_bytes = std::min<size_t>(total_bytes + more_bytes, kMaxTransferBytes);
@@ -37,34 +24,21 @@ uint32_t count_after_handle(rpc::XdrReader& in, size_t skipped_bytes) {
   return in.u32();
 }
 
-CallPlan plan_version3(v3::Procedure procedure, rpc::XdrReader& in) {
-  CallPlan plan;
+CallPlan plan_version3(Procedure3 procedure, rpc::XdrReader& in) {
+  CallPlan plan{.needs_reply_cache = is_non_idempotent(procedure)};
   switch (procedure) {
-    case v3::Procedure::kRead:
+    case Procedure3::kRead:
       plan.shape = ReplyShape::kRead3;
       ask_for(plan.payload_bytes, count_after_handle(in, kOffsetBytes));
       break;
-    case v3::Procedure::kReadlink:
+    case Procedure3::kReadlink:
       plan.shape = ReplyShape::kReadLink3;
       break;
-    case v3::Procedure::kReaddir:
+    case Procedure3::kReaddir:
       ask_for(plan.listing_bytes, count_after_handle(in, kCookieAndVerifierBytes));
       break;
-    case v3::Procedure::kReaddirplus:
+    case Procedure3::kReaddirplus:
       ask_for(plan.listing_bytes, count_after_handle(in, kCookieAndVerifierBytes + kWordBytes));
-      break;
-    case v3::Procedure::kSetattr:
-    case v3::Procedure::kWrite:  // A late first copy could overwrite what was written after the
-                                 // second.
-    case v3::Procedure::kCreate:
-    case v3::Procedure::kMkdir:
-    case v3::Procedure::kSymlink:
-    case v3::Procedure::kMknod:
-    case v3::Procedure::kRemove:
-    case v3::Procedure::kRmdir:
-    case v3::Procedure::kRename:
-    case v3::Procedure::kLink:
-      plan.needs_reply_cache = true;
       break;
     default:
       break;
@@ -136,11 +110,11 @@ CallPlan plan_compound(rpc::XdrReader& in) {
 }
 
 CallPlan plan_sealed(const rpc::Procedure& procedure) {
-  const auto number = static_cast<v3::Procedure>(procedure.number);
-  const bool may_be_large = procedure.version == 4 ? procedure.number == kCompoundProcedure
-                                                   : number == v3::Procedure::kRead ||
-                                                         number == v3::Procedure::kReaddir ||
-                                                         number == v3::Procedure::kReaddirplus;
+  const auto number = static_cast<Procedure3>(procedure.number);
+  const bool may_be_large = procedure.version == 4
+                                ? procedure.number == kCompoundProcedure
+                                : number == Procedure3::kRead || number == Procedure3::kReaddir ||
+                                      number == Procedure3::kReaddirplus;
   return {.listing_bytes = may_be_large ? kMaxTransferBytes : 0, .sealed = true};
 }
 
@@ -149,15 +123,14 @@ CallPlan plan_bare(const rpc::Procedure& procedure, rpc::XdrReader& in) {
     return {.needs_reply_cache = procedure.number == kSetAclProcedure};
   }
   if (procedure.program != kNfsProgram) return {};
-  if (procedure.version == 3)
-    return plan_version3(static_cast<v3::Procedure>(procedure.number), in);
+  if (procedure.version == 3) return plan_version3(static_cast<Procedure3>(procedure.number), in);
   return procedure.number == kCompoundProcedure ? plan_compound(in) : CallPlan();
 }
 
 }  // namespace
 
 CallPlan plan_call(const rpc::CallHeader& header, rpc::Bytes message) {
-  if (is_sealed(header, message)) return plan_sealed(header.procedure);
+  if (!rpc::has_bare_arguments(header)) return plan_sealed(header.procedure);
   rpc::XdrReader in(message);
   in.fixed(header.size);
   CallPlan plan = plan_bare(header.procedure, in);

@@ -25,7 +25,7 @@ io::Task<std::optional<Dialed>> Dialer::dial() {
   while (!interrupter_.is_interrupted()) {
     const std::vector<io::Address> addresses = co_await resolve();
     for (const io::Address& nfs_address : addresses) {
-      const auto address = co_await locate_service(nfs_address);
+      const auto address = co_await locate(nfs_address);
       if (!address) {
         report(address.error());
         continue;
@@ -35,14 +35,14 @@ io::Task<std::optional<Dialed>> Dialer::dial() {
         report(connected.error());
         continue;
       }
-      if (service_ == Service::kNfs) shared_.prefer(nfs_address);
+      if (protocol_ == Protocol::kNfs) upstream_.addresses.prefer(nfs_address);
       if (!reported_.empty()) {
         io::log(io::LogLevel::kInfo, "reached the upstream at {}", address->text());
       }
       Dialed dialed{std::move(socket_), *address};
       co_return std::move(dialed);
     }
-    pause = std::min(pause, shared_.settings().timeouts.longest_retry_pause);
+    pause = std::min(pause, upstream_.settings.timeouts.longest_retry_pause);
     co_await cancelled_.wait(pause);
     pause *= 2;
   }
@@ -57,7 +57,7 @@ void Dialer::cancel() {
 
 io::Task<std::vector<io::Address>> Dialer::resolve() {
   std::vector<io::Address> addresses;
-  for (const Target& target : shared_.settings().addresses) {
+  for (const Target& target : upstream_.settings.addresses) {
     if (const auto numeric = io::Address::parse(target.host, target.port)) {
       addresses.push_back(*numeric);
       continue;
@@ -71,12 +71,12 @@ io::Task<std::vector<io::Address>> Dialer::resolve() {
       report(found.error());
     }
   }
-  co_return shared_.in_turn(std::move(addresses));
+  co_return upstream_.addresses.in_turn(std::move(addresses));
 }
 
-io::Task<io::Result<io::Address>> Dialer::locate_service(io::Address nfs_address) {
-  const Settings& settings = shared_.settings();
-  if (service_ == Service::kNfs) co_return nfs_address;
+io::Task<io::Result<io::Address>> Dialer::locate(io::Address nfs_address) {
+  const Settings& settings = upstream_.settings;
+  if (protocol_ == Protocol::kNfs) co_return nfs_address;
   if (settings.mount_port != 0) co_return nfs_address.with_port(settings.mount_port);
 
   const io::Address portmapper = nfs_address.with_port(settings.portmap_port);
@@ -92,7 +92,7 @@ io::Task<io::Result<io::Address>> Dialer::locate_service(io::Address nfs_address
 }
 
 io::Task<io::Result<void>> Dialer::connect(io::Address address) {
-  const bool reserved = shared_.settings().reserved_port;
+  const bool reserved = upstream_.settings.reserved_port;
   const ReservedPorts ports(client_.host());
   for (unsigned i = 0; i < ReservedPorts::kPerClient; ++i) {
     const uint16_t port = reserved ? ports.at(i) : uint16_t{0};
@@ -121,7 +121,7 @@ io::Task<io::SysResult<void>> Dialer::connect_from(uint16_t port, io::Address ad
     if (!bound) co_return bound;
   }
   socket_ = std::make_unique<io::Socket>(std::move(*fd));
-  const auto connected = co_await socket_->connect(address, shared_.settings().timeouts.connect);
+  const auto connected = co_await socket_->connect(address, upstream_.settings.timeouts.connect);
   co_return connected;
 }
 

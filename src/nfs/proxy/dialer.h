@@ -1,14 +1,16 @@
 // Opens a connection to the upstream on behalf of one client.
 #pragma once
 
+#include <set>
+
 #include "io/socket.h"
 #include "io/wakeup.h"
-#include "nfs/proxy/shared.h"
+#include "nfs/proxy/upstream.h"
 #include "rpc/tcp/client.h"
 
 namespace nfs::proxy {
 
-enum class Service { kNfs, kMount };  // NFSACL shares NFS's connection.
+enum class Protocol { kNfs, kMount };  // NFSACL shares NFS's connection.
 
 struct Dialed {
   std::unique_ptr<io::Socket> socket;
@@ -18,8 +20,8 @@ struct Dialed {
 // Threads: one task, on the loop that made it.
 class Dialer {
  public:
-  Dialer(Shared& shared, Counters& counters, Service service, const io::Address& client)
-      : shared_(shared), counters_(counters), service_(service), client_(client) {}
+  Dialer(Upstream& upstream, Counters& counters, Protocol protocol, const io::Address& client)
+      : upstream_(upstream), counters_(counters), protocol_(protocol), client_(client) {}
 
   // Goes round the upstream's addresses until one answers. None if it was cancelled first.
   io::Task<std::optional<Dialed>> dial();
@@ -28,14 +30,14 @@ class Dialer {
 
  private:
   io::Task<std::vector<io::Address>> resolve();
-  io::Task<io::Result<io::Address>> locate_service(io::Address nfs_address);
+  io::Task<io::Result<io::Address>> locate(io::Address nfs_address);
   io::Task<io::Result<void>> connect(io::Address address);
   io::Task<io::SysResult<void>> connect_from(uint16_t port, io::Address address);
   void report(const io::Error& failure);
 
-  Shared& shared_;
+  Upstream& upstream_;
   Counters& counters_;
-  const Service service_;
+  const Protocol protocol_;
   const io::Address client_;
   std::unique_ptr<io::Socket> socket_;
   rpc::Interrupter interrupter_;

@@ -1,39 +1,40 @@
-// One worker's side of the proxy: it checks each call, and hands it to its connection's link.
+// One worker's side of the proxy: it checks each call, and hands it to its upstream connection.
 #pragma once
 
 #include <array>
 #include <unordered_map>
 
+#include "nfs/access/caller.h"
 #include "nfs/proxy/upstream_connection.h"
 
 namespace nfs::proxy {
 
 // Threads: only the worker's loop.
-// Ownership: every link has ended once the worker's endpoint has shut down.
+// Ownership: every upstream connection has ended once the worker's endpoint has shut down.
 class Forwarder {
  public:
-  explicit Forwarder(Shared& shared) : shared_(shared), counters_(shared.add_counters()) {}
+  explicit Forwarder(Upstream& upstream)
+      : upstream_(upstream), counters_(upstream.counters.add_worker()), policy_(upstream.policy) {}
 
-  io::Task<rpc::Status> forward(rpc::Call& call, Service service);
+  io::Task<rpc::Status> forward(rpc::Call& call, Protocol protocol);
   // Whether the policy lets the call in. It logs and counts nothing.
-  bool allows(const rpc::Call& call) { return objection_to(call) == nullptr; }
+  bool allows(const rpc::Call& call);
 
-  // The link of `client`, if it has one.
-  Link* find(const rpc::Connection& client, Service service);
+  // The upstream connection of `client`, if it has one.
+  UpstreamConnection* find(const rpc::Connection& client, Protocol protocol);
 
  private:
-  using Links = std::unordered_map<rpc::ConnectionId, std::shared_ptr<Link>>;
+  using ByClient = std::unordered_map<rpc::ConnectionId, std::shared_ptr<UpstreamConnection>>;
 
-  const Policy& policy();
-  const char* objection_to(const rpc::Call& call);
-  std::shared_ptr<Link> open_link(rpc::Connection& client, Service service);
-  Links& links_of(Service service) { return links_[static_cast<size_t>(service)]; }
+  std::shared_ptr<UpstreamConnection> open(rpc::Connection& client, Protocol protocol);
+  ByClient& connections_for(Protocol protocol) {
+    return connections_[static_cast<size_t>(protocol)];
+  }
 
-  Shared& shared_;
+  Upstream& upstream_;
   Counters& counters_;
-  std::shared_ptr<const Policy> policy_;
-  uint64_t policy_edition_ = 0;
-  std::array<Links, 2> links_;
+  access::WorkerCopy<Policy> policy_;
+  std::array<ByClient, 2> connections_;
   rpc::XdrWriter scratch_;
 };
 

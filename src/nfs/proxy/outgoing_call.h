@@ -2,10 +2,10 @@
 #pragma once
 
 #include <array>
-#include <vector>
 
+#include "nfs/access/caller.h"
 #include "nfs/access/export_policy.h"
-#include "rpc/wire/header.h"
+#include "rpc/dispatch/call.h"
 
 namespace nfs::proxy {
 
@@ -16,7 +16,7 @@ namespace nfs::proxy {
 class OutgoingCall {
  public:
   // `scratch` is used only until this returns.
-  OutgoingCall(const rpc::Message& original, const rpc::CallHeader& header,
+  OutgoingCall(const rpc::Call& original, const access::Caller& caller,
                const access::IdentityMap& identities, rpc::XdrWriter& scratch);
   OutgoingCall(const OutgoingCall&) = delete;
 
@@ -25,15 +25,10 @@ class OutgoingCall {
 
  private:
   static constexpr size_t kMaxHeaderBytes = 40 + rpc::kMaxAuthBytes;
-  static constexpr size_t kUsualItems = 2;  // The header, and a WRITE's data.
-
-  void replace_header(size_t old_header_bytes, rpc::Bytes header);
 
   rpc::Message message_;
   bool squashed_ = false;
   std::array<std::byte, kMaxHeaderBytes> header_;
-  std::array<rpc::Bulk, kUsualItems> usual_items_;
-  std::vector<rpc::Bulk> many_items_;
 };
 
 }  // namespace nfs::proxy

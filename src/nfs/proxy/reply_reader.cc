@@ -7,7 +7,7 @@
 namespace nfs::proxy {
 namespace {
 
-// Up to this, a result is cheaper to copy than to lease a buffer for.
+// Up to this, a result is cheaper to copy than to reserve a buffer for.
 constexpr size_t kSmallResultBytes = 2048;
 // Linux offers reply chunks of up to this for calls whose replies are nearly always tiny.
 constexpr size_t kRoutineReplyChunkBytes = 16 << 10;
@@ -15,15 +15,6 @@ constexpr size_t kRoutineReplyChunkBytes = 16 << 10;
 constexpr size_t kMaxUpstreamRecordBytes = 128 << 20;
 constexpr size_t kStreamStepBytes = 4096;
 
-std::span<std::byte> lease_at_once(rpc::Call& call, size_t bytes) {
-  rpc::Lease lease = call.connection().account().try_acquire(bytes, rpc::Use::kData);
-  if (!lease) return {};
-  const std::span<std::byte> buffer = lease.bytes().first(bytes);
-  call.hold(std::move(lease));
-  return buffer;
-}
-
-// The next bulk item would be taken for the data that a write chunk was offered for.
 bool has_unused_write_chunk(const rpc::Call& call) {
   return call.reply.message().bulk.size() < call.room.write_chunk_bytes.size();
 }
@@ -62,7 +53,7 @@ io::Task<io::SysResult<ReplyReader::Start>> ReplyReader::next() {
   co_return Start{rpc::load_u32(head_.data()), *direction};
 }
 
-io::Task<io::SysResult<rpc::Status>> ReplyReader::read_reply(rpc::Call& call, ReplyTarget target) {
+io::Task<io::SysResult<rpc::Status>> ReplyReader::read_reply(rpc::Call& call, ReplyTarget& target) {
   call.reply.clear();
   if (target.shape != ReplyShape::kOpaque) {
     const auto placed = co_await read_items(call, target);
@@ -76,19 +67,20 @@ io::Task<io::SysResult<rpc::Status>> ReplyReader::read_reply(rpc::Call& call, Re
 
   // A large rest goes to the pool as one item. Its XID stays in the stream, for the transports.
   bool lacks_memory = false;
-  if (most_bytes_left() > kSmallResultBytes && !has_unused_write_chunk(call)) {
+  if (most_bytes_left() > kSmallResultBytes) {
     const auto begun = co_await append(call.reply, kMinHeadBytes);
     if (!begun) co_return begun.error();
     const size_t bytes = std::min<size_t>(rpc::padded(most_bytes_left()), kMaxTransferBytes);
-    std::span<std::byte> buffer = target.buffer.first(target.buffer.size() & ~(kWordBytes - 1));
-    if (buffer.size() + kStreamStepBytes < bytes) {
-      const std::span<std::byte> larger = lease_at_once(call, bytes);
-      lacks_memory = larger.empty();
-      if (!lacks_memory) buffer = larger;
+    if (target.buffer.size() + kStreamStepBytes < bytes) {
+      rdmapool::Slice larger = call.try_reserve(bytes);
+      lacks_memory = !larger;
+      if (larger) target.buffer = std::move(larger);
     }
-    const auto got = co_await read_into_pool(buffer);
+    const auto words = target.buffer.bytes().first(target.buffer.size() & ~(kWordBytes - 1));
+    const auto got = co_await read_into_pool(words);
     if (!got) co_return got.error();
-    if (*got > 0) call.reply.bulk_fixed(buffer.first(*got));
+    if (*got > 0)
+      call.reply.bulk_fixed(rpc::part_of(target.buffer, 0, *got), rpc::MayUseChunk::kNo);
   }
 
   if (!at_end()) {
@@ -122,12 +114,14 @@ io::Task<io::SysResult<bool>> ReplyReader::read_items(rpc::Call& call, ReplyTarg
 
     if (call.reply.message().bulk.empty()) head_bytes_ = std::min(call.reply.size(), kMaxHeadBytes);
     if (step.bytes > target.buffer.size() && step.bytes <= kMaxTransferBytes) {
-      target.buffer = lease_at_once(call, step.bytes);
-      if (target.buffer.empty() && has_unused_write_chunk(call)) co_return false;
+      target.buffer = call.try_reserve(step.bytes);
+      if (!target.buffer && has_unused_write_chunk(call)) co_return false;
     }
     if (step.bytes > target.buffer.size()) break;
-    const std::span<std::byte> data = target.buffer.first(step.bytes);
-    target.buffer = target.buffer.subspan(step.bytes);
+    const rdmapool::Slice data = rpc::part_of(target.buffer, 0, step.bytes);
+    const size_t bytes_left = target.buffer.size() - step.bytes;
+    target.buffer =
+        bytes_left > 0 ? rpc::part_of(target.buffer, step.bytes, bytes_left) : rdmapool::Slice();
     const auto whole = co_await read_item(call, data);
     if (!whole) co_return whole.error();
     if (!*whole) break;
@@ -136,11 +130,12 @@ io::Task<io::SysResult<bool>> ReplyReader::read_items(rpc::Call& call, ReplyTarg
 }
 
 // False if the record ended first. The client then sees a length that the data falls short of.
-io::Task<io::SysResult<bool>> ReplyReader::read_item(rpc::Call& call, std::span<std::byte> into) {
-  const auto got = co_await read_into_pool(into);
+io::Task<io::SysResult<bool>> ReplyReader::read_item(rpc::Call& call, const rdmapool::Slice& into) {
+  const std::span<std::byte> memory = into.bytes();
+  const auto got = co_await read_into_pool(memory);
   if (!got) co_return got.error();
   if (*got < into.size()) co_return false;
-  call.reply.bulk_fixed(into);
+  call.reply.bulk_fixed(into, rpc::MayUseChunk::kYes);
   if (const size_t padding_bytes = rpc::padding_of(into.size()); padding_bytes > 0) {
     std::array<std::byte, kWordBytes> word{};
     const std::span<std::byte> padding = std::span(word).first(padding_bytes);

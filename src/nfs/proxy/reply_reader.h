@@ -4,7 +4,7 @@
 #include <array>
 
 #include "nfs/proxy/call_plan.h"
-#include "nfs/proxy/shared.h"
+#include "nfs/proxy/counters.h"
 #include "rpc/dispatch/call.h"
 #include "rpc/tcp/records.h"
 #include "rpc/wire/header.h"
@@ -14,7 +14,7 @@ namespace nfs::proxy {
 // Pool memory that a call gets before it is forwarded, and what to look for in its reply.
 struct ReplyTarget {
   ReplyShape shape = ReplyShape::kOpaque;
-  std::span<std::byte> buffer;
+  rdmapool::Slice buffer;
 };
 
 // The shape is kOpaque where the data is as well off in the stream.
@@ -48,9 +48,9 @@ class ReplyReader {
   // Waits for a record. One of the three functions below must then read it to its end.
   io::Task<io::SysResult<Start>> next();
 
-  // Replaces call.reply. Gives kSystemError for a reply that can never be carried, and kDisconnect
-  // for one that the pool has no room for now.
-  io::Task<io::SysResult<rpc::Status>> read_reply(rpc::Call& call, ReplyTarget target);
+  // Replaces call.reply, and uses `target` up. Gives kSystemError for a reply that can never be
+  // carried, and kDisconnect for one that the pool has no room for now.
+  io::Task<io::SysResult<rpc::Status>> read_reply(rpc::Call& call, ReplyTarget& target);
   // False if it has more than `max_bytes`.
   io::Task<io::SysResult<bool>> read_whole(rpc::XdrWriter& into, size_t max_bytes);
   io::Task<io::SysResult<void>> discard();
@@ -60,7 +60,7 @@ class ReplyReader {
   static constexpr size_t kMaxHeadBytes = 256;
 
   io::Task<io::SysResult<bool>> read_items(rpc::Call& call, ReplyTarget& target);
-  io::Task<io::SysResult<bool>> read_item(rpc::Call& call, std::span<std::byte> into);
+  io::Task<io::SysResult<bool>> read_item(rpc::Call& call, const rdmapool::Slice& into);
   io::Task<io::SysResult<size_t>> append(rpc::XdrWriter& stream, size_t bytes);
   io::Task<io::SysResult<size_t>> read(std::span<std::byte> into);
   io::Task<io::SysResult<size_t>> read_into_pool(std::span<std::byte> into);

@@ -10,14 +10,9 @@ namespace {
 
 constexpr io::Duration kLongestTick = std::chrono::seconds(1);
 
-// Such a call must not wait for more: calls that did could all wait for each other.
-bool holds_pool_memory(const rpc::Call& call) {
-  return !call.message.bulk.empty() || call.buffer_of(call.message.xdr) != nullptr;
-}
-
 }  // namespace
 
-struct Link::Channel {
+struct UpstreamConnection::Channel {
   Channel(Dialed dialed, io::Duration timeout, Counters& counters)
       : socket(std::move(dialed.socket)),
         local(io::local_address(socket->fd())),
@@ -33,9 +28,12 @@ struct Link::Channel {
 };
 
 // A call that has been sent, or is being sent. Awaiting it gives the outcome.
-struct Link::Exchange : io::ListNode {
+struct UpstreamConnection::Exchange : io::ListNode {
   Exchange(rpc::Call& forwarded, ReplyTarget reply_target, bool for_cache, io::Duration now)
-      : call(forwarded), target(reply_target), is_for_reply_cache(for_cache), sent_at(now) {}
+      : call(forwarded),
+        target(std::move(reply_target)),
+        is_for_reply_cache(for_cache),
+        sent_at(now) {}
 
   bool await_ready() const { return outcome.has_value(); }
   void await_suspend(std::coroutine_handle<> task) { waiter = task; }
@@ -49,34 +47,33 @@ struct Link::Exchange : io::ListNode {
   }
 
   rpc::Call& call;
-  const ReplyTarget target;
+  ReplyTarget target;
   const bool is_for_reply_cache;
   const io::Duration sent_at;
   std::optional<rpc::Status> outcome;
   std::coroutine_handle<> waiter;
 };
 
-Link::Link(Shared& shared, Counters& counters, Service service, rpc::Connection& client)
-    : shared_(shared),
+UpstreamConnection::UpstreamConnection(Upstream& upstream, Counters& counters, Protocol protocol,
+                                       rpc::Connection& client)
+    : upstream_(upstream),
       counters_(counters),
-      service_(service),
+      protocol_(protocol),
       client_(client.shared_from_this()),
-      dialer_(shared, counters, service, client.peer()),
-      backchannel_(client, counters,
-                   [this](Backchannel::Record record) { send_callback_reply(std::move(record)); }),
-      tick_interval_(std::min({kLongestTick, shared.settings().timeouts.reply / 4,
-                               shared.settings().timeouts.drain / 4})),
+      dialer_(upstream, counters, protocol, client.peer()),
+      tick_interval_(std::min({kLongestTick, upstream.settings.timeouts.reply / 4,
+                               upstream.settings.timeouts.drain / 4})),
       ticker_([this] { tick(); }) {}
 
-Link::~Link() = default;
+UpstreamConnection::~UpstreamConnection() = default;
 
-io::Detached Link::run(std::function<void(Link&)> on_ended) {
+io::Detached UpstreamConnection::run(std::function<void(UpstreamConnection&)> on_ended) {
   const auto self = shared_from_this();
   std::optional<Dialed> dialed = co_await dialer_.dial();
   if (dialed && state_ == State::kConnecting) {
     channel_ =
-        std::make_unique<Channel>(std::move(*dialed), shared_.settings().timeouts.reply, counters_);
-    shared_.add_own(channel_->local, channel_->remote);
+        std::make_unique<Channel>(std::move(*dialed), upstream_.settings.timeouts.reply, counters_);
+    upstream_.loops.add_own(channel_->local, channel_->remote);
     counters_.connects.add();
     counters_.connections.add();
     state_ = State::kOpen;
@@ -87,60 +84,59 @@ io::Detached Link::run(std::function<void(Link&)> on_ended) {
     lose(is_garbage ? "it sent something that is not RPC; check the address and port"
                     : io::describe_errno(failure.code));
     counters_.connections.subtract();
-    shared_.remove_own(channel_->local, channel_->remote);
+    upstream_.loops.remove_own(channel_->local, channel_->remote);
   }
   while (!unanswered_.empty()) unanswered_.front().finish(rpc::Status::kDisconnect);
   on_ended(*this);
 }
 
-io::Task<rpc::Status> Link::forward(rpc::Call& call, const rpc::Message& message,
-                                    const CallPlan& plan) {
+io::Task<rpc::Status> UpstreamConnection::forward(rpc::Call& call, const rpc::Message& message,
+                                                  const CallPlan& plan) {
   const auto self = shared_from_this();
   ++calls_;
   counters_.calls_in_flight.add();
   const rpc::Status status = co_await exchange(call, message, plan);
   counters_.calls_in_flight.subtract();
-  // MOUNT is rare, and its link has no state that is worth a port.
-  if (--calls_ == 0 && service_ == Service::kMount) end();
+  // MOUNT is rare, and its connection has no state that is worth a port.
+  if (--calls_ == 0 && protocol_ == Protocol::kMount) end();
   if (client_->is_closed() && !owes_reply_cache()) end();
   co_return status;
 }
 
-io::Task<rpc::Status> Link::exchange(rpc::Call& call, const rpc::Message& message, CallPlan plan) {
+io::Task<rpc::Status> UpstreamConnection::exchange(rpc::Call& call, const rpc::Message& message,
+                                                   CallPlan plan) {
   while (state_ == State::kConnecting) co_await state_changed_.wait();
 
   const ReplyNeeds needs = needs_of(plan, call.room, client_->transport());
   ReplyTarget target{needs.shape};
-  if (needs.buffer_bytes > 0 && state_ == State::kOpen && !holds_pool_memory(call)) {
-    target.buffer = co_await call.allocate(needs.buffer_bytes);
-    if (target.buffer.data() == nullptr) co_return rpc::Status::kDisconnect;
+  const bool expects_data =
+      needs.buffer_bytes > 0 && state_ == State::kOpen && !call.has_pooled_arguments();
+  if (expects_data) {
+    target.buffer = co_await call.reserve(needs.buffer_bytes);
+    if (!target.buffer) co_return rpc::Status::kDisconnect;
   }
   if (state_ != State::kOpen || client_->is_closed()) co_return rpc::Status::kDisconnect;
   // It has been sent again over TCP, and the reply to the first copy will do.
   if (find(call.header.xid) != nullptr) co_return rpc::Status::kNoReply;
 
-  Exchange sent(call, target, plan.needs_reply_cache, busy_time_);
+  Exchange sent(call, std::move(target), plan.needs_reply_cache, busy_time_);
   unanswered_.push_back(sent);
   if (!ticker_.running()) ticker_.start(tick_interval_);
   counters_.forwarded_calls.add();
-  if (!target.buffer.empty()) channel_->reader.expect_data();
+  if (expects_data) channel_->reader.expect_data();
   // A failure shuts the socket down, and the reading task then ends every exchange.
   [[maybe_unused]] const auto written = co_await channel_->writer.send(message);
   const rpc::Status status = co_await sent;
-  if (!target.buffer.empty()) channel_->reader.stop_expecting_data();
+  if (expects_data) channel_->reader.stop_expecting_data();
   co_return status;
 }
 
-void Link::on_client_reply(rpc::Bytes message) {
-  if (state_ == State::kOpen) backchannel_.on_client_reply(message);
-}
-
-void Link::on_client_closed() {
+void UpstreamConnection::on_client_closed() {
   if (!owes_reply_cache() || client_->endpoint().is_draining()) return end();
-  drain_deadline_ = busy_time_ + shared_.settings().timeouts.drain;
+  drain_deadline_ = busy_time_ + upstream_.settings.timeouts.drain;
 }
 
-io::Task<io::Errno> Link::read_records() {
+io::Task<io::Errno> UpstreamConnection::read_records() {
   while (state_ == State::kOpen) {
     const auto start = co_await channel_->reader.next();
     if (!start) co_return start.error();
@@ -152,7 +148,7 @@ io::Task<io::Errno> Link::read_records() {
   co_return io::Errno{ESHUTDOWN};
 }
 
-io::Task<io::SysResult<void>> Link::read_reply(uint32_t xid) {
+io::Task<io::SysResult<void>> UpstreamConnection::read_reply(uint32_t xid) {
   Exchange* const sent = find(xid);
   if (sent == nullptr) {
     counters_.dropped_replies.add();
@@ -176,21 +172,28 @@ io::Task<io::SysResult<void>> Link::read_reply(uint32_t xid) {
   co_return io::SysResult<void>();
 }
 
-io::Task<io::SysResult<void>> Link::read_callback(uint32_t xid) {
+io::Task<io::SysResult<void>> UpstreamConnection::read_callback(uint32_t xid) {
   rpc::XdrWriter callback;
   const auto complete =
-      co_await channel_->reader.read_whole(callback, Backchannel::kMaxRecordBytes);
+      co_await channel_->reader.read_whole(callback, rpc::CallbackChannel::kMaxRecordBytes);
   if (!complete) co_return complete.error();
-  if (*complete && service_ == Service::kNfs) {
-    backchannel_.on_upstream_call(callback.xdr());
+  if (*complete && protocol_ == Protocol::kNfs) {
+    relay_callback(callback.message().flatten());
   } else {
-    backchannel_.refuse(xid);
+    send_callback_reply(refuse_callback(*client_, xid));
   }
   co_return io::SysResult<void>();
 }
 
-io::Detached Link::send_callback_reply(Backchannel::Record record) {
-  if (unsent_callback_replies_ == 2 * Backchannel::kMaxWaiting) {
+io::Detached UpstreamConnection::relay_callback(Record callback) {
+  const auto self = shared_from_this();
+  auto carrying = carry_callback(*client_, counters_, std::move(callback));
+  std::optional<Record> answer = co_await carrying;
+  if (answer && state_ == State::kOpen) send_callback_reply(std::move(*answer));
+}
+
+io::Detached UpstreamConnection::send_callback_reply(Record record) {
+  if (unsent_callback_replies_ == 2 * rpc::CallbackChannel::kMaxWaiting) {
     lose("it sends callbacks and does not read the answers");
     co_return;
   }
@@ -202,21 +205,21 @@ io::Detached Link::send_callback_reply(Backchannel::Record record) {
 }
 
 // Replies come mostly in order, so the search is short.
-Link::Exchange* Link::find(uint32_t xid) {
+UpstreamConnection::Exchange* UpstreamConnection::find(uint32_t xid) {
   for (Exchange& sent : unanswered_) {
     if (sent.call.header.xid == xid) return &sent;
   }
   return nullptr;
 }
 
-bool Link::owes_reply_cache() {
+bool UpstreamConnection::owes_reply_cache() {
   for (const Exchange& sent : unanswered_) {
     if (sent.is_for_reply_cache) return true;
   }
   return false;
 }
 
-void Link::tick() {
+void UpstreamConnection::tick() {
   if (unanswered_.empty()) return;
   busy_time_ += tick_interval_;
   ticker_.start(tick_interval_);
@@ -224,25 +227,25 @@ void Link::tick() {
   if (server_is_stopping) {
     end();
   } else if (busy_time_ > drain_deadline_ ||
-             busy_time_ - unanswered_.front().sent_at > shared_.settings().timeouts.reply) {
+             busy_time_ - unanswered_.front().sent_at > upstream_.settings.timeouts.reply) {
     has_answered_ = false;
     lose("it left a call unanswered for too long");
   }
 }
 
-void Link::lose(const std::string& reason) {
+void UpstreamConnection::lose(const std::string& reason) {
   if (state_ != State::kOpen) return;
   counters_.connections_lost.add();
   // Servers close idle connections as a matter of course.
   io::log(unanswered_.empty() ? io::LogLevel::kInfo : io::LogLevel::kWarning,
           "lost the connection to the upstream {} for {}: {}", channel_->remote.text(),
           client_->peer().text(), reason);
-  if (!has_answered_) shared_.pass_over(channel_->remote);
+  if (!has_answered_) upstream_.addresses.pass_over(channel_->remote);
   end();
-  if (service_ == Service::kNfs) client_->close("its upstream connection was lost");
+  if (protocol_ == Protocol::kNfs) client_->close("its upstream connection was lost");
 }
 
-void Link::end() {
+void UpstreamConnection::end() {
   if (std::exchange(state_, State::kEnding) == State::kEnding) return;
   ticker_.stop();
   state_changed_.notify_all();

@@ -8,25 +8,25 @@
 namespace nfs::proxy {
 
 // Each client connection has its own, so XIDs need no translation and the backchannel has one
-// destination. A link never reconnects and never resends. When it is lost it closes its client's
+// destination. It never reconnects and never resends. When it is lost it closes its client's
 // connection, and the client recovers as it would with no proxy between: it alone knows what is
 // safe to send again, and that a session must be bound to the new connection.
 //
 // Threads: only the client's loop.
 // Ownership: shared. It holds itself until it has ended, and its client's connection throughout.
-class Link : public std::enable_shared_from_this<Link> {
+class UpstreamConnection : public std::enable_shared_from_this<UpstreamConnection> {
  public:
-  Link(Shared& shared, Counters& counters, Service service, rpc::Connection& client);
-  ~Link();
+  UpstreamConnection(Upstream& upstream, Counters& counters, Protocol protocol,
+                     rpc::Connection& client);
+  ~UpstreamConnection();
 
-  // Connects, and reads until the link ends. Then calls `on_ended`.
-  io::Detached run(std::function<void(Link&)> on_ended);
+  // Connects, and reads until it ends. Then calls `on_ended`.
+  io::Detached run(std::function<void(UpstreamConnection&)> on_ended);
   bool is_ending() const { return state_ == State::kEnding; }
 
   // Sends `message` in place of the call's own, and puts the answer in call.reply.
   io::Task<rpc::Status> forward(rpc::Call& call, const rpc::Message& message, const CallPlan& plan);
 
-  void on_client_reply(rpc::Bytes message);
   // Goes on reading, for a limited time, while replies are due to the reply cache.
   void on_client_closed();
 
@@ -39,22 +39,22 @@ class Link : public std::enable_shared_from_this<Link> {
   io::Task<io::Errno> read_records();
   io::Task<io::SysResult<void>> read_reply(uint32_t xid);
   io::Task<io::SysResult<void>> read_callback(uint32_t xid);
-  io::Detached send_callback_reply(Backchannel::Record record);
+  io::Detached relay_callback(Record callback);
+  io::Detached send_callback_reply(Record record);
   Exchange* find(uint32_t xid);
   bool owes_reply_cache();
   void tick();
   void lose(const std::string& reason);
   void end();
 
-  Shared& shared_;
+  Upstream& upstream_;
   Counters& counters_;
-  const Service service_;
+  const Protocol protocol_;
   const std::shared_ptr<rpc::Connection> client_;
   State state_ = State::kConnecting;
   io::Condition state_changed_;
   Dialer dialer_;
   std::unique_ptr<Channel> channel_;
-  Backchannel backchannel_;
 
   size_t calls_ = 0;               // In forward().
   io::List<Exchange> unanswered_;  // Oldest first. Only the reading task takes them out.

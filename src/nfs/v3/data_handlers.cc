@@ -30,36 +30,37 @@ io::Task<fs::Result<fs::OpenFile>> open_for_call(const CallContext& context,
 }  // namespace
 
 Handled handle_readlink(const CallContext& context, const fs::Handle& handle) {
-  const std::span<std::byte> buffer = co_await context.call.allocate(fs::kMaxPathBytes);
-  if (buffer.data() == nullptr) co_return rpc::Status::kDisconnect;
+  const rdmapool::Slice buffer = co_await context.call.reserve(fs::kMaxPathBytes);
+  if (!buffer) co_return rpc::Status::kDisconnect;
 
   const auto link = co_await context.resolve(handle);
   if (!link) co_return refuse(context.out, link.error(), FailureBody::kPostOp);
-  const auto got = co_await context.files.read_link(*link, buffer);
+  const std::span<std::byte> into = buffer.bytes();
+  const auto got = co_await context.files.read_link(*link, into);
   encode_status_and_attributes(context.out, got);
-  if (got) context.out.bulk_opaque(buffer.first(got->bytes));
+  if (got) context.out.bulk_opaque(rpc::part_of(buffer, 0, got->bytes));
   co_return rpc::Status::kSuccess;
 }
 
 Handled handle_read(const CallContext& context, const RangeArguments& arguments) {
   const size_t bytes = bytes_to_read(context, arguments.bytes);
-  std::span<std::byte> buffer;
+  rdmapool::Slice buffer;
   if (bytes > 0) {
-    buffer = co_await context.call.allocate(bytes);
-    if (buffer.data() == nullptr) co_return rpc::Status::kDisconnect;
-    buffer = buffer.first(bytes);
+    buffer = co_await context.call.reserve(bytes);
+    if (!buffer) co_return rpc::Status::kDisconnect;
   }
 
   const auto file = co_await context.resolve(arguments.file);
   if (!file) co_return refuse(context.out, file.error(), FailureBody::kPostOp);
   const auto open = co_await open_for_call(context, *file, fs::DataAccess::kRead);
   if (!open) co_return refuse(context.out, open.error(), FailureBody::kPostOp);
-  const auto got = co_await context.files.read(*file, *open, arguments.offset, buffer);
+  const std::span<std::byte> into = buffer.bytes();
+  const auto got = co_await context.files.read(*file, *open, arguments.offset, into);
   encode_status_and_attributes(context.out, got);
   if (got) {
     context.out.u32(got->bytes);
     context.out.boolean(got->end_of_file);
-    context.out.bulk_opaque(buffer.first(got->bytes));
+    context.out.bulk_opaque(rpc::part_of(buffer, 0, got->bytes));
   }
   co_return rpc::Status::kSuccess;
 }

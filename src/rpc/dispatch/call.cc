@@ -3,61 +3,52 @@
 #include "rpc/dispatch/endpoint.h"
 
 namespace rpc {
-namespace {
 
-bool lease_holds(const Lease& lease, Bytes data) {
-  if (!lease) return false;
-  const auto start = reinterpret_cast<uintptr_t>(lease.buffer().data());
-  const auto inside = reinterpret_cast<uintptr_t>(data.data());
-  return inside >= start && inside + data.size() <= start + lease.buffer().size();
-}
-
-}  // namespace
-
-io::Task<std::span<std::byte>> Call::allocate(size_t bytes) {
+io::Task<rdmapool::Slice> Call::reserve(size_t bytes) {
   Connection& owner = connection();
-  if (owner.is_stranger()) co_return std::span<std::byte>();
-  Lease lease = owner.account().try_acquire(bytes, Use::kData);
-  if (!lease) {
-    // Calls that hold memory while they wait could wait for each other for ever.
-    io::Timer limit([&owner] { owner.close_as_stalled("a call could not get a second buffer"); });
-    if (argument_lease_ || !reply_leases_.empty()) {
-      limit.start(owner.endpoint().settings().stall_timeout);
-    }
-    lease = co_await owner.account().acquire(bytes, Use::kData, owner.cancellation());
-    if (!lease) co_return std::span<std::byte>();
-  }
-  hold(std::move(lease));
-  co_return reply_leases_.back().bytes().first(bytes);
+  rdmapool::Slice at_once = try_reserve(bytes);
+  if (at_once || owner.is_stranger() || !reply_reservations_.empty()) co_return at_once;
+
+  io::Timer limit([&owner] { owner.close_as_stalled("a call could not get a second buffer"); });
+  if (has_pooled_arguments()) limit.start(owner.endpoint().settings().stall_timeout);
+  Reservation reservation =
+      co_await owner.account().reserve(bytes, MemoryKind::kData, owner.cancellation());
+  co_return keep(std::move(reservation), bytes);
 }
 
-io::Task<std::span<std::byte>> Call::allocate_arguments(size_t bytes, Use use) {
-  if (connection().is_stranger()) co_return std::span<std::byte>();
-  argument_lease_ =
-      co_await connection().account().acquire(bytes, use, connection().cancellation());
-  if (!argument_lease_) co_return std::span<std::byte>();
-  co_return argument_lease_.bytes().first(bytes);
+rdmapool::Slice Call::try_reserve(size_t bytes) {
+  if (connection().is_stranger()) return {};
+  return keep(connection().account().try_reserve(bytes, MemoryKind::kData), bytes);
 }
 
+rdmapool::Slice Call::keep(Reservation reservation, size_t bytes) {
+  if (!reservation) return {};
+  return part_of(reply_reservations_.emplace_back(std::move(reservation)).memory(), 0, bytes);
+}
+
+io::Task<bool> Call::reserve_arguments(size_t bytes, MemoryKind kind) {
+  if (connection().is_stranger()) co_return false;
+  argument_reservation_ =
+      co_await connection().account().reserve(bytes, kind, connection().cancellation());
+  co_return has_pooled_arguments();
+}
+
+// Slices go before their reservation, so that a client is not refunded what is still in use.
 void Call::release_arguments() {
   message = {};
-  argument_lease_ = {};
+  argument_items.clear();
+  argument_reservation_.reset();
 }
 
 void Call::reset() {
-  release_arguments();
-  reply_leases_.clear();
   reply.clear();
+  release_arguments();
+  reply_reservations_.clear();
   room.write_chunk_bytes.clear();
   room.stream_bytes = kMaxMessageBytes;
+  user.reset();
+  security_context.reset();
   connection_.reset();
-}
-
-const rdmapool::Buffer* Call::buffer_of(Bytes data) const {
-  for (const Lease& lease : reply_leases_) {
-    if (lease_holds(lease, data)) return &lease.buffer();
-  }
-  return lease_holds(argument_lease_, data) ? &argument_lease_.buffer() : nullptr;
 }
 
 }  // namespace rpc

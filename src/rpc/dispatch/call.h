@@ -1,60 +1,53 @@
-// One RPC call and its reply.
+// One RPC call, its reply, and the pool memory that they hold.
 #pragma once
 
 #include <memory>
 #include <vector>
 
+#include "rpc/auth/authenticator.h"
 #include "rpc/dispatch/connection.h"
-#include "rpc/memory/memory.h"
-#include "rpc/wire/header.h"
-#include "rpc/wire/xdr.h"
+#include "rpc/memory/reservation.h"
 
 namespace rpc {
 
-// Where the client can take a reply. Only RDMA sets limits.
-struct ReplyRoom {
-  // The size of each write chunk offered. Bulk items go to these in order; 0 asks for that item in
-  // the stream.
-  std::vector<size_t> write_chunk_bytes;
-  // The most for the rest of the message.
-  size_t stream_bytes = kMaxMessageBytes;
-};
-
 // Threads: only the connection's loop.
-// Ownership: the transport's. `message` is valid until the program's handler ends; the reply's
-// bulk items must lie in memory from allocate() or hold(), which lasts until they have been sent.
-class Call {
+// Ownership: the transport's. `message` is valid until the program's handler ends. The reply holds
+// the slices of its bulk items until they have been sent; they may come from anywhere in the pool.
+class Call : public Envelope {
  public:
   Connection& connection() const { return *connection_; }
 
   XdrReader arguments() const { return XdrReader(message, header.size); }
 
-  // Pool memory for the reply's bulk data. Waits its turn when the pool is full, so ask only
-  // once, and not in a call that came with bulk data. Null data means that there will be none:
-  // answer Status::kDisconnect.
-  io::Task<std::span<std::byte>> allocate(size_t bytes);
-  void hold(Lease lease) { reply_leases_.push_back(std::move(lease)); }
+  // Pool memory for all of the reply's bulk data, charged to the client until the call ends. Only
+  // a call's first reservation waits its turn when the pool is full, so add up what is needed, and
+  // divide it with part_of(). Empty if there will be none: answer Status::kDisconnect.
+  io::Task<rdmapool::Slice> reserve(size_t bytes);
+  // For what could not be foreseen. Empty if it would have to wait.
+  rdmapool::Slice try_reserve(size_t bytes);
 
-  Message message;  // The whole call, from its XID.
-  CallHeader header;
-  ReplyRoom room;
-  XdrWriter reply;  // The whole reply, from its XID.
+  // Calls that wait for memory while they hold some could all wait for each other, so reserve()
+  // then closes the connection after the stall timeout.
+  bool has_pooled_arguments() const { return static_cast<bool>(argument_reservation_); }
 
   // The rest is for transports.
 
   void begin(std::shared_ptr<Connection> connection) { connection_ = std::move(connection); }
-  // Pool memory for the call's own bytes. Null data if the connection closed first.
-  io::Task<std::span<std::byte>> allocate_arguments(size_t bytes, Use use);
+  // Pool memory for the call's own bytes. False if the connection closed first.
+  io::Task<bool> reserve_arguments(size_t bytes, MemoryKind kind);
+  const rdmapool::Slice& argument_memory() const { return argument_reservation_.memory(); }
   void release_arguments();
   // Makes it ready for another begin(), keeping its storage.
   void reset();
-  // The pool buffer that holds `data`, if this call has it.
-  const rdmapool::Buffer* buffer_of(Bytes data) const;
+
+  BulkList argument_items;  // Storage for message.bulk.
 
  private:
+  rdmapool::Slice keep(Reservation reservation, size_t bytes);
+
   std::shared_ptr<Connection> connection_;
-  Lease argument_lease_;
-  std::vector<Lease> reply_leases_;
+  Reservation argument_reservation_;
+  std::vector<Reservation> reply_reservations_;
 };
 
 }  // namespace rpc

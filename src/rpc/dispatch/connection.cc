@@ -1,6 +1,7 @@
 #include "rpc/dispatch/connection.h"
 
 #include "io/log.h"
+#include "rpc/dispatch/callback_channel.h"
 #include "rpc/dispatch/endpoint.h"
 
 namespace rpc {
@@ -20,14 +21,31 @@ Connection::Connection(Endpoint& endpoint, Transport transport, const io::Addres
       transport_(transport),
       peer_(peer),
       local_(local),
+      service_(endpoint.services_.at(local)),
+      transport_counters_(transport == Transport::kTcp ? endpoint.counters().tcp
+                                                       : endpoint.counters().rdma),
       account_(endpoint.memory().account_of(peer)) {
-  ++account_->connections_;
-  endpoint_.on_created(*this);
+  account_->count_opened_connection();
+  transport_counters_.connections.add();
+  endpoint_.connections_.on_created(*this);
 }
 
 Connection::~Connection() {
-  if (!is_closed()) --account_->connections_;
-  endpoint_.on_destroyed(*this);
+  if (!is_closed()) {
+    account_->count_closed_connection();
+    if (callbacks_) callbacks_->on_closed();
+  }
+  transport_counters_.connections.subtract();
+  endpoint_.connections_.on_destroyed();
+}
+
+std::shared_ptr<CallbackChannel> Connection::callbacks() {
+  if (!callbacks_) callbacks_ = std::make_shared<CallbackChannel>(*this);
+  return callbacks_;
+}
+
+void Connection::on_callback_reply(Bytes reply) {
+  if (callbacks_) callbacks_->on_reply(reply);
 }
 
 void Connection::close(std::string_view reason) {
@@ -35,17 +53,18 @@ void Connection::close(std::string_view reason) {
   const auto self = shared_from_this();  // Programs let go of it below.
   cancellation_.cancelled = true;
   cancellation_.changed.notify_all();
-  --account_->connections_;
+  account_->count_closed_connection();
   if (io::logs(io::LogLevel::kDebug)) {
     io::log(io::LogLevel::kDebug, "closed the connection from {}: {}", peer_.text(), reason);
   }
   on_close();
-  endpoint_.on_closed(*this);
+  if (callbacks_) callbacks_->on_closed();
+  for (const CountedProgram* counted : service_.programs) counted->program->on_closed(*this);
 }
 
 void Connection::close_as_stalled(std::string_view reason) {
   if (is_closed()) return;
-  if (TransportCounters* counters = endpoint_.counters_of(*this)) counters->stalls.add();
+  transport_counters_.stalls.add();
   io::log(io::LogLevel::kWarning, "dropping the stalled connection from {}: {}", peer_.text(),
           reason);
   close(reason);
@@ -53,7 +72,7 @@ void Connection::close_as_stalled(std::string_view reason) {
 
 void Connection::close_for_violation(std::string_view reason) {
   if (is_closed()) return;
-  if (TransportCounters* counters = endpoint_.counters_of(*this)) counters->protocol_errors.add();
+  transport_counters_.protocol_errors.add();
   io::log(io::LogLevel::kWarning, "dropping the connection from {}: {}", peer_.text(), reason);
   close(reason);
 }

@@ -5,14 +5,17 @@
 #include <string_view>
 
 #include "io/address.h"
-#include "rpc/memory/memory.h"
+#include "rpc/dispatch/counters.h"
+#include "rpc/memory/client_account.h"
 #include "rpc/wire/xdr.h"
 
 namespace rpc {
 
+class CallbackChannel;
 class Endpoint;
+struct Service;
 
-enum class Transport { kTcp, kRdma, kUdp };
+enum class Transport { kTcp, kRdma };
 
 // Unique in the process, and never reused.
 enum class ConnectionId : uint64_t {};
@@ -29,7 +32,8 @@ class Connection : public io::ListNode, public std::enable_shared_from_this<Conn
   const io::Address& peer() const { return peer_; }
   const io::Address& local() const { return local_; }
   Endpoint& endpoint() const { return endpoint_; }
-  Account& account() const { return *account_; }
+  ClientAccount& account() const { return *account_; }
+  const Service& service() const { return service_; }
 
   // Calls that are running go on to their end, and their replies go only to the reply cache.
   // Programs hear of it before this returns. Closing again does nothing.
@@ -43,9 +47,15 @@ class Connection : public io::ListNode, public std::enable_shared_from_this<Conn
   // For waits that should end when the connection closes.
   Cancellation& cancellation() { return cancellation_; }
 
-  // Sends a copy of a whole RPC call to the client (RFC 8167). The answer comes to
-  // Program::on_reply(). EMSGSIZE: too large for the transport. ENOBUFS: too many are unsent.
-  virtual io::SysResult<void> send_call(Bytes message) = 0;
+  // For calls to the client. What it gives may be handed to any worker, and kept.
+  std::shared_ptr<CallbackChannel> callbacks();
+
+  // These two are for the dispatcher.
+  void on_callback_reply(Bytes reply);
+  void count_call() {
+    account_->count_call();
+    transport_counters_.calls.add();
+  }
 
  protected:
   Connection(Endpoint& endpoint, Transport transport, const io::Address& peer,
@@ -54,16 +64,24 @@ class Connection : public io::ListNode, public std::enable_shared_from_this<Conn
   // Starts the teardown. Must not resume any task before it returns.
   virtual void on_close() = 0;
 
+  // Queues a copy of a whole RPC call, and must not close the connection before it returns.
+  // EMSGSIZE: too large for the transport. ENOBUFS: too many are unsent.
+  virtual io::SysResult<void> send_call(Bytes message) = 0;
+  // How many answers to such calls the transport can take at once.
+  virtual size_t max_unanswered_callbacks() const = 0;
+
  private:
-  friend class Endpoint;
-  void count_call() { account_->calls_.fetch_add(1, std::memory_order_relaxed); }
+  friend class CallbackChannel;
 
   Endpoint& endpoint_;
   const ConnectionId id_;
   const Transport transport_;
   const io::Address peer_;
   const io::Address local_;
-  std::shared_ptr<Account> account_;
+  const Service& service_;
+  TransportCounters& transport_counters_;
+  std::shared_ptr<ClientAccount> account_;
+  std::shared_ptr<CallbackChannel> callbacks_;  // Made when it is first asked for.
   Cancellation cancellation_;
 };
 

@@ -1,19 +1,12 @@
-// One worker's side of the RPC server: its programs, connections and counters.
+// One worker's side of the RPC server, as its transports and its owner see it.
 #pragma once
 
-#include <functional>
-#include <memory>
-#include <vector>
-
+#include "rpc/dispatch/connection_registry.h"
 #include "rpc/dispatch/counters.h"
-#include "rpc/dispatch/program.h"
-#include "rpc/dispatch/reply_cache.h"
+#include "rpc/dispatch/dispatcher.h"
+#include "rpc/dispatch/service_table.h"
 
 namespace rpc {
-
-// Whether a host is in any client list. Called on any loop. Hosts that are not get no RDMA
-// connection, and over TCP only enough of one to be told that they are refused.
-using Admission = std::function<bool(const io::Address& peer, const io::Address& local)>;
 
 struct EndpointSettings {
   // For each TCP connection; RDMA has credits.
@@ -24,92 +17,78 @@ struct EndpointSettings {
   // RDMA has no keep-alive, so a connection that is silent for this long, or up to twice that, is
   // closed. Linux closes its own after five minutes.
   io::Duration rdma_idle_timeout = std::chrono::minutes(6);
-  Admission admits;  // Unset: everybody.
+  Admission admits;  // At addresses that no service has. Unset: everybody.
 };
 
-// While it has work, and until the pool has nothing left to release, it also drives the pool's
-// timer; an idle endpoint never wakes.
+// It only joins its parts: a table of services, a dispatcher, and a registry of connections.
 //
-// Threads: only the loop that made it, except loop() and reading counters.
+// Threads: only the loop that made it, except loop(), admits() and reading counters.
 // Ownership: await shut_down() before destroying it. What it is given must outlive it.
 class Endpoint {
  public:
-  struct Served {
-    Program* program;
-    ProgramInfo info;
-    std::vector<ProcedureCounters> procedures;
-  };
+  Endpoint(Memory& memory, ReplyCache& reply_cache, EndpointSettings settings)
+      : memory_(memory),
+        settings_(std::move(settings)),
+        services_(settings_.admits),
+        dispatcher_(reply_cache, counters_),
+        connections_(memory, settings_.max_connections) {}
 
-  Endpoint(Memory& memory, ReplyCache& reply_cache, EndpointSettings settings);
+  // Only before the first connection. See Service for the arguments.
+  void add_service(ProgramSet& programs, std::vector<io::Address> addresses = {},
+                   Admission admission = {}) {
+    services_.add(programs, std::move(addresses), std::move(admission));
+  }
+  // A single program, at the addresses that no service has.
+  void add(Program& program) { services_.add_to_first(program); }
 
-  // Only before the first connection.
-  void add(Program& program);
-
-  // Takes no more calls, gives those in flight `patience` to be answered, closes every
-  // connection, and returns when all are gone.
-  io::Task<> shut_down(io::Duration patience);
-
-  // Closes the connections of hosts that `admits` no longer lets in.
-  void close_unadmitted();
+  io::Task<> shut_down(io::Duration patience) { return connections_.drain(patience); }
+  // Closes the connections of hosts that their service no longer lets in.
+  void close_unadmitted() {
+    connections_.close_if([this](Connection& open) { return !admits(open.peer(), open.local()); },
+                          "its host is no longer in a client list");
+  }
 
   io::Loop& loop() const { return loop_; }
   Memory& memory() const { return memory_; }
   const EndpointSettings& settings() const { return settings_; }
   Counters& counters() { return counters_; }
-  const std::vector<Served>& programs() const { return programs_; }
+  const std::deque<CountedProgram>& programs() const { return services_.programs(); }
 
   // The rest is for transports.
 
   // Counts a call from its arrival until its reply has left.
   class CallInFlight {
    public:
-    explicit CallInFlight(Endpoint& endpoint);
+    explicit CallInFlight(Endpoint& endpoint) : connections_(endpoint.connections_) {
+      connections_.on_call_begun();
+    }
     CallInFlight(const CallInFlight&) = delete;
-    ~CallInFlight();
+    ~CallInFlight() { connections_.on_call_ended(); }
 
    private:
-    Endpoint& endpoint_;
+    ConnectionRegistry& connections_;
   };
 
   bool admits(const io::Address& peer, const io::Address& local) const {
-    return !settings_.admits || settings_.admits(peer, local);
+    return services_.at(local).admits(peer, local);
   }
-  // The last quarter of the connections, and of the queues' memory, is for hosts that have few.
-  bool has_room_for(const io::Address& peer, Transport transport) const;
-  bool is_draining() const { return draining_; }
+  bool has_room_for(const io::Address& peer, Transport transport) const {
+    return connections_.has_room_for(peer, transport);
+  }
+  bool is_draining() const { return connections_.is_draining(); }
 
-  // Takes call.message, a call or a reply. True if call.reply is then to be sent.
-  io::Task<bool> serve(Call& call);
+  io::Task<bool> serve(Call& call) { return dispatcher_.serve(call); }
 
  private:
   friend class Connection;
 
-  void on_created(Connection& connection);
-  void on_closed(Connection& connection);
-  void on_destroyed(Connection& connection);
-
-  io::Task<Status> run(Call& call, Served& served);
-  Served* find(const Procedure& procedure, VersionRange& supported);
-  void close_if(const std::function<bool(Connection&)>& condition, std::string_view reason);
-  TransportCounters* counters_of(const Connection& connection);
-  void note_activity();
-  void tick_pool();
-
   io::Loop& loop_ = io::Loop::current();
   Memory& memory_;
-  ReplyCache& reply_cache_;
   const EndpointSettings settings_;
-  std::vector<Served> programs_;
   Counters counters_;
-
-  io::List<Connection> connections_;
-  size_t connection_count_ = 0;
-  size_t calls_in_flight_ = 0;
-  bool draining_ = false;
-  io::Condition progress_;
-
-  io::Timer pool_timer_;
-  bool active_since_tick_ = false;
+  ServiceTable services_;
+  Dispatcher dispatcher_;
+  ConnectionRegistry connections_;
 };
 
 }  // namespace rpc

@@ -1,10 +1,12 @@
-// What an RPC service implements. It does not know the transport.
+// What an RPC program implements, and the set of them that makes a service.
 #pragma once
 
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include "io/task.h"
+#include "rpc/auth/plain.h"
 #include "rpc/dispatch/call.h"
 
 namespace rpc {
@@ -26,23 +28,30 @@ class Program {
 
   virtual ProgramInfo info() const = 0;
 
-  // call.reply holds a success header, to append results to; a forwarder may replace it whole.
-  // With any status but kSuccess, what was written is dropped.
+  // Appends the results to call.reply. With any status but kSuccess, they are dropped.
   virtual io::Task<Status> handle(Call& call) = 0;
 
   // True if running the call twice would do harm. If it is sent again, even on another
-  // connection or while it is still running, it then gets the first reply.
+  // connection or while it is still running, it then gets the first results.
   virtual bool needs_reply_cache(const Call& /*call*/) const { return false; }
 
-  // Other flavors are refused before handle().
-  virtual bool accepts(AuthFlavor flavor) const {
-    return flavor == AuthFlavor::kNone || flavor == AuthFlavor::kSys;
-  }
-
-  // An RPC reply from the client, valid until this returns. Every program hears each one.
-  virtual void on_reply(Connection& /*connection*/, Bytes /*message*/) {}
-
   virtual void on_closed(Connection& /*connection*/) {}
+};
+
+// One worker's programs for one service.
+//
+// Threads: make, use and destroy it on that worker's loop.
+// Ownership: destroy it after the endpoint has shut down.
+class ProgramSet {
+ public:
+  virtual ~ProgramSet() = default;
+
+  virtual std::vector<Program*> all() = 0;
+
+  // Null refuses the call as too weak.
+  virtual Authenticator* authenticator_for(const CallHeader& header) const {
+    return PlainAuthenticator::for_flavor(header.flavor);
+  }
 };
 
 }  // namespace rpc

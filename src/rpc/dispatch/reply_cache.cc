@@ -5,6 +5,8 @@
 #include <deque>
 #include <mutex>
 
+#include "io/waiter_queue.h"
+
 namespace rpc {
 namespace {
 
@@ -17,6 +19,7 @@ struct CallKey {
   io::Host client;
   uint32_t xid;
   Procedure procedure;
+  AuthFlavor flavor;
   uint32_t uid;
   size_t argument_bytes;
   size_t checksum;
@@ -31,14 +34,11 @@ CallKey key_of(const Call& call) {
   return {call.connection().peer().host(),
           call.header.xid,
           call.header.procedure,
-          call.header.flavor == AuthFlavor::kSys ? call.header.sys.uid : UINT32_MAX,
+          call.header.flavor,
+          call.user ? call.user->uid : UINT32_MAX,
           call.message.whole_size() - call.header.size,
           std::hash<std::string_view>()(as_text(first))};
 }
-
-struct RepeatedCall : io::ListNode {
-  io::Wakeup wakeup;
-};
 
 }  // namespace
 
@@ -47,30 +47,29 @@ struct ReplyCache::Entry : io::ListNode {
   CallKey key{};
   Entry* next_in_bucket = nullptr;
   io::Clock::time_point finished;
-  std::vector<std::byte> reply;
-  io::List<RepeatedCall> repeats;
+  std::vector<std::byte> results;
+  io::WaiterQueue<> repeats;
 };
 
 class ReplyCache::Shard {
  public:
-  enum class Found { kNothing, kRunning, kReply };
-
   Shard(size_t capacity, io::Duration lifetime) : capacity_(capacity), lifetime_(lifetime) {}
 
-  // kNothing sets `claimed`, kRunning queues `repeat` if there is one, and kReply fills `reply`.
-  Found look_up(const CallKey& key, Entry*& claimed, RepeatedCall* repeat, XdrWriter& reply) {
+  // kNothing sets `claimed`, kRunning queues `repeat` if there is one, and kResults extends
+  // `reply`.
+  Found look_up(const CallKey& key, Entry*& claimed, io::Waiter<>* repeat, XdrWriter& reply) {
     const std::lock_guard lock(mutex_);
     if (buckets_.empty()) buckets_.resize(std::bit_ceil(capacity_));
     Entry* entry = bucket_of(key);
     while (entry != nullptr && entry->key != key) entry = entry->next_in_bucket;
 
     if (entry != nullptr && !entry->linked()) {
-      if (repeat != nullptr) entry->repeats.push_back(*repeat);
+      if (repeat != nullptr) entry->repeats.push(*repeat);
       return Found::kRunning;
     }
     if (entry != nullptr && io::Clock::now() - entry->finished < lifetime_) {
-      reply.fixed(entry->reply);
-      return Found::kReply;
+      reply.fixed(entry->results);
+      return Found::kResults;
     }
     if (entry != nullptr) forget(*entry);
     claimed = &take_entry();
@@ -79,22 +78,18 @@ class ReplyCache::Shard {
     return Found::kNothing;
   }
 
-  void stop_waiting(RepeatedCall& repeat) {
-    const std::lock_guard lock(mutex_);
-    repeat.unlink();
-  }
+  std::mutex& mutex() { return mutex_; }
 
-  void finish(Entry& entry, const Message* reply) {
-    if (reply != nullptr) {
+  void finish(Entry& entry, const Message* results) {
+    if (results != nullptr) {
       entry.finished = io::Clock::now();
-      entry.reply.clear();
-      entry.reply.reserve(kUsualReplyBytes);
-      reply->for_each_piece(
-          [&](Bytes piece) { entry.reply.insert(entry.reply.end(), piece.begin(), piece.end()); });
+      entry.results.clear();
+      entry.results.reserve(kUsualReplyBytes);
+      results->append_to(entry.results);
     }
     const std::lock_guard lock(mutex_);
-    while (RepeatedCall* repeat = entry.repeats.pop_front()) repeat->wakeup.notify();
-    if (reply != nullptr) {
+    entry.repeats.answer_all();
+    if (results != nullptr) {
       finished_.push_back(entry);
     } else {
       forget(entry);
@@ -130,13 +125,8 @@ class ReplyCache::Shard {
   io::List<Entry> spare_;
 };
 
-ReplyCache::Claim::~Claim() {
-  if (entry_ != nullptr) shard_->finish(*entry_, nullptr);
-}
-
-void ReplyCache::Claim::keep(const Message& reply) {
-  if (entry_ == nullptr || reply.whole_size() > kMaxReplyBytes) return;
-  shard_->finish(*std::exchange(entry_, nullptr), &reply);
+void ReplyCache::Claim::finish(const Message* results) {
+  shard_->finish(*std::exchange(entry_, nullptr), results);
 }
 
 ReplyCache::ReplyCache(size_t entries_per_procedure, io::Duration lifetime) {
@@ -148,23 +138,20 @@ ReplyCache::ReplyCache(size_t entries_per_procedure, io::Duration lifetime) {
 
 ReplyCache::~ReplyCache() = default;
 
-io::Task<std::optional<ReplyCache::Claim>> ReplyCache::begin(Call& call) {
+io::Task<ReplyCache::Found> ReplyCache::begin(Call& call, Claim& claim) {
   const CallKey key = key_of(call);
   Shard& shard = *shards_[key.procedure.number % kProcedureGroups * kShardsPerGroup +
                           key.hash() % kShardsPerGroup];
-  Entry* claimed = nullptr;
-  Shard::Found found = shard.look_up(key, claimed, nullptr, call.reply);
-  while (found == Shard::Found::kRunning && !call.connection().is_closed()) {
-    RepeatedCall repeat;
+  claim.shard_ = &shard;
+  Found found = shard.look_up(key, claim.entry_, nullptr, call.reply);
+  while (found == Found::kRunning && !call.connection().is_closed()) {
+    io::Waiter<> repeat(shard.mutex());
     const io::Condition::Subscription subscription(call.connection().cancellation().changed,
-                                                   repeat.wakeup);
-    found = shard.look_up(key, claimed, &repeat, call.reply);
-    if (found != Shard::Found::kRunning) break;
-    co_await repeat.wakeup.wait();
-    shard.stop_waiting(repeat);
+                                                   repeat.wakeup());
+    found = shard.look_up(key, claim.entry_, &repeat, call.reply);
+    if (found == Found::kRunning) co_await repeat.wait();
   }
-  if (claimed == nullptr) co_return std::nullopt;
-  co_return Claim(&shard, claimed);
+  co_return found;
 }
 
 }  // namespace rpc

@@ -1,4 +1,4 @@
-// The duplicate request cache: first replies to calls that must not run twice.
+// The duplicate request cache: the first results of calls that must not run twice.
 #pragma once
 
 #include <memory>
@@ -10,7 +10,7 @@ namespace rpc {
 // A call is known by the client's address (not its port, which changes when it reconnects), XID,
 // procedure, identity, length and first argument bytes. Each procedure has room of its own, so a
 // flood of writes cannot push out a rename. When that is full the oldest reply goes first, and
-// nothing more is allocated.
+// nothing more is allocated. Headers are not kept, since a verifier belongs to one copy of a call.
 //
 // Threads: any, since a client may reconnect to another worker.
 class ReplyCache {
@@ -19,22 +19,34 @@ class ReplyCache {
 
  public:
   static constexpr size_t kDefaultEntriesPerProcedure = 8192;
-  // Larger replies are not kept. No NFSv3 reply that needs keeping comes near this.
-  static constexpr size_t kMaxReplyBytes = 1024;
+  // Larger results are not kept. No NFSv3 reply that needs keeping comes near this.
+  static constexpr size_t kMaxResultBytes = 1024;
+
+  enum class Found {
+    kNothing,
+    kRunning,  // The first call still runs, and the repeat's connection has closed.
+    kResults,
+  };
 
   // The duty to run a call. If it ends without keep(), a repeat runs the call again.
   class Claim {
    public:
     Claim() = default;
-    Claim(Claim&& other) noexcept
-        : shard_(other.shard_), entry_(std::exchange(other.entry_, nullptr)) {}
-    ~Claim();
+    Claim(const Claim&) = delete;
+    ~Claim() {
+      if (entry_ != nullptr) finish(nullptr);
+    }
 
-    void keep(const Message& reply);
+    // Does nothing if the call was not claimed.
+    void keep(const XdrWriter& reply, size_t results_position) {
+      if (entry_ == nullptr) return;
+      const Message results = reply.message().with_start_replaced(results_position);
+      finish(results.whole_size() <= kMaxResultBytes ? &results : nullptr);
+    }
 
    private:
     friend class ReplyCache;
-    Claim(Shard* shard, Entry* entry) : shard_(shard), entry_(entry) {}
+    void finish(const Message* results);
 
     Shard* shard_ = nullptr;
     Entry* entry_ = nullptr;
@@ -44,9 +56,9 @@ class ReplyCache {
                       io::Duration lifetime = std::chrono::minutes(5));
   ~ReplyCache();
 
-  // For a new call, a claim. For a repeat, none: call.reply is then the first reply, waited for
-  // if need be, or is empty if the connection closed meanwhile.
-  io::Task<std::optional<Claim>> begin(Call& call);
+  // For a call that has been verified and unwrapped. A new one sets `claim`. A repeat gets the
+  // first results appended to call.reply, and waits for them if need be.
+  io::Task<Found> begin(Call& call, Claim& claim);
 
  private:
   std::vector<std::unique_ptr<Shard>> shards_;

@@ -14,24 +14,9 @@ namespace {
 
 using Entries = std::vector<Entry>;
 
-struct KnownProgram {
-  uint32_t number;
-  std::string_view name;
-  std::string_view remedy;
-};
-
-constexpr std::array kKnownPrograms = {
-    KnownProgram{100003, "NFS", "stop that server, or mount with port="},
-    KnownProgram{100005, "MOUNT", "stop that server, or mount with mountport="},
-    KnownProgram{100021, "the lock manager",
-                 "that is usually the kernel's lockd, which runs for nfs-server and for NFSv3 "
-                 "mounts without nolock"},
-    KnownProgram{100227, "NFSACL", "clients find it on the NFS port anyway"},
-};
-
-std::string left_alone_notice(const Entry& rival) {
+std::string left_alone_notice(const Entry& rival, const PublisherSettings& settings) {
   KnownProgram program{rival.program, "a program", "stop that server to publish this one"};
-  for (const KnownProgram& known : kKnownPrograms) {
+  for (const KnownProgram& known : settings.known_programs) {
     if (known.number == rival.program) program = known;
   }
   return fmt::format("portmap: another server has registered {} ({}) on port {}, and keeps it; {}",
@@ -163,7 +148,7 @@ io::Task<bool> Publisher::register_with(const ServerAddress& address) {
   for (const auto& [program, wanted] : by_program) {
     const Entries rivals = rivals_of(wanted, *table);
     if (const Entry* live = find_live(rivals, ours)) {
-      notices_.push_back(left_alone_notice(*live));
+      notices_.push_back(left_alone_notice(*live, settings_));
       continue;
     }
     const auto replaced = co_await replace(rpcbind, rivals, wanted, *table);

@@ -18,11 +18,19 @@ struct Offer {
   Reach reach = Reach::kTcp;
 };
 
+// How a notice names a program that another server has registered, and what it advises.
+struct KnownProgram {
+  uint32_t number = 0;
+  std::string_view name;
+  std::string_view remedy;
+};
+
 struct PublisherSettings {
   std::vector<io::Address> listen;  // The server's addresses. Their ports are ignored.
   std::vector<Offer> offers;        // Their ports must be bound already.
   uint16_t port = kPort;
   std::string rpcbind_socket = "/run/rpcbind.sock";
+  std::vector<KnownProgram> known_programs;
 };
 
 class Responder;

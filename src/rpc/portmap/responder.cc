@@ -1,31 +1,24 @@
 #include "rpc/portmap/responder.h"
 
-#include <sys/socket.h>
-
+#include "io/acceptor.h"
 #include "rpc/tcp/records.h"
 
 namespace rpc::portmap {
 namespace {
 
 constexpr auto kVisitorPatience = std::chrono::seconds(30);
-constexpr auto kAcceptPause = std::chrono::milliseconds(100);
 
 }  // namespace
 
 struct Responder::Door {
   Door(Responder& responder, io::Fd listening, std::unique_ptr<udp::Server> server)
-      : fd(std::move(listening)),
-        datagrams(std::move(server)),
-        watcher(fd.get(), io::Readiness::kReadable,
-                [this, &responder] { responder.accept_from(*this); }),
-        pause([this] { watcher.start(); }) {
-    watcher.start();
-  }
+      : datagrams(std::move(server)),
+        acceptor(std::move(listening), 1, [&responder](io::Fd fd, const io::Address& peer) {
+          responder.let_in(std::move(fd), peer);
+        }) {}
 
-  io::Fd fd;
   std::unique_ptr<udp::Server> datagrams;
-  io::FdWatcher watcher;
-  io::Timer pause;
+  io::Acceptor acceptor;
 };
 
 struct Responder::Visitor : io::ListNode {
@@ -68,21 +61,11 @@ io::Task<> Responder::stop() {
   while (visitor_count_ > 0) co_await visitor_left_.wait();
 }
 
-void Responder::accept_from(Door& door) {
-  sockaddr_storage storage{};
-  socklen_t size = sizeof storage;
-  auto* peer = reinterpret_cast<sockaddr*>(&storage);
-  io::Fd fd(accept4(door.fd.get(), peer, &size, SOCK_NONBLOCK | SOCK_CLOEXEC));
-  if (fd) {
-    if (visitor_count_ >= kMaxConnections && !visitors_.empty()) {
-      visitors_.pop_front()->socket.shut_down();
-    }
-    serve(std::move(fd), io::Address(peer));
-  } else if (errno != EAGAIN && errno != ECONNABORTED) {
-    // Short of descriptors: the socket stays readable, and the loop would spin.
-    door.watcher.stop();
-    door.pause.start(kAcceptPause);
+void Responder::let_in(io::Fd fd, const io::Address& peer) {
+  if (visitor_count_ >= kMaxConnections && !visitors_.empty()) {
+    visitors_.pop_front()->socket.shut_down();
   }
+  serve(std::move(fd), peer);
 }
 
 io::Detached Responder::serve(io::Fd fd, io::Address peer) {

@@ -30,7 +30,7 @@ class Responder {
   struct Door;
   struct Visitor;
 
-  void accept_from(Door& door);
+  void let_in(io::Fd fd, const io::Address& peer);
   io::Detached serve(io::Fd fd, io::Address peer);
   io::Task<bool> answer_next(Visitor& visitor);
 

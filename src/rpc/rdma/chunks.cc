@@ -5,10 +5,10 @@
 namespace rpc::rdma {
 namespace {
 
-Piece piece_of(const RdmaCall& call, Bytes data, const SendRules& rules) {
-  const rdmapool::Buffer* buffer = call.buffer_of(data);
-  if (buffer == nullptr) return {data};
-  return {data, buffer->lkey(rules.device.keys)};
+// Bytes that lie in no slice are copied as they are posted.
+Piece piece_of(Bytes data, const rdmapool::Slice* memory, const SendRules& rules) {
+  if (memory == nullptr) return {data};
+  return {data, memory->lkey(rules.device.keys)};
 }
 
 // Fills a chunk's segments in order, and when it ends leaves in each the length that was written.
@@ -22,8 +22,9 @@ class ChunkFiller {
   }
 
   // The chunk must have room.
-  void write(Bytes data) {
-    const Piece whole = piece_of(call_, data, rules_);
+  void write(Bytes data, const rdmapool::Slice* memory) {
+    if (data.empty()) return;
+    const Piece whole = piece_of(data, memory, rules_);
     while (!data.empty()) {
       const Segment& segment = segments_.front();
       size_t bytes = std::min<size_t>(data.size(), segment.bytes - used_bytes_);
@@ -58,48 +59,52 @@ std::optional<uint32_t> key_to_invalidate(const TransportHeader& header) {
   return shared ? std::optional(key) : std::nullopt;
 }
 
+// Pairs the items that may use a chunk with the chunks, in order. The others stay in the stream.
 bool fill_write_chunks(RdmaCall& call, const SendRules& rules, Counters& counters) {
-  const std::span<const Bulk> items = call.reply.message().bulk;
-  const std::vector<Chunk>& chunks = call.transport.write_chunks;
+  std::span<const Chunk> chunks = call.transport.write_chunks;
   call.stream_bulk.clear();
-  for (size_t i = 0; i < std::max(items.size(), chunks.size()); ++i) {
+  for (const Bulk& item : call.reply.message().bulk) {
+    const Chunk* chunk = nullptr;
+    if (item.may_use_chunk == MayUseChunk::kYes && !chunks.empty()) {
+      chunk = &chunks.front();
+      chunks = chunks.subspan(1);
+    }
     // A chunk with no segments asks for its item in the stream (RFC 8166, 4.3.2.3).
-    if (i >= chunks.size() || chunks[i].count == 0) {
-      if (i < items.size()) call.stream_bulk.push_back(items[i]);
+    if (chunk == nullptr || chunk->count == 0) {
+      call.stream_bulk.push_back(item);
       continue;
     }
-    ChunkFiller filler(call, chunks[i], rules);
-    if (i >= items.size()) continue;
-    const Bytes data = items[i].data;
-    if (data.size() > chunks[i].bytes) return false;
-    filler.write(data);
+    if (item.bytes > chunk->bytes) return false;
+    ChunkFiller filler(call, *chunk, rules);
+    for (const rdmapool::Slice& slice : item.slices) filler.write(slice.bytes(), &slice);
     counters.write_chunks.add();
-    counters.rdma.sent_bytes.add(data.size());
-    if (call.buffer_of(data) == nullptr) counters.rdma.copied_payload_bytes.add(data.size());
+    counters.rdma.sent_bytes.add(item.bytes);
   }
+  for (const Chunk& unused : chunks) const ChunkFiller returns_it_empty(call, unused, rules);
   return true;
 }
 
 // A long stream takes several round trips through the send ring, so it goes from a pool buffer
 // if one is to be had at once.
-Bytes stage(RdmaCall& call, Bytes xdr, const SendRules& rules) {
-  if (xdr.size() <= rules.max_copied_bytes) return xdr;
-  Lease lease = call.connection().account().try_acquire(xdr.size(), Use::kData);
-  if (!lease) return xdr;
-  const std::span<std::byte> staged = lease.bytes();
-  std::copy(xdr.begin(), xdr.end(), staged.begin());
-  call.hold(std::move(lease));
-  return staged;
+void fill_reply_chunk(RdmaCall& call, ChunkFiller& filler, Message stream, const SendRules& rules) {
+  rdmapool::Slice staged;
+  if (stream.xdr.size() > rules.max_copied_bytes) staged = call.try_reserve(stream.xdr.size());
+  if (staged) {
+    std::copy(stream.xdr.begin(), stream.xdr.end(), staged.data());
+    stream.xdr = staged.bytes();
+  }
+  stream.for_each_run([&](Bytes run, const rdmapool::Slice* memory) { filler.write(run, memory); },
+                      staged ? &staged : nullptr);
 }
 
-// A Send gathers one item from where it lies, between two copied runs.
+// A Send gathers one slice from where it lies, between two copied runs.
 void add_inline_stream(RdmaCall& call, const Message& stream, const SendRules& rules,
                        Counters& counters) {
   bool can_gather = rules.device.max_gather >= kMaxGather;
   size_t copied_bytes = 0;
-  for (const Bulk& item : stream.bulk) copied_bytes += item.data.size();
-  stream.for_each_piece([&](Bytes data) {
-    const Piece piece = can_gather ? piece_of(call, data, rules) : Piece{data};
+  for (const Bulk& item : stream.bulk) copied_bytes += item.bytes;
+  stream.for_each_run([&](Bytes data, const rdmapool::Slice* memory) {
+    const Piece piece = piece_of(data, can_gather ? memory : nullptr, rules);
     if (piece.key) {
       can_gather = false;
       copied_bytes -= data.size();
@@ -111,26 +116,29 @@ void add_inline_stream(RdmaCall& call, const Message& stream, const SendRules& r
 
 }  // namespace
 
-void plan_reads(RdmaCall& call, std::span<std::byte> memory, const SendRules& rules) {
+void plan_reads(RdmaCall& call, const SendRules& rules) {
   const TransportHeader& header = call.transport;
-  const auto key = piece_of(call, memory, rules).key;
+  const rdmapool::Slice& memory = call.argument_memory();
+  size_t used_bytes = 0;
   const auto read = [&](const Chunk& chunk) {
-    const Bytes whole = memory.first(chunk.bytes);
+    rdmapool::Slice whole = part_of(memory, used_bytes, chunk.bytes);
     for (const Segment& segment : header.segments_of(chunk)) {
-      if (segment.bytes > 0) call.transfer.add_read({memory.first(segment.bytes), key}, segment);
-      memory = memory.subspan(segment.bytes);
+      const Bytes into = memory.bytes().subspan(used_bytes, segment.bytes);
+      if (!into.empty()) call.transfer.add_read(piece_of(into, &memory, rules), segment);
+      used_bytes += segment.bytes;
     }
     return whole;
   };
 
   call.transfer.clear();
-  call.argument_bulk.clear();
   // Data first, where the buffer is page-aligned.
   for (const Chunk& chunk : header.read_chunks) {
-    call.argument_bulk.push_back({chunk.position, read(chunk)});
+    call.argument_items.add(chunk.position, MayUseChunk::kYes);
+    call.argument_items.extend(read(chunk));
   }
-  call.message = {header.call_chunk ? read(*header.call_chunk) : header.inline_message,
-                  call.argument_bulk};
+  call.message = {
+      header.call_chunk ? Bytes(read(*header.call_chunk).bytes()) : header.inline_message,
+      call.argument_items.items()};
 }
 
 void describe_room(RdmaCall& call, const SendRules& rules) {
@@ -150,7 +158,7 @@ bool plan_reply(RdmaCall& call, const SendRules& rules, uint32_t credits, Counte
   call.transfer.clear();
   if (header_bytes > rules.inline_bytes || !fill_write_chunks(call, rules, counters)) return false;
 
-  Message stream{call.reply.xdr(), call.stream_bulk};
+  const Message stream{call.reply.xdr(), call.stream_bulk};
   const size_t stream_bytes = stream.whole_size();
   const bool fits_inline = header_bytes + stream_bytes <= rules.inline_bytes;
   if (!fits_inline && (!header.reply_chunk || stream_bytes > header.reply_chunk->bytes)) {
@@ -159,8 +167,7 @@ bool plan_reply(RdmaCall& call, const SendRules& rules, uint32_t credits, Counte
   if (header.reply_chunk) {
     ChunkFiller filler(call, *header.reply_chunk, rules);
     if (!fits_inline) {
-      stream.xdr = stage(call, stream.xdr, rules);
-      stream.for_each_piece([&](Bytes data) { filler.write(data); });
+      fill_reply_chunk(call, filler, stream, rules);
       counters.reply_chunks.add();
     }
   }

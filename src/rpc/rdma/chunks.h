@@ -19,9 +19,7 @@ struct RdmaCall : Call {
   ReceiveQueue::Received received;
   TransportHeader transport;
   Transfer transfer;
-  // Storage that the message and the transfer point into.
-  std::vector<Bulk> argument_bulk;
-  std::vector<Bulk> stream_bulk;
+  std::vector<Bulk> stream_bulk;  // Those of the reply's items that go to no write chunk.
   XdrWriter reply_header;
 };
 
@@ -33,9 +31,9 @@ struct SendRules {
   bool invalidate = false;
 };
 
-// Sets call.message, and a transfer that reads its chunks into `memory`, which is the call's and
+// Sets call.message, and a transfer that reads its chunks into the call's argument memory, which
 // has room for them all.
-void plan_reads(RdmaCall& call, std::span<std::byte> memory, const SendRules& rules);
+void plan_reads(RdmaCall& call, const SendRules& rules);
 
 void describe_room(RdmaCall& call, const SendRules& rules);
 

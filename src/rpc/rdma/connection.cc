@@ -68,6 +68,8 @@ class RdmaConnection final : public Connection, private LinkEvents {
     return {};
   }
 
+  size_t max_unanswered_callbacks() const override { return Settings::kBackchannelCredits; }
+
  private:
   io::Task<io::Result<void>> accept() {
     const PrivateData theirs = PrivateData::decode(link_->request().private_data);
@@ -201,14 +203,15 @@ class RdmaConnection final : public Connection, private LinkEvents {
       co_return true;
     }
 
-    const Use use = rules_.device.reads_need_remote_write ? Use::kRemoteWritable : Use::kData;
-    const std::span<std::byte> memory = co_await call.allocate_arguments(header.read_bytes(), use);
-    if (memory.data() == nullptr) {
+    const MemoryKind kind =
+        rules_.device.reads_need_remote_write ? MemoryKind::kRemoteWritable : MemoryKind::kData;
+    const bool reserved = co_await call.reserve_arguments(header.read_bytes(), kind);
+    if (!reserved) {
       close("there is no memory for its call");
       co_return false;
     }
     counters_.read_chunks.add(header.read_chunks.size() + (header.call_chunk ? 1 : 0));
-    plan_reads(call, memory, rules_);
+    plan_reads(call, rules_);
     auto read = sends_->run(call.transfer);
     const bool succeeded = co_await read;
     co_return succeeded;

@@ -7,6 +7,7 @@
 
 #include "io/watchers.h"
 #include "rpc/dispatch/connection.h"
+#include "rpc/memory/memory.h"
 #include "rpc/rdma/link.h"
 #include "rpc/rdma/wire.h"
 

@@ -65,6 +65,8 @@ int errno_of_refusal(Status status) {
       return EPROTONOSUPPORT;
     case Status::kBadCredentials:
     case Status::kAuthTooWeak:
+    case Status::kGssCredentialProblem:
+    case Status::kGssContextProblem:
       return EACCES;
     default:
       return EPROTO;

@@ -13,6 +13,7 @@ namespace {
 // Larger records go into the pool.
 constexpr size_t kSmallRecordBytes = 2048;
 constexpr size_t kMaxUnsentCallbacks = 32;
+constexpr size_t kMaxUnansweredCallbacks = 16;
 // A host that is in no client list may stay only long enough to ask for a mount and be refused.
 constexpr auto kStrangerLifetime = std::chrono::seconds(10);
 constexpr size_t kMaxStrangerConnections = 16;
@@ -64,6 +65,8 @@ class TcpConnection final : public Connection {
     return {};
   }
 
+  size_t max_unanswered_callbacks() const override { return kMaxUnansweredCallbacks; }
+
   bool is_stranger() const override { return !admitted_; }
 
  private:
@@ -111,8 +114,9 @@ class TcpConnection final : public Connection {
       // an empty last fragment.
       const size_t bytes =
           reader_.in_last_fragment() ? filled + reader_.fragment_left() : kMaxMessageBytes + 1;
-      record = co_await call.allocate_arguments(bytes, Use::kData);
-      if (record.data() == nullptr) co_return io::Errno{ENOMEM};
+      const bool reserved = co_await call.reserve_arguments(bytes, MemoryKind::kData);
+      if (!reserved) co_return io::Errno{ENOMEM};
+      record = call.argument_memory().bytes();
       std::copy_n(call.small_record.begin(), filled, record.begin());
       counters_.copied_payload_bytes.add(std::min(bytes, filled + reader_.buffered()));
       const auto got = co_await reader_.read(record.subspan(filled));

@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "io/fd.h"
+#include "io/acceptor.h"
 #include "rpc/dispatch/endpoint.h"
 
 namespace rpc::tcp {
@@ -21,14 +21,12 @@ class Listener {
 
  private:
   Listener(io::Fd fd, std::vector<Endpoint*> endpoints);
-  void accept_waiting();
+  void hand_over(io::Fd fd, const io::Address& peer);
 
-  io::Fd fd_;
   io::Address address_;
   std::vector<Endpoint*> endpoints_;
   size_t next_endpoint_ = 0;
-  io::FdWatcher watcher_;
-  io::Timer pause_;
+  io::Acceptor acceptor_;
 };
 
 }  // namespace rpc::tcp

@@ -171,7 +171,7 @@ io::Detached RecordWriter::flush() {
 void RecordWriter::gather() {
   pieces_.clear();
   size_t skip = front_sent_bytes_;
-  const auto add = [&](Bytes piece) {
+  const auto add = [&](Bytes piece, const rdmapool::Slice* /*memory*/) {
     const size_t skipped = std::min(skip, piece.size());
     skip -= skipped;
     if (skipped == piece.size() || pieces_.size() == kPiecesPerSend) return;
@@ -179,8 +179,8 @@ void RecordWriter::gather() {
   };
   for (Record& record : queue_) {
     if (pieces_.size() == kPiecesPerSend) break;
-    add(record.mark);
-    record.message.for_each_piece(add);
+    add(record.mark, nullptr);
+    record.message.for_each_run(add);
   }
 }
 

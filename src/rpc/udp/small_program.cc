@@ -1,17 +1,8 @@
 #include "rpc/udp/small_program.h"
 
+#include "rpc/wire/program_search.h"
+
 namespace rpc::udp {
-namespace {
-
-Status check_served(const SmallProgram& program, const Procedure& procedure) {
-  if (procedure.program != program.number) return Status::kProgramUnavailable;
-  if (procedure.version < program.versions.lowest || procedure.version > program.versions.highest) {
-    return Status::kVersionMismatch;
-  }
-  return Status::kSuccess;
-}
-
-}  // namespace
 
 void SmallProgram::answer(Bytes message, const io::Address& peer, const io::Address& local,
                           bool datagram, XdrWriter& reply) const {
@@ -19,7 +10,8 @@ void SmallProgram::answer(Bytes message, const io::Address& peer, const io::Addr
   if (direction_of(message) != Direction::kCall) return;
   CallHeader header;
   Status status = decode_call(message, header);
-  if (status == Status::kSuccess) status = check_served(*this, header.procedure);
+  ProgramSearch search(header.procedure);
+  if (status == Status::kSuccess && !search.matches(number, versions)) status = search.refusal();
   if (status == Status::kSuccess) {
     encode_reply(reply, header.xid, status);
     SmallCall call{header.procedure, XdrReader(message.subspan(header.size)), peer, local,

@@ -10,8 +10,26 @@ constexpr uint32_t kAccepted = 0;
 constexpr uint32_t kDenied = 1;
 constexpr uint32_t kDeniedForRpcVersion = 0;
 constexpr uint32_t kDeniedForAuth = 1;
-constexpr uint32_t kAuthBadCredentials = 1;
-constexpr uint32_t kAuthTooWeak = 5;
+
+// auth_stat. The first also stands for those that are not listed.
+constexpr std::pair<Status, uint32_t> kAuthErrors[] = {{Status::kBadCredentials, 1},
+                                                       {Status::kAuthTooWeak, 5},
+                                                       {Status::kGssCredentialProblem, 13},
+                                                       {Status::kGssContextProblem, 14}};
+
+uint32_t auth_error_of(Status status) {
+  for (const auto& [known, number] : kAuthErrors) {
+    if (known == status) return number;
+  }
+  return kAuthErrors[0].second;
+}
+
+Status status_of_auth_error(uint32_t error) {
+  for (const auto& [status, number] : kAuthErrors) {
+    if (number == error) return status;
+  }
+  return kAuthErrors[0].first;
+}
 
 // Status starts with the values of accept_stat.
 constexpr auto kLastAcceptStatus = static_cast<uint32_t>(Status::kSystemError);
@@ -69,12 +87,12 @@ Status decode_call(Bytes message, CallHeader& header) {
   if (!in.ok()) return Status::kGarbageArguments;
 
   header.flavor = static_cast<AuthFlavor>(in.u32());
-  const Bytes credentials = in.opaque(kMaxAuthBytes);
-  in.u32();
-  in.opaque(kMaxAuthBytes);  // The verifier.
+  header.credential = in.opaque(kMaxAuthBytes);
+  header.signed_bytes = message.first(in.position());
+  header.verifier = {static_cast<AuthFlavor>(in.u32()), in.opaque(kMaxAuthBytes)};
   header.size = in.position();
   if (!in.ok()) return Status::kBadCredentials;
-  if (header.flavor == AuthFlavor::kSys && !decode_auth_sys(credentials, header.sys)) {
+  if (header.flavor == AuthFlavor::kSys && !decode_auth_sys(header.credential, header.sys)) {
     return Status::kBadCredentials;
   }
   return Status::kSuccess;
@@ -96,12 +114,15 @@ void encode_call(XdrWriter& out, uint32_t xid, const Procedure& procedure,
   encode_auth_none(out);
 }
 
-void encode_reply(XdrWriter& out, uint32_t xid, Status status, VersionRange supported) {
+void encode_reply(XdrWriter& out, uint32_t xid, Status status, VersionRange supported,
+                  const Verifier& verifier) {
   out.u32(xid);
   out.u32(static_cast<uint32_t>(Direction::kReply));
   if (static_cast<uint32_t>(status) <= kLastAcceptStatus) {
     out.u32(kAccepted);
-    encode_auth_none(out);
+    out.u32(static_cast<uint32_t>(verifier.flavor));
+    out.u32(static_cast<uint32_t>(verifier.body.size()));
+    if (!verifier.body.empty()) out.fixed(verifier.body);
     out.u32(static_cast<uint32_t>(status));
     if (status == Status::kVersionMismatch) encode_range(out, supported);
     return;
@@ -112,7 +133,7 @@ void encode_reply(XdrWriter& out, uint32_t xid, Status status, VersionRange supp
     encode_range(out, {kRpcVersion, kRpcVersion});
   } else {
     out.u32(kDeniedForAuth);
-    out.u32(status == Status::kAuthTooWeak ? kAuthTooWeak : kAuthBadCredentials);
+    out.u32(auth_error_of(status));
   }
 }
 
@@ -125,7 +146,7 @@ std::optional<Status> decode_reply(XdrReader& in) {
     in.opaque(kMaxAuthBytes);
     status = static_cast<Status>(in.u32_up_to(kLastAcceptStatus));
   } else if (in.u32_up_to(kDeniedForAuth) == kDeniedForAuth) {
-    status = in.u32() == kAuthTooWeak ? Status::kAuthTooWeak : Status::kBadCredentials;
+    status = status_of_auth_error(in.u32());
   }
   return in.ok() ? std::optional(status) : std::nullopt;
 }
@@ -150,6 +171,10 @@ const char* describe(Status status) {
       return "the credentials were refused";
     case Status::kAuthTooWeak:
       return "the credentials are too weak";
+    case Status::kGssCredentialProblem:
+      return "the security context is unknown";
+    case Status::kGssContextProblem:
+      return "the security context has expired";
     case Status::kNoReply:
     case Status::kDisconnect:
       break;

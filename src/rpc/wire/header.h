@@ -25,8 +25,10 @@ enum class Status {
   kRpcMismatch,
   kBadCredentials,
   kAuthTooWeak,
-  kNoReply,     // Nothing is sent, as for one-way messages.
-  kDisconnect,  // It cannot be answered now; a client reconnects, and sends it again.
+  kGssCredentialProblem,  // RPCSEC_GSS: the context is unknown, or the checksum is wrong.
+  kGssContextProblem,     // RPCSEC_GSS: the context has expired, and the client must renew it.
+  kNoReply,               // Nothing is sent, as for one-way messages.
+  kDisconnect,            // It cannot be answered now; a client reconnects, and sends it again.
 };
 
 struct Procedure {
@@ -54,12 +56,21 @@ struct AuthSys {
   std::span<const uint32_t> groups() const { return {group_slots.data(), group_count}; }
 };
 
+struct Verifier {
+  AuthFlavor flavor = AuthFlavor::kNone;
+  Bytes body;
+};
+
+// Its bytes are views of the message.
 struct CallHeader {
   uint32_t xid = 0;
   Procedure procedure;
   AuthFlavor flavor = AuthFlavor::kNone;  // Any number that the client sent.
-  AuthSys sys;                            // If the flavor is kSys.
-  size_t size = 0;                        // Where the arguments start.
+  Bytes credential;
+  AuthSys sys;  // The credential, decoded, if the flavor is kSys.
+  Verifier verifier;
+  Bytes signed_bytes;  // What a verifier covers: from the XID to the end of the credential.
+  size_t size = 0;     // Where the arguments start.
 };
 
 // None if the message is too short, or is neither.
@@ -72,8 +83,9 @@ Status decode_call(Bytes message, CallHeader& header);
 void encode_call(XdrWriter& out, uint32_t xid, const Procedure& procedure,
                  const AuthSys* credentials = nullptr);
 
-// Results follow only kSuccess. `supported` is for kVersionMismatch.
-void encode_reply(XdrWriter& out, uint32_t xid, Status status, VersionRange supported = {});
+// Results follow only kSuccess. `supported` is for kVersionMismatch. A denial has no verifier.
+void encode_reply(XdrWriter& out, uint32_t xid, Status status, VersionRange supported = {},
+                  const Verifier& verifier = {});
 
 // Reads a whole reply header, leaving `in` at the results. None if it is malformed.
 std::optional<Status> decode_reply(XdrReader& in);

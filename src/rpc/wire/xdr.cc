@@ -6,22 +6,18 @@ namespace rpc {
 namespace {
 
 constexpr size_t kFirstWriterBytes = 512;
+// A thread may have hundreds of recycled writers, so each keeps only this much, and they share a
+// few larger blocks, which have room for the usual listing.
 constexpr size_t kKeptWriterBytes = 8 << 10;
+constexpr size_t kSharedBlockBytes = 72 << 10;
+constexpr size_t kMaxSpareBlocks = 16;
+
+std::vector<std::unique_ptr<std::byte[]>>& spare_blocks() {
+  thread_local std::vector<std::unique_ptr<std::byte[]>> blocks;
+  return blocks;
+}
 
 }  // namespace
-
-size_t Message::whole_size() const {
-  size_t size = xdr.size();
-  for (const Bulk& item : bulk) size += padded(item.data.size());
-  return size;
-}
-
-std::vector<std::byte> Message::flatten() const {
-  std::vector<std::byte> whole;
-  whole.reserve(whole_size());
-  for_each_piece([&](Bytes piece) { whole.insert(whole.end(), piece.begin(), piece.end()); });
-  return whole;
-}
 
 Bytes XdrReader::opaque(size_t max_bytes) {
   const size_t bytes = u32();
@@ -30,10 +26,10 @@ Bytes XdrReader::opaque(size_t max_bytes) {
   if (bulk_.empty() || bulk_.front().position != position_) return fixed(bytes);
 
   // A read chunk may or may not include the padding (RFC 8166, 3.4.5.2).
-  const Bytes data = bulk_.front().data;
+  const Bulk& item = bulk_.front();
   bulk_ = bulk_.subspan(1);
-  if (data.size() < bytes || data.size() > padded(bytes)) fail();
-  return ok_ ? data.first(bytes) : Bytes();
+  if (item.slices.size() != 1 || item.bytes < bytes || item.bytes > padded(bytes)) fail();
+  return ok_ ? item.slices.front().bytes().first(bytes) : Bytes();
 }
 
 void XdrWriter::fixed(Bytes bytes) {
@@ -41,24 +37,44 @@ void XdrWriter::fixed(Bytes bytes) {
   std::fill(std::copy(bytes.begin(), bytes.end(), room.begin()), room.end(), std::byte{0});
 }
 
+void XdrWriter::bulk_opaque(std::span<const rdmapool::Slice> data) {
+  u32(0);
+  bulk_.add(size_, MayUseChunk::kYes);
+  for (const rdmapool::Slice& slice : data) bulk_.extend(slice);
+  overwrite_u32(size_ - 4, static_cast<uint32_t>(bulk_.items().back().bytes));
+}
+
 void XdrWriter::truncate(size_t size) {
   size_ = std::min(size_, size);
-  while (!bulk_.empty() && bulk_.back().position > size_) bulk_.pop_back();
+  bulk_.drop_beyond(size_);
 }
 
 void XdrWriter::clear() {
   size_ = 0;
   bulk_.clear();
-  if (capacity_ > kKeptWriterBytes) {
-    storage_.reset();
-    capacity_ = 0;
+  if (storage_.capacity <= kKeptWriterBytes) return;
+  if (storage_.capacity == kSharedBlockBytes && spare_blocks().size() < kMaxSpareBlocks) {
+    spare_blocks().push_back(std::move(storage_.bytes));
   }
+  storage_ = std::exchange(set_aside_, {});
 }
 
 void XdrWriter::grow(size_t more_bytes) {
-  capacity_ = std::max({kFirstWriterBytes, 2 * capacity_, size_ + more_bytes});
-  auto larger = std::make_unique_for_overwrite<std::byte[]>(capacity_);
-  std::copy_n(storage_.get(), size_, larger.get());
+  const size_t needed = size_ + more_bytes;
+  Storage larger{.capacity = std::max({kFirstWriterBytes, 2 * storage_.capacity, needed})};
+  if (larger.capacity > kKeptWriterBytes) {
+    larger.capacity = std::max(larger.capacity, kSharedBlockBytes);
+  }
+  if (larger.capacity == kSharedBlockBytes && !spare_blocks().empty()) {
+    larger.bytes = std::move(spare_blocks().back());
+    spare_blocks().pop_back();
+  } else {
+    larger.bytes = std::make_unique_for_overwrite<std::byte[]>(larger.capacity);
+  }
+  std::copy_n(storage_.bytes.get(), size_, larger.bytes.get());
+  if (storage_.capacity <= kKeptWriterBytes && larger.capacity > kKeptWriterBytes) {
+    set_aside_ = std::move(storage_);
+  }
   storage_ = std::move(larger);
 }
 

@@ -1,4 +1,4 @@
-// XDR (RFC 4506), with bulk data kept beside the stream so that it is never copied.
+// XDR (RFC 4506).
 #pragma once
 
 #include <endian.h>
@@ -8,14 +8,10 @@
 #include <memory>
 #include <span>
 #include <string_view>
-#include <vector>
+
+#include "rpc/wire/message.h"
 
 namespace rpc {
-
-using Bytes = std::span<const std::byte>;
-
-constexpr size_t padding_of(size_t bytes) { return -bytes & 3; }
-constexpr size_t padded(size_t bytes) { return bytes + padding_of(bytes); }
 
 inline Bytes as_bytes(std::string_view text) { return std::as_bytes(std::span(text)); }
 inline std::string_view as_text(Bytes bytes) {
@@ -32,40 +28,6 @@ inline void store_u32(std::byte* into, uint32_t value) {
   value = htobe32(value);
   std::memcpy(into, &value, sizeof value);
 }
-
-// Bytes that belong at `position` of a stream which leaves them, and their padding, out.
-struct Bulk {
-  size_t position = 0;
-  Bytes data;
-};
-
-// A view of one RPC message. Bulk items are in order of position.
-struct Message {
-  Bytes xdr;
-  std::span<const Bulk> bulk;
-
-  // Its size with every item and its padding in place.
-  size_t whole_size() const;
-
-  // Calls `visit` with each non-empty run of the whole message, padding included, in order.
-  template <class Visit>
-  void for_each_piece(Visit&& visit) const {
-    static constexpr std::byte kZeros[3] = {};
-    const auto offer = [&](Bytes piece) {
-      if (!piece.empty()) visit(piece);
-    };
-    size_t done = 0;
-    for (const Bulk& item : bulk) {
-      offer(xdr.subspan(done, item.position - done));
-      offer(item.data);
-      offer(Bytes(kZeros, padding_of(item.data.size())));
-      done = item.position;
-    }
-    offer(xdr.subspan(done));
-  }
-
-  std::vector<std::byte> flatten() const;
-};
 
 // Never reads past the end. After the first fault every read gives zero or nothing, so a caller
 // decodes all its fields and then asks ok() once. What it gives are views of the message.
@@ -99,7 +61,7 @@ class XdrReader {
     position_ += padded(bytes);
     return result;
   }
-  // From the stream, or from the bulk item that belongs here.
+  // From the stream, or from the bulk item that belongs here, which must be in one slice.
   Bytes opaque(size_t max_bytes);
   std::string_view string(size_t max_bytes) { return as_text(opaque(max_bytes)); }
 
@@ -132,38 +94,50 @@ class XdrWriter {
   }
   void string(std::string_view text) { opaque(as_bytes(text)); }
 
-  // Like opaque(), but `data` stays where it is, and must last until the message has been sent.
+  // Like opaque(), but the data stays where it is, and the writer holds it until it is cleared.
   // RDMA places such items in the client's write chunks, in order, while there are any.
-  void bulk_opaque(Bytes data) {
+  void bulk_opaque(std::span<const rdmapool::Slice> data);
+  void bulk_opaque(rdmapool::Slice data) {
     u32(static_cast<uint32_t>(data.size()));
-    bulk_fixed(data);
+    bulk_fixed(std::move(data), MayUseChunk::kYes);
   }
-  void bulk_fixed(Bytes data) { bulk_.push_back({size_, data}); }
+  // With no length before it.
+  void bulk_fixed(rdmapool::Slice data, MayUseChunk may_use_chunk) {
+    bulk_.add(size_, may_use_chunk);
+    bulk_.extend(std::move(data));
+  }
 
   // Room that the caller must fill. Valid until the next addition.
   std::span<std::byte> extend(size_t bytes) {
-    if (bytes > capacity_ - size_) grow(bytes);
+    if (bytes > storage_.capacity - size_) grow(bytes);
     size_ += bytes;
-    return {storage_.get() + size_ - bytes, bytes};
+    return {storage_.bytes.get() + size_ - bytes, bytes};
   }
-  void overwrite_u32(size_t position, uint32_t value) { store_u32(&storage_[position], value); }
+  void overwrite_u32(size_t position, uint32_t value) {
+    store_u32(&storage_.bytes[position], value);
+  }
 
   // Goes back to an earlier size(), dropping the bulk items beyond it.
   void truncate(size_t size);
-  // Also lets go of storage that only an unusually large message needed.
+  // Large storage goes to the thread's other writers, or is freed.
   void clear();
 
   size_t size() const { return size_; }
-  Bytes xdr() const { return {storage_.get(), size_}; }
-  Message message() const { return {xdr(), bulk_}; }
+  Bytes xdr() const { return {storage_.bytes.get(), size_}; }
+  Message message() const { return {xdr(), bulk_.items()}; }
 
  private:
+  struct Storage {
+    std::unique_ptr<std::byte[]> bytes;
+    size_t capacity = 0;
+  };
+
   void grow(size_t more_bytes);
 
-  std::unique_ptr<std::byte[]> storage_;
+  Storage storage_;
+  Storage set_aside_;  // Its own small storage, while it uses a large one.
   size_t size_ = 0;
-  size_t capacity_ = 0;
-  std::vector<Bulk> bulk_;
+  BulkList bulk_;
 };
 
 }  // namespace rpc

@@ -10,7 +10,6 @@ namespace {
 constexpr size_t kMaxAnswering = 32;
 constexpr size_t kMaxRequestBytes = 8192;
 constexpr auto kAnswerTimeout = std::chrono::seconds(20);
-constexpr auto kAcceptPause = std::chrono::milliseconds(200);
 
 // Empty if no whole request came.
 io::Task<std::string> read_request(io::Socket& socket) {
@@ -39,23 +38,11 @@ io::Task<> write_answer(io::Socket& socket, std::string_view answer) {
 }  // namespace
 
 Answerer::Answerer(io::Fd listening, Answer answer)
-    : listening_(std::move(listening)),
-      answer_(std::move(answer)),
-      watcher_(listening_.get(), io::Readiness::kReadable, [this] { accept_one(); }),
-      pause_([this] { watcher_.start(); }) {
-  watcher_.start();
-}
-
-void Answerer::accept_one() {
-  io::Fd fd(accept4(listening_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
-  if (fd) {
-    if (connections_.size() >= kMaxAnswering) connections_.front().shut_down();
-    serve(std::move(fd));
-  } else if (errno != EAGAIN && errno != ECONNABORTED) {
-    watcher_.stop();  // With no descriptor to spare, it would be called again at once.
-    pause_.start(kAcceptPause);
-  }
-}
+    : answer_(std::move(answer)),
+      acceptor_(std::move(listening), 1, [this](io::Fd fd, const io::Address& /*peer*/) {
+        if (connections_.size() >= kMaxAnswering) connections_.front().shut_down();
+        serve(std::move(fd));
+      }) {}
 
 io::Detached Answerer::serve(io::Fd fd) {
   const auto socket = connections_.emplace(connections_.end(), std::move(fd));
@@ -71,8 +58,7 @@ io::Detached Answerer::serve(io::Fd fd) {
 }
 
 io::Task<> Answerer::stop() {
-  watcher_.stop();
-  pause_.stop();
+  acceptor_.stop();
   for (io::Socket& socket : connections_) socket.shut_down();
   while (!connections_.empty()) co_await ended_.wait();
 }

@@ -5,6 +5,7 @@
 #include <list>
 #include <string>
 
+#include "io/acceptor.h"
 #include "io/socket.h"
 #include "io/wakeup.h"
 
@@ -24,15 +25,12 @@ class Answerer {
   io::Task<> stop();
 
  private:
-  void accept_one();
   io::Detached serve(io::Fd fd);
 
-  io::Fd listening_;
   Answer answer_;
   std::list<io::Socket> connections_;
   io::Condition ended_;
-  io::FdWatcher watcher_;
-  io::Timer pause_;
+  io::Acceptor acceptor_;
 };
 
 }  // namespace server::run

@@ -1,16 +1,12 @@
 #include "server/run/backend.h"
 
-#include <algorithm>
-#include <mutex>
-
 #include "nfs/local/local_exports.h"
+#include "nfs/numbers.h"
 #include "nfs/proxy/proxy.h"
 #include "nfs/v3/acl/program.h"
-#include "nfs/v3/acl/protocol.h"
 #include "nfs/v3/mount/program.h"
 #include "nfs/v3/nlm/service.h"
 #include "nfs/v3/program.h"
-#include "nfs/v3/protocol.h"
 
 namespace server::run {
 namespace {
@@ -18,16 +14,16 @@ namespace {
 using rpc::portmap::Offer;
 
 std::vector<Offer> version_3_offers(const Ports& ports) {
-  return {{nfs::v3::kProgram, 3, ports.nfs},
-          {nfs::v3::acl::kProgram, 3, ports.nfs},
-          {nfs::v3::mount::kProgram, nfs::v3::mount::kVersion, ports.mount}};
+  return {{nfs::kNfsProgram, 3, ports.nfs},
+          {nfs::kAclProgram, nfs::kAclVersion, ports.nfs},
+          {nfs::kMountProgram, nfs::kMountVersion, ports.mount}};
 }
 
 void log_notices(const std::vector<std::string>& notices) {
   for (const std::string& notice : notices) io::log_unlimited(io::LogLevel::kWarning, notice);
 }
 
-class ExportPrograms final : public ProgramSet {
+class ExportPrograms final : public rpc::ProgramSet {
  public:
   ExportPrograms(nfs::local::LocalExports& store, nfs::v3::mount::MountTable& mounts,
                  nfs::v3::nlm::Service& locks)
@@ -60,24 +56,21 @@ class ExportBackend final : public Backend {
     auto locks = nfs::v3::nlm::Service::open(
         {.state_dir = server.state_dir, .port = server.nlm_port, .grace = server.grace}, blocking);
     if (!locks) return locks.error();
-    return std::make_unique<ExportBackend>(config, std::move(*store), std::move(*locks));
+    return std::make_unique<ExportBackend>(std::move(*store), std::move(*locks));
   }
 
-  ExportBackend(const conf::Config& config, std::unique_ptr<nfs::local::LocalExports> store,
+  ExportBackend(std::unique_ptr<nfs::local::LocalExports> store,
                 std::unique_ptr<nfs::v3::nlm::Service> locks)
       : store_(std::move(store)), locks_(std::move(locks)) {
-    adopt(config);
+    log_notices(store_->notices());
   }
 
-  std::unique_ptr<ProgramSet> make_programs() override {
+  std::unique_ptr<rpc::ProgramSet> make_programs() override {
     return std::make_unique<ExportPrograms>(*store_, mounts_, *locks_);
   }
 
   bool admits(const io::Address& peer, const io::Address& local) const override {
-    const std::lock_guard lock(mutex_);
-    return std::any_of(exports_.begin(), exports_.end(), [&](const nfs::access::Export& one) {
-      return one.clients.allows(peer, local);
-    });
+    return store_->admits(peer, local);
   }
 
   std::vector<Offer> offers(const Ports& ports) const override {
@@ -93,27 +86,19 @@ class ExportBackend final : public Backend {
 
   io::Result<void> reload(const conf::Config& config) override {
     auto reloaded = store_->reload(config.exports);
-    if (reloaded) adopt(config);
+    if (reloaded) log_notices(store_->notices());
     return reloaded;
   }
 
   void add_stats(stats::Snapshot& snapshot) const override { snapshot.locks = locks_->stats(); }
 
  private:
-  void adopt(const conf::Config& config) {
-    log_notices(store_->notices());
-    const std::lock_guard lock(mutex_);
-    exports_ = config.exports;
-  }
-
   std::unique_ptr<nfs::local::LocalExports> store_;
   std::unique_ptr<nfs::v3::nlm::Service> locks_;
   nfs::v3::mount::MountTable mounts_;
-  mutable std::mutex mutex_;
-  std::vector<nfs::access::Export> exports_;
 };
 
-class ProxyPrograms final : public ProgramSet {
+class ProxyPrograms final : public rpc::ProgramSet {
  public:
   explicit ProxyPrograms(nfs::proxy::Proxy& proxy) : forwarders_(proxy.make_programs()) {}
 
@@ -123,8 +108,12 @@ class ProxyPrograms final : public ProgramSet {
     return programs;
   }
 
+  rpc::Authenticator* authenticator_for(const rpc::CallHeader& header) const override {
+    return forwarders_->authenticator_for(header);
+  }
+
  private:
-  std::unique_ptr<nfs::proxy::Programs> forwarders_;
+  std::unique_ptr<rpc::ProgramSet> forwarders_;
   std::unique_ptr<rpc::Program> nlm_ = nfs::v3::nlm::make_refusing_program();
 };
 
@@ -138,7 +127,7 @@ class ProxyBackend final : public Backend {
 
   explicit ProxyBackend(std::unique_ptr<nfs::proxy::Proxy> proxy) : proxy_(std::move(proxy)) {}
 
-  std::unique_ptr<ProgramSet> make_programs() override {
+  std::unique_ptr<rpc::ProgramSet> make_programs() override {
     return std::make_unique<ProxyPrograms>(*proxy_);
   }
 
@@ -148,8 +137,8 @@ class ProxyBackend final : public Backend {
 
   std::vector<Offer> offers(const Ports& ports) const override {
     std::vector<Offer> offers = version_3_offers(ports);
-    offers.push_back({nfs::v3::kProgram, 4, ports.nfs});
-    offers.push_back({nfs::v3::nlm::kProgram, nfs::v3::nlm::kVersion, ports.nlm});
+    offers.push_back({nfs::kNfsProgram, 4, ports.nfs});
+    offers.push_back({nfs::kLockProgram, nfs::kLockVersion, ports.nlm});
     return offers;
   }
 

@@ -1,4 +1,4 @@
-// What is served: local directories, or an upstream server.
+// What stands behind one service: local directories, or an upstream server.
 #pragma once
 
 #include <memory>
@@ -11,13 +11,6 @@
 #include "server/stats/snapshot.h"
 
 namespace server::run {
-
-// One worker's programs. Made, used and destroyed on its loop.
-class ProgramSet {
- public:
-  virtual ~ProgramSet() = default;
-  virtual std::vector<rpc::Program*> all() = 0;
-};
 
 // As they were bound.
 struct Ports {
@@ -34,7 +27,7 @@ class Backend {
                                                    io::BlockingPool& blocking);
   virtual ~Backend() = default;
 
-  virtual std::unique_ptr<ProgramSet> make_programs() = 0;
+  virtual std::unique_ptr<rpc::ProgramSet> make_programs() = 0;
   virtual bool admits(const io::Address& peer, const io::Address& local) const = 0;
   virtual std::vector<rpc::portmap::Offer> offers(const Ports& ports) const = 0;
 

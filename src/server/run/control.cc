@@ -9,6 +9,8 @@
 #include <array>
 #include <cstddef>
 
+#include "io/file.h"
+
 namespace server::run {
 namespace {
 
@@ -55,16 +57,6 @@ class ControlAddress {
   socklen_t size_ = 0;
 };
 
-// A new directory's entry is synced, since the key that signs handles will be kept under it.
-int make_directories(const std::string& path, mode_t mode) {
-  if (access(path.c_str(), F_OK) == 0) return 0;
-  const std::string parent = path.substr(0, std::max<size_t>(path.rfind('/'), 1));
-  if (const int error = make_directories(parent, 0755); error != 0) return error;
-  if (mkdir(path.c_str(), mode) != 0) return errno == EEXIST ? 0 : errno;
-  const io::Fd parent_fd(open(parent.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  return parent_fd && fsync(parent_fd.get()) != 0 && errno == EIO ? EIO : 0;
-}
-
 io::Error not_for_this_user() {
   return io::Error::fixed(
       EACCES, "only the server's owner may ask it; run this as the same user, or as root");
@@ -89,7 +81,7 @@ io::Result<StateDir> StateDir::claim(const std::string& path) {
                                        "directory that this user can write",
                                        path, io::describe_errno(code)));
   };
-  if (const int error = make_directories(path, 0700); error != 0) return unusable(error);
+  if (const auto made = io::make_private_folder(path); !made) return unusable(made.error().code);
   io::Fd directory(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (!directory || faccessat(directory.get(), ".", W_OK, AT_EACCESS) != 0) return unusable(errno);
   if (flock(directory.get(), LOCK_EX | LOCK_NB) != 0) {

@@ -1,84 +1,48 @@
 #include "server/run/workers.h"
 
-#include <pthread.h>
-
-#include <latch>
-#include <system_error>
-#include <thread>
-
 namespace server::run {
 
-class Workers::Thread {
- public:
-  // Returns once the thread serves, or has failed to.
-  Thread(Workers& workers, const conf::ServerSettings& settings, size_t index) {
-    try {
-      thread_ = std::thread([&, index] { run(workers, settings, index); });
-      started_.wait();
-    } catch (const std::system_error& error) {
-      failure_ = io::system_error("cannot start a worker thread", error.code().value());
-    }
-  }
-
-  ~Thread() {
-    if (endpoint_ != nullptr) endpoint_->loop().stop();
-    if (thread_.joinable()) thread_.join();
-  }
-
-  rpc::Endpoint* endpoint() const { return endpoint_; }
-  const std::optional<io::Error>& failure() const { return failure_; }
-
- private:
-  void run(Workers& workers, const conf::ServerSettings& settings, size_t index) {
-    pthread_setname_np(pthread_self(), fmt::format("worker-{}", index).c_str());
-    const bool wants_ring = settings.io_uring == conf::AutoOrOff::kAuto;
-    auto loop = io::Loop::create(workers.blocking_,
-                                 wants_ring ? io::UseIoUring::kIfAllowed : io::UseIoUring::kNo);
-    if (!loop) {
-      failure_ = loop.error();
-      return started_.count_down();
-    }
-    Backend& backend = workers.backend_;
-    const std::unique_ptr<ProgramSet> programs = backend.make_programs();
-    rpc::Endpoint endpoint(
-        workers.memory_, workers.reply_cache_,
-        {.max_connections = (settings.max_connections + settings.workers - 1) / settings.workers,
-         .stall_timeout = settings.stall_timeout,
-         .admits = [&backend](const io::Address& peer, const io::Address& local) {
-           return backend.admits(peer, local);
-         }});
-    for (rpc::Program* program : programs->all()) endpoint.add(*program);
-    endpoint_ = &endpoint;
-    started_.count_down();
-    (*loop)->run();
-  }
-
-  std::latch started_{1};
-  std::optional<io::Error> failure_;
-  rpc::Endpoint* endpoint_ = nullptr;
-  std::thread thread_;
-};
-
-Workers::Workers(Backend& backend, rpc::Memory& memory, io::BlockingPool& blocking)
-    : backend_(backend), memory_(memory), blocking_(blocking) {}
-
-Workers::~Workers() = default;
-
 io::Result<void> Workers::start(const conf::ServerSettings& settings) {
+  const bool wants_ring = settings.io_uring == conf::AutoOrOff::kAuto;
+  const auto body = [this, &settings](const io::LoopThread::RunLoop& run_loop) {
+    work(settings, run_loop);
+    return io::Result<void>();
+  };
   std::optional<io::Error> no_ring;
   while (threads_.size() < settings.workers) {
-    auto thread = std::make_unique<Thread>(*this, settings, threads_.size());
-    if (const auto& failure = thread->failure()) {
-      return io::Error(failure->code(), fmt::format("{}; lower workers", failure->message()));
+    auto thread =
+        io::LoopThread::start(fmt::format("worker-{}", threads_.size()), blocking_,
+                              wants_ring ? io::UseIoUring::kIfAllowed : io::UseIoUring::kNo, body);
+    if (!thread) {
+      return io::Error(thread.error().code(),
+                       fmt::format("{}; lower workers", thread.error().message()));
     }
-    if (const auto& error = thread->endpoint()->loop().ring_error()) no_ring = error;
-    endpoints_.push_back(thread->endpoint());
-    threads_.push_back(std::move(thread));
+    if (const auto& error = (*thread)->loop().ring_error()) no_ring = error;
+    threads_.push_back(std::move(*thread));
   }
-  if (no_ring && settings.io_uring == conf::AutoOrOff::kAuto) {
+  if (no_ring && wants_ring) {
     io::log(io::LogLevel::kWarning, "{}; file I/O falls back to threads", no_ring->message());
   }
   return {};
+}
+
+// On the worker's thread. start() waits, and `settings` lasts, until the loop runs.
+void Workers::work(const conf::ServerSettings& settings, const io::LoopThread::RunLoop& run_loop) {
+  std::vector<std::unique_ptr<rpc::ProgramSet>> program_sets;
+  rpc::Endpoint endpoint(
+      memory_, reply_cache_,
+      {.max_connections = (settings.max_connections + settings.workers - 1) / settings.workers,
+       .stall_timeout = settings.stall_timeout,
+       .admits = [](const io::Address&, const io::Address&) { return false; }});
+  for (const Services::Entry& service : services_.entries()) {
+    Backend& backend = *service.backend;
+    endpoint.add_service(*program_sets.emplace_back(backend.make_programs()), service.addresses,
+                         [&backend](const io::Address& peer, const io::Address& local) {
+                           return backend.admits(peer, local);
+                         });
+  }
+  endpoints_.push_back(&endpoint);
+  run_loop();
 }
 
 void Workers::close_unadmitted() {

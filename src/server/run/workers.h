@@ -4,8 +4,9 @@
 #include <memory>
 #include <vector>
 
+#include "io/loop_thread.h"
 #include "rpc/dispatch/endpoint.h"
-#include "server/run/backend.h"
+#include "server/run/services.h"
 
 namespace server::run {
 
@@ -14,8 +15,8 @@ namespace server::run {
 // must outlive it.
 class Workers {
  public:
-  Workers(Backend& backend, rpc::Memory& memory, io::BlockingPool& blocking);
-  ~Workers();
+  Workers(const Services& services, rpc::Memory& memory, io::BlockingPool& blocking)
+      : services_(services), memory_(memory), blocking_(blocking) {}
 
   io::Result<void> start(const conf::ServerSettings& settings);
 
@@ -26,17 +27,16 @@ class Workers {
   io::Task<> shut_down(io::Duration patience);
 
  private:
-  class Thread;
-
+  void work(const conf::ServerSettings& settings, const io::LoopThread::RunLoop& run_loop);
   io::Detached shut_down_one(rpc::Endpoint& endpoint, io::Duration patience);
 
-  Backend& backend_;
+  const Services& services_;
   rpc::Memory& memory_;
   io::BlockingPool& blocking_;
   io::Loop& owner_ = io::Loop::current();
   rpc::ReplyCache reply_cache_;
-  std::vector<std::unique_ptr<Thread>> threads_;
   std::vector<rpc::Endpoint*> endpoints_;
+  std::vector<std::unique_ptr<io::LoopThread>> threads_;
   size_t draining_ = 0;
   io::Condition drained_;
 };

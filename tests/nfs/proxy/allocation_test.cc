@@ -28,7 +28,7 @@ class Warm : public ProxyTest {
   io::Task<size_t> allocations_in(int rounds, ChunkedCall& chunked, const Wire& reply) {
     UpstreamEnd& end = *first_link;
     const rpc::Message answer{reply};
-    const bool is_read = chunked.read_chunks.empty();
+    const bool is_read = chunked.read_chunks.items().empty();
     const size_t before = heap_allocations;
     for (int round = 0; round < rounds; ++round) {
       chunked.call.reset();

@@ -1,5 +1,4 @@
-#include "nfs/proxy/backchannel.h"
-
+#include "rpc/dispatch/callback_channel.h"
 #include "rpc/rdma/settings.h"
 #include "tests/nfs/proxy/fixture.h"
 
@@ -55,13 +54,13 @@ TEST_F(Callbacks, AnAnswerThatNobodyAskedForIsNotPassedOn) {
 }
 
 TEST_F(Callbacks, OneThatCannotBeCarriedIsRefusedAtOnce) {
-  using nfs::proxy::Backchannel;
+  using rpc::CallbackChannel;
   open_session();
-  for (const size_t bytes : {ChunkedClient::kInlineBytes, Backchannel::kMaxRecordBytes}) {
+  for (const size_t bytes : {ChunkedClient::kInlineBytes, CallbackChannel::kMaxRecordBytes}) {
     link().send(Builder::call(5, kCallback).fixed(bytes).wire());
     EXPECT_EQ(link().receive(), Builder::reply(5, rpc::Status::kSystemError).wire());
   }
-  constexpr uint32_t kRoom = kCredits + Backchannel::kMaxWaiting;
+  constexpr uint32_t kRoom = kCredits + CallbackChannel::kMaxWaiting;
   for (uint32_t xid = 0; xid <= kRoom; ++xid) link().send(plain_call(xid, kCallback));
   EXPECT_EQ(link().receive(), Builder::reply(kRoom, rpc::Status::kSystemError).wire());
 }

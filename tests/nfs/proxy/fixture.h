@@ -6,6 +6,7 @@
 #include <deque>
 
 #include "nfs/proxy/proxy.h"
+#include "rpc/rdma/settings.h"
 #include "tests/nfs/proxy/messages.h"
 #include "tests/rpc/test_server.h"
 
@@ -90,15 +91,25 @@ class MockUpstream {
   io::Socket socket_;
 };
 
+struct ReadChunk {
+  size_t position;
+  rpc::Bytes data;
+};
+
 // A call as the RDMA transport would hand it over, and what became of it.
 struct ChunkedCall {
   Wire stream;
-  std::vector<rpc::Bulk> read_chunks;
+  rpc::BulkList read_chunks;
   rpc::Call call;
   std::optional<bool> answered;
 
   Wire reply() const { return call.reply.message().flatten(); }
   std::span<const rpc::Bulk> items() const { return call.reply.message().bulk; }
+  bool fills_a_write_chunk() const {
+    return std::any_of(items().begin(), items().end(), [](const rpc::Bulk& item) {
+      return item.may_use_chunk == rpc::MayUseChunk::kYes;
+    });
+  }
 };
 
 // Stands in for an RDMA connection, so that a test sees which parts of a reply are bulk items.
@@ -114,7 +125,7 @@ class ChunkedClient final : public rpc::Connection {
     const auto self = shared_from_this();
     chunked.answered.reset();
     chunked.call.begin(self);
-    chunked.call.message = {chunked.stream, chunked.read_chunks};
+    chunked.call.message = {chunked.stream, chunked.read_chunks.items()};
     const bool answered = co_await endpoint().serve(chunked.call);
     chunked.answered = answered;
   }
@@ -123,6 +134,10 @@ class ChunkedClient final : public rpc::Connection {
     if (message.size() > kInlineBytes) return io::Errno{EMSGSIZE};
     callbacks.emplace_back(message.begin(), message.end());
     return {};
+  }
+
+  size_t max_unanswered_callbacks() const override {
+    return rpc::rdma::Settings::kBackchannelCredits;
   }
 
   std::vector<Wire> callbacks;
@@ -159,7 +174,7 @@ class ProxyTest : public testing::Test {
   void start_proxy() {
     proxy = must(nfs::proxy::Proxy::create(settings));
     programs_ = proxy->make_programs();
-    for (rpc::Program* program : programs_->all()) server.endpoint.add(*program);
+    server.endpoint.add_service(*programs_);
     chunked_client = std::make_shared<ChunkedClient>(server.endpoint);
   }
   void start() {
@@ -168,11 +183,14 @@ class ProxyTest : public testing::Test {
   }
 
   ChunkedCall& submit(Wire stream, std::vector<size_t> write_chunk_bytes = {},
-                      std::vector<rpc::Bulk> read_chunks = {},
+                      const std::vector<ReadChunk>& read_chunks = {},
                       size_t stream_bytes = ChunkedClient::kInlineBytes) {
     ChunkedCall& chunked = chunked_calls_.emplace_back();
     chunked.stream = std::move(stream);
-    chunked.read_chunks = std::move(read_chunks);
+    for (const ReadChunk& chunk : read_chunks) {
+      chunked.read_chunks.add(chunk.position, rpc::MayUseChunk::kYes);
+      chunked.read_chunks.extend(testing_rpc::pooled(*server.pool, chunk.data));
+    }
     chunked.call.room = {std::move(write_chunk_bytes), stream_bytes};
     chunked_client->serve(chunked);
     return chunked;
@@ -211,7 +229,7 @@ class ProxyTest : public testing::Test {
   std::unique_ptr<UpstreamEnd> first_link;
 
  private:
-  std::unique_ptr<nfs::proxy::Programs> programs_;
+  std::unique_ptr<rpc::ProgramSet> programs_;
   std::deque<ChunkedCall> chunked_calls_;
 };
 

@@ -13,9 +13,11 @@ class Forwarding : public ProxyTest {
  protected:
   static void expect_pooled_item(const ChunkedCall& chunked, const Wire& data) {
     ASSERT_EQ(chunked.items().size(), 1U);
-    const rpc::Bytes item = chunked.items()[0].data;
+    ASSERT_EQ(chunked.items()[0].slices.size(), 1U);
+    const rpc::Bytes item = chunked.items()[0].slices[0].bytes();
     EXPECT_TRUE(Wire(item.begin(), item.end()) == data);
-    EXPECT_NE(chunked.call.buffer_of(item), nullptr);
+    EXPECT_TRUE(chunked.items()[0].slices[0]);
+    EXPECT_TRUE(chunked.fills_a_write_chunk());
   }
 };
 
@@ -118,7 +120,7 @@ TEST_F(Forwarding, LeavesAWriteChunkUnusedWhenTheReadFails) {
 
 TEST_F(Forwarding, GivesALinksTextItsWriteChunk) {
   start();
-  ChunkedCall& read = submit(plain_call(1, nfs3(nfs::v3::Procedure::kReadlink)), {4096});
+  ChunkedCall& read = submit(plain_call(1, nfs3(nfs::Procedure3::kReadlink)), {4096});
   relay(read, Builder::reply(1).words({0, 0}).opaque(noise(11)).wire());
   expect_pooled_item(read, noise(11));
 }
@@ -159,7 +161,7 @@ TEST_F(Forwarding, SendsNoBytesThatATruncatedReplyLacks) {
   Wire reply = read3_reply(1, noise(8192));
   reply.resize(reply.size() - 4000);
   relay(read, reply);
-  EXPECT_TRUE(read.items().empty());
+  EXPECT_FALSE(read.fills_a_write_chunk());
 
   // In fragments, the shortfall shows only once the data is being read.
   ChunkedCall& again = submit(read3_call(1, 8192), {8192});
@@ -192,7 +194,7 @@ TEST_F(Forwarding, LowersTransferSizesToWhatItCarries) {
         .words({0, 0, most, most, 4096, most, 65536, 4096, 16384, ~0U, ~0U})
         .wire();
   };
-  ChunkedCall& info = submit(plain_call(1, nfs3(nfs::v3::Procedure::kFsinfo)));
+  ChunkedCall& info = submit(plain_call(1, nfs3(nfs::Procedure3::kFsinfo)));
   ASSERT_TRUE(link().receive());
   link().send(sizes(64 * kMebibyte));
   ASSERT_TRUE(await(info));
@@ -265,10 +267,11 @@ TEST_F(SmallPool, ReadDataThatFindsNoMemoryMakesTheClientResend) {
   start();
   ChunkedCall& read = submit(read3_call(1, 4096), {4096});
   ASSERT_TRUE(link().receive());
-  std::vector<rpc::Lease> everything;
+  std::vector<rpc::Reservation> everything;
   for (const size_t bytes : {kMebibyte, 16384U}) {
-    while (rpc::Lease lease = chunked_client->account().try_acquire(bytes, rpc::Use::kData)) {
-      everything.push_back(std::move(lease));
+    while (rpc::Reservation reservation =
+               chunked_client->account().try_reserve(bytes, rpc::MemoryKind::kData)) {
+      everything.push_back(std::move(reservation));
     }
   }
   link().send(read3_reply(1, Wire(32768)));
@@ -281,10 +284,11 @@ TEST_F(SmallPool, AnUnforeseenReplyNeverWaitsForMemory) {
   ChunkedCall& modest = submit(plain_call(1));
   ChunkedCall& huge = submit(plain_call(2));
   ASSERT_TRUE(count_reaches(&Stats::forwarded_calls, 2));
-  std::vector<rpc::Lease> everything;
+  std::vector<rpc::Reservation> everything;
   for (const size_t bytes : {kMebibyte, 16384U}) {
-    while (rpc::Lease lease = chunked_client->account().try_acquire(bytes, rpc::Use::kData)) {
-      everything.push_back(std::move(lease));
+    while (rpc::Reservation reservation =
+               chunked_client->account().try_reserve(bytes, rpc::MemoryKind::kData)) {
+      everything.push_back(std::move(reservation));
     }
   }
   relay(modest, Builder::reply(1).fixed(65536).wire());

@@ -11,15 +11,15 @@ namespace testing_upstream {
 using Wire = std::vector<std::byte>;
 using nfs::proxy::Operation4;
 
-inline constexpr rpc::Procedure nfs3(nfs::v3::Procedure procedure) {
-  return {nfs::proxy::kNfsProgram, 3, static_cast<uint32_t>(procedure)};
+inline constexpr rpc::Procedure nfs3(nfs::Procedure3 procedure) {
+  return {nfs::kNfsProgram, 3, static_cast<uint32_t>(procedure)};
 }
-inline constexpr rpc::Procedure kGetattr = nfs3(nfs::v3::Procedure::kGetattr);
-inline constexpr rpc::Procedure kRead = nfs3(nfs::v3::Procedure::kRead);
-inline constexpr rpc::Procedure kWrite = nfs3(nfs::v3::Procedure::kWrite);
-inline constexpr rpc::Procedure kRename = nfs3(nfs::v3::Procedure::kRename);
-inline constexpr rpc::Procedure kCompound{nfs::proxy::kNfsProgram, 4, 1};
-inline constexpr rpc::Procedure kMount{nfs::proxy::kMountProgram, 3, 1};
+inline constexpr rpc::Procedure kGetattr = nfs3(nfs::Procedure3::kGetattr);
+inline constexpr rpc::Procedure kRead = nfs3(nfs::Procedure3::kRead);
+inline constexpr rpc::Procedure kWrite = nfs3(nfs::Procedure3::kWrite);
+inline constexpr rpc::Procedure kRename = nfs3(nfs::Procedure3::kRename);
+inline constexpr rpc::Procedure kCompound{nfs::kNfsProgram, 4, 1};
+inline constexpr rpc::Procedure kMount{nfs::kMountProgram, 3, 1};
 inline constexpr rpc::AuthSys kAlice{.machine = "client", .uid = 1001, .gid = 1001};
 
 inline Wire noise(size_t bytes) {
@@ -88,7 +88,7 @@ inline Wire read3_call(uint32_t xid, uint32_t count) {
 inline Wire read3_reply(uint32_t xid, const Wire& data, bool with_attributes = true) {
   return Builder::reply(xid)
       .words({0, with_attributes})
-      .fixed(with_attributes ? nfs::proxy::kAttributes3Bytes : 0)
+      .fixed(with_attributes ? nfs::kAttributes3Bytes : 0)
       .words({static_cast<uint32_t>(data.size()), 1})
       .opaque(data)
       .wire();

@@ -124,8 +124,8 @@ TEST(ReplyScanner, NeverFindsMoreThanADamagedReplyHolds) {
 TEST(CallPlan, SizesReadsAndListings) {
   EXPECT_EQ(plan_of(read3_call(1, 5001)).payload_bytes, 5001U);
   EXPECT_EQ(plan_of(read4_call(1, 5001)).payload_bytes, 5001U);
-  EXPECT_EQ(plan_of(read3_call(1, UINT32_MAX)).payload_bytes, nfs::proxy::kMaxTransferBytes);
-  const Wire listing = Builder::call(1, nfs3(nfs::v3::Procedure::kReaddirplus))
+  EXPECT_EQ(plan_of(read3_call(1, UINT32_MAX)).payload_bytes, nfs::kMaxTransferBytes);
+  const Wire listing = Builder::call(1, nfs3(nfs::Procedure3::kReaddirplus))
                            .opaque(noise(9))
                            .fixed(16)
                            .words({8192, 65536})

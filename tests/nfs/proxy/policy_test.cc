@@ -48,7 +48,7 @@ TEST_F(Policy, SquashRootLeavesNoWayToBeRoot) {
   EXPECT_EQ(seen_upstream(&kMinusOne), (Ids{98, 99}));
   EXPECT_EQ(seen_upstream(nullptr), (Ids{98, 99}));
   EXPECT_EQ(seen_upstream(&kAlice), (Ids{1001, 1001}));
-  EXPECT_EQ(seen_upstream(nullptr, nfs3(nfs::v3::Procedure::kNull)), Ids{});
+  EXPECT_EQ(seen_upstream(nullptr, nfs3(nfs::Procedure3::kNull)), Ids{});
   EXPECT_EQ(stats().squashed_calls, 5U);
 }
 

@@ -20,7 +20,8 @@ class PublisherTest : public testing::Test {
     publisher_ = loop_->block_on(Publisher::start({{address_at(listen)},
                                                    {{kMount, 3, own_port_}, {kLocks, 4, own_port_}},
                                                    address_.port(),
-                                                   "/nonexistent"}));
+                                                   "/nonexistent",
+                                                   {{kLocks, "the lock manager", "stop lockd"}}}));
   }
   void stop() { loop_->block_on(publisher_->stop()); }
 

@@ -77,7 +77,7 @@ io::Task<fs::Result<size_t>> write_some(io::Ring* ring, RingCredentials* credent
   RingCredentials::PersonalityRef personality;
   if (credentials != nullptr) personality = co_await credentials->personality_of(user.identity());
   if (personality) {
-    const auto result = co_await ring->write(fd, data, offset, 0, *personality);
+    const auto result = co_await ring->write(fd, data, offset, *personality);
     co_return bytes_moved(result);
   }
   auto write_as_user = [&] { return user.act([&] { return write_directly(fd, offset, data); }); };

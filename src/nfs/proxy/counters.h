@@ -1,0 +1,62 @@
+// What the proxy has done.
+#pragma once
+
+#include <deque>
+#include <mutex>
+
+#include "io/counter.h"
+
+namespace nfs::proxy {
+
+struct Stats {
+  // Now.
+  uint64_t connections = 0;
+  uint64_t calls_in_flight = 0;  // Those that wait for a connection or for memory too.
+  // Since the start.
+  uint64_t connects = 0;
+  uint64_t connect_failures = 0;
+  uint64_t connections_lost = 0;
+  uint64_t forwarded_calls = 0;
+  uint64_t replies = 0;
+  uint64_t drained_replies = 0;  // Came after their client's connection had closed.
+  uint64_t dropped_replies = 0;  // Matched no call, or were too large.
+  uint64_t refused_calls = 0;
+  uint64_t squashed_calls = 0;
+  uint64_t callbacks = 0;
+  uint64_t callback_replies = 0;
+  uint64_t pooled_reply_bytes = 0;  // Read from the upstream into pool buffers.
+  uint64_t copied_reply_bytes = 0;  // Of those, read ahead and then copied.
+};
+
+// One worker's share of Stats.
+struct Counters {
+  io::Counter connections;
+  io::Counter calls_in_flight;
+  io::Counter connects;
+  io::Counter connect_failures;
+  io::Counter connections_lost;
+  io::Counter forwarded_calls;
+  io::Counter replies;
+  io::Counter drained_replies;
+  io::Counter dropped_replies;
+  io::Counter refused_calls;
+  io::Counter squashed_calls;
+  io::Counter callbacks;
+  io::Counter callback_replies;
+  io::Counter pooled_reply_bytes;
+  io::Counter copied_reply_bytes;
+};
+
+// Thread-safe.
+class AllCounters {
+ public:
+  // They last as long as this does.
+  Counters& add_worker();
+  Stats sum() const;
+
+ private:
+  mutable std::mutex mutex_;
+  std::deque<Counters> workers_;
+};
+
+}  // namespace nfs::proxy

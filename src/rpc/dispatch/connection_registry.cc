@@ -1,0 +1,47 @@
+#include "rpc/dispatch/connection_registry.h"
+
+#include <vector>
+
+namespace rpc {
+namespace {
+
+constexpr size_t kConnectionsOfOneMount = 16;  // The most that Linux's nconnect opens.
+
+}  // namespace
+
+bool ConnectionRegistry::has_room_for(const io::Address& peer, Transport transport) const {
+  if (draining_ || connection_count_ >= max_connections_) return false;
+  const bool scarce = connection_count_ >= max_connections_ / 4 * 3 ||
+                      (transport == Transport::kRdma && memory_.queues_are_scarce());
+  return !scarce || memory_.account_of(peer)->connections() < kConnectionsOfOneMount;
+}
+
+void ConnectionRegistry::close_if(const std::function<bool(Connection&)>& condition,
+                                  std::string_view reason) {
+  std::vector<std::shared_ptr<Connection>> chosen;
+  for (Connection& connection : connections_) {
+    if (!connection.is_closed() && condition(connection)) {
+      chosen.push_back(connection.shared_from_this());
+    }
+  }
+  for (const auto& connection : chosen) connection->close(reason);
+}
+
+io::Task<> ConnectionRegistry::drain(io::Duration patience) {
+  draining_ = true;
+  if (calls_in_flight_ > 0) co_await progress_.wait(patience);
+  close_if([](Connection&) { return true; }, "the server is stopping");
+  while (connection_count_ > 0) co_await progress_.wait();
+}
+
+void ConnectionRegistry::on_created(Connection& connection) {
+  connections_.push_back(connection);
+  ++connection_count_;
+}
+
+void ConnectionRegistry::on_destroyed() {
+  memory_.note_activity();
+  if (--connection_count_ == 0) progress_.notify_all();
+}
+
+}  // namespace rpc

@@ -1,0 +1,45 @@
+// One worker's connections: how many it takes, and how it lets them go.
+#pragma once
+
+#include <functional>
+
+#include "rpc/dispatch/connection.h"
+#include "rpc/memory/memory.h"
+
+namespace rpc {
+
+// Threads: only the worker's loop.
+class ConnectionRegistry {
+ public:
+  ConnectionRegistry(Memory& memory, size_t max_connections)
+      : memory_(memory), max_connections_(max_connections) {}
+
+  // The last quarter of the connections, and of the queues' memory, is for hosts that have few.
+  bool has_room_for(const io::Address& peer, Transport transport) const;
+
+  void close_if(const std::function<bool(Connection&)>& condition, std::string_view reason);
+
+  // Takes no more calls, gives those in flight `patience` to be answered, closes every
+  // connection, and returns when all are gone.
+  io::Task<> drain(io::Duration patience);
+  bool is_draining() const { return draining_; }
+
+  void on_created(Connection& connection);
+  void on_destroyed();
+  void on_call_begun() { ++calls_in_flight_; }
+  void on_call_ended() {
+    memory_.note_activity();
+    if (--calls_in_flight_ == 0) progress_.notify_all();
+  }
+
+ private:
+  Memory& memory_;
+  const size_t max_connections_;
+  io::List<Connection> connections_;
+  size_t connection_count_ = 0;
+  size_t calls_in_flight_ = 0;
+  bool draining_ = false;
+  io::Condition progress_;
+};
+
+}  // namespace rpc

@@ -1,0 +1,95 @@
+#include "rpc/dispatch/dispatcher.h"
+
+namespace rpc {
+namespace {
+
+// Deals with any other message.
+bool is_call(const Message& message, Connection& connection) {
+  const std::optional<Direction> direction = direction_of(message.xdr);
+  if (direction == Direction::kCall) return true;
+  if (direction == Direction::kReply && message.bulk.empty()) {
+    connection.on_callback_reply(message.xdr);
+  } else {
+    connection.close_for_violation("it sent something that is not an RPC message");
+  }
+  return false;
+}
+
+Status decode_rpc_header(Call& call) {
+  const Status status = decode_call(call.message.xdr, call.header);
+  // An item inside the header would show a forwarder's upstream other credentials than these.
+  const bool has_item_inside = status == Status::kSuccess && !call.message.bulk.empty() &&
+                               call.message.bulk.front().position < call.header.size;
+  return has_item_inside ? Status::kGarbageArguments : status;
+}
+
+// `verified` is null unless an authenticator has accepted the call, and so can sign the refusal.
+void refuse(Call& call, Status status, VersionRange supported, Authenticator* verified) {
+  call.reply.clear();
+  if (verified != nullptr) return verified->begin_reply(call, status, supported);
+  encode_reply(call.reply, call.header.xid, status, supported);
+}
+
+}  // namespace
+
+io::Task<bool> Dispatcher::serve(Call& call) {
+  Connection& connection = call.connection();
+  if (!is_call(call.message, connection)) co_return false;
+  connection.count_call();
+  const Service& service = connection.service();
+
+  Status status = decode_rpc_header(call);
+  Authenticator* authenticator =
+      status == Status::kSuccess ? service.authenticator_for(call.header) : nullptr;
+  if (authenticator != nullptr) status = authenticator->verify(call);
+  Authenticator* const verified = status == Status::kSuccess ? authenticator : nullptr;
+
+  ProgramSearch search(call.header.procedure);
+  if (status == Status::kSuccess) {
+    CountedProgram* const program = service.find(search);
+    if (program == nullptr) {
+      status = search.refusal();
+    } else if (verified == nullptr) {
+      status = Status::kAuthTooWeak;
+    } else {
+      status = co_await run(call, *program, *verified);
+    }
+  }
+
+  if (status == Status::kDisconnect) connection.close("a call could not be answered");
+  if (status == Status::kNoReply || connection.is_closed()) co_return false;
+  if (status != Status::kSuccess) refuse(call, status, search.supported(), verified);
+  co_return true;
+}
+
+io::Task<Status> Dispatcher::run(Call& call, CountedProgram& counted,
+                                 Authenticator& authenticator) {
+  const auto start = io::Clock::now();
+  Status status = Status::kSuccess;
+  if (call.security_context) status = co_await authenticator.unwrap(call);
+  if (status != Status::kSuccess) co_return status;
+  authenticator.begin_reply(call, status, {});
+  const size_t results_position = call.reply.size();
+
+  ReplyCache::Claim claim;
+  auto found = ReplyCache::Found::kNothing;
+  if (counted.program->needs_reply_cache(call)) found = co_await reply_cache_.begin(call, claim);
+  if (found == ReplyCache::Found::kRunning) co_return Status::kNoReply;
+
+  if (found == ReplyCache::Found::kResults) {
+    counters_.replayed_replies.add();
+  } else {
+    status = co_await counted.program->handle(call);
+    if (status == Status::kSuccess) claim.keep(call.reply, results_position);
+    if (call.header.procedure.number < counted.procedures.size()) {
+      counted.procedures[call.header.procedure.number].record(io::Clock::now() - start);
+    }
+  }
+
+  if (status == Status::kSuccess && call.security_context) {
+    status = co_await authenticator.wrap(call, results_position);
+  }
+  co_return status;
+}
+
+}  // namespace rpc

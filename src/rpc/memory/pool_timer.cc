@@ -1,0 +1,22 @@
+#include "rpc/memory/pool_timer.h"
+
+namespace rpc {
+namespace {
+
+constexpr auto kPoolTickInterval = std::chrono::milliseconds(250);
+
+}  // namespace
+
+void PoolTimer::start() { timer_.start(kPoolTickInterval); }
+
+void PoolTimer::tick() {
+  const bool was_active = state_.exchange(State::kQuiet) == State::kActive;
+  const bool more_to_release = pool_.tick();
+  State still_quiet = State::kQuiet;
+  if (was_active || more_to_release ||
+      !state_.compare_exchange_strong(still_quiet, State::kAsleep)) {
+    start();
+  }
+}
+
+}  // namespace rpc

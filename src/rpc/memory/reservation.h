@@ -1,0 +1,50 @@
+// Pool memory that a call holds.
+#pragma once
+
+#include <rdmapool/slice.h>
+
+#include <memory>
+
+namespace rpc {
+
+class ClientAccount;
+
+// What pool memory is for. Each kind has regions of its own.
+enum class MemoryKind {
+  kData,
+  kRemoteWritable,  // The target of an RDMA Read on iWARP, which the peer gets a key to.
+  kQueues,          // Held for as long as a connection lasts.
+};
+
+// A pool buffer that counts against a client's share until this is destroyed, on any thread.
+// Whoever keeps a slice of it for longer, as a cache may, must account for that itself.
+class Reservation {
+ public:
+  Reservation() = default;
+  Reservation(Reservation&& other) noexcept = default;
+  Reservation& operator=(Reservation&& other) noexcept {
+    Reservation previous(std::move(other));
+    std::swap(memory_, previous.memory_);
+    std::swap(account_, previous.account_);
+    return *this;
+  }
+  ~Reservation() { reset(); }
+
+  void reset() {
+    if (account_) release();
+  }
+
+  explicit operator bool() const { return account_ != nullptr; }
+  const rdmapool::Slice& memory() const { return memory_; }
+
+ private:
+  friend class ClientAccount;
+  Reservation(rdmapool::Buffer buffer, std::shared_ptr<ClientAccount> account)
+      : memory_(std::move(buffer)), account_(std::move(account)) {}
+  void release();
+
+  rdmapool::Slice memory_;
+  std::shared_ptr<ClientAccount> account_;
+};
+
+}  // namespace rpc

@@ -1,0 +1,30 @@
+// The server's side of the control socket.
+#pragma once
+
+#include "server/run/answerer.h"
+#include "server/run/reloader.h"
+
+namespace server::run {
+
+// Answers `stats` and `reload`, to the server's owner only.
+//
+// Threads: only the loop that made it.
+// Ownership: await stop() before destroying it.
+class ControlServer {
+ public:
+  using TakeSnapshot = std::function<stats::Snapshot(bool with_regions)>;
+
+  // `listening` is from listen_for_control().
+  ControlServer(io::Fd listening, Reloader& reloader, TakeSnapshot take_snapshot);
+
+  io::Task<> stop() { return answerer_.stop(); }
+
+ private:
+  std::string answer(std::string_view request);
+
+  Reloader& reloader_;
+  const TakeSnapshot take_snapshot_;
+  Answerer answerer_;
+};
+
+}  // namespace server::run

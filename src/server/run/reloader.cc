@@ -1,0 +1,114 @@
+#include "server/run/reloader.h"
+
+#include <systemd/sd-daemon.h>
+
+#include "server/conf/keys.h"
+#include "server/conf/sizing.h"
+#include "server/conf/text.h"
+
+namespace server::run {
+namespace {
+
+void warn_of_lock_limit(const conf::Config& config, const conf::Machine& machine) {
+  const size_t needed = conf::Budget::of(config, machine).lock_limit_bytes;
+  const std::optional<size_t> limit = machine.memory.lockable_bytes;
+  if (!config.wants_rdma() || machine.rdma_devices == 0 || !limit || *limit >= needed) return;
+  io::log(
+      io::LogLevel::kWarning,
+      "a full pool needs a lock limit of {}, and it is {}; raise LimitMEMLOCK= or ulimit -l, or "
+      "lower max_size",
+      rdmapool::format_size(needed), rdmapool::format_size(*limit));
+}
+
+io::Result<void> apply_to(const ReloadTargets& targets, const conf::Config& config) {
+  if (config.pool.max_size < conf::smallest_max_size(config)) {
+    return conf::invalid(fmt::format("until a restart, max_size must be at least {}",
+                                     rdmapool::format_size(conf::smallest_max_size(config))));
+  }
+  rdmapool::Pool& pool = targets.memory.pool();
+  const rdmapool::PoolSettings before = pool.settings();
+  io::Result<void> applied = pool.reconfigure(config.pool);
+  if (applied) applied = targets.services.reload(config);
+  if (!applied) std::ignore = pool.reconfigure(before);
+  targets.memory.update_budget();
+  return applied;
+}
+
+}  // namespace
+
+conf::Config Reloader::resolve_at_start() {
+  const conf::Machine machine = survey_machine();
+  conf::Config config = conf::resolve_auto(stated_, machine);
+  warn_of_lock_limit(config, machine);
+  return config;
+}
+
+void Reloader::want() {
+  wanted_ = true;
+  last_outcome_.finished = false;
+  on_wanted_.notify();
+}
+
+io::Task<> Reloader::reload(const ReloadTargets& targets) {
+  using io::LogLevel;
+  wanted_ = false;
+  const auto now =
+      std::chrono::duration_cast<std::chrono::microseconds>(io::Clock::now().time_since_epoch());
+  sd_notify(0, fmt::format("RELOADING=1\nMONOTONIC_USEC={}", now.count()).c_str());
+  report::ReloadOutcome outcome;
+  auto apply = [&] { return read_and_apply(targets, outcome); };
+  auto applied = co_await io::offload(apply);
+  if (applied) {
+    stated_ = std::move(*applied);
+    targets.workers.close_unadmitted();
+    co_await targets.publication.renew();
+    ++reloads_;
+    io::set_log_level(stated_.server.log_level);
+    io::log(LogLevel::kInfo, "reloaded: serving {}", describe_services(stated_));
+  } else {
+    ++failed_reloads_;
+    outcome.errors.push_back(
+        fmt::format("the reload changed nothing: {}", applied.error().message()));
+  }
+  for (const std::string& error : outcome.errors) io::log_unlimited(LogLevel::kError, error);
+  for (const std::string& text : outcome.warnings) io::log_unlimited(LogLevel::kWarning, text);
+  outcome.finished = !wanted_;
+  last_outcome_ = std::move(outcome);
+  sd_notify(0, "READY=1");
+}
+
+void Reloader::add_stats(stats::Snapshot& snapshot) const {
+  snapshot.reloads = reloads_;
+  snapshot.failed_reloads = failed_reloads_;
+}
+
+// What the pool has taken since the start no longer counts as available, and must not shrink it.
+const conf::Machine& Reloader::survey_machine() {
+  const size_t earlier_bytes = source_.machine ? source_.machine->memory.available_bytes : 0;
+  conf::Machine& machine = source_.machine.emplace(conf::Machine::this_one());
+  machine.memory.available_bytes = std::max(machine.memory.available_bytes, earlier_bytes);
+  return machine;
+}
+
+// On a blocking thread. Gives the configuration that is then in force.
+io::Result<conf::Config> Reloader::read_and_apply(const ReloadTargets& targets,
+                                                  report::ReloadOutcome& outcome) {
+  const conf::Machine machine = survey_machine();
+  const conf::Loaded loaded = conf::load(source_);
+  outcome.errors = loaded.errors.empty() ? loaded.obstacles : loaded.errors;
+  if (!outcome.errors.empty()) return conf::invalid("correct the conf file, and reload again");
+  if (loaded.config.upstream.has_value() != stated_.upstream.has_value()) {
+    return conf::invalid("changing between exports and [upstream] needs a restart");
+  }
+  conf::Config merged = conf::merge_reloadable(stated_, loaded.config);
+  const conf::Config config = conf::resolve_auto(merged, machine);
+  if (auto applied = apply_to(targets, config); !applied) return applied.error();
+  warn_of_lock_limit(config, machine);
+  outcome.warnings = loaded.warnings;
+  if (const auto keys = conf::keys_needing_restart(stated_, loaded.config); !keys.empty()) {
+    outcome.warnings.push_back("a restart is needed to apply " + conf::join(keys));
+  }
+  return merged;
+}
+
+}  // namespace server::run
