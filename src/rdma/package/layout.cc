@@ -18,7 +18,7 @@
 #define VALUE(constant) FIGURE(#constant, constant)
 #define FIELD(type, field)                                   \
   FIGURE(#type "." #field " offset", offsetof(type, field)); \
-  FIGURE(#type "." #field " size", sizeof(type::field))
+  FIGURE(#type "." #field " size", sizeof(decltype(type::field)))
 #define TYPE(type)                     \
   FIGURE(#type " size", sizeof(type)); \
   FIGURE(#type " alignment", alignof(type))
