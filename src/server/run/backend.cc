@@ -3,6 +3,7 @@
 #include "nfs/local/local_exports.h"
 #include "nfs/numbers.h"
 #include "nfs/proxy/proxy.h"
+#include "nfs/state/state_thread.h"
 #include "nfs/v3/acl/program.h"
 #include "nfs/v3/mount/program.h"
 #include "nfs/v3/nlm/service.h"
@@ -53,15 +54,18 @@ class ExportBackend final : public Backend {
     auto store =
         nfs::local::LocalExports::open({.exports = config.exports, .state_dir = server.state_dir});
     if (!store) return store.error();
+    auto state = nfs::state::StateThread::start({.grace = server.grace}, blocking);
+    if (!state) return state.error();
     auto locks = nfs::v3::nlm::Service::open(
-        {.state_dir = server.state_dir, .port = server.nlm_port, .grace = server.grace}, blocking);
+        {.state_dir = server.state_dir, .port = server.nlm_port}, **state);
     if (!locks) return locks.error();
-    return std::make_unique<ExportBackend>(std::move(*store), std::move(*locks));
+    return std::make_unique<ExportBackend>(std::move(*store), std::move(*state), std::move(*locks));
   }
 
   ExportBackend(std::unique_ptr<nfs::local::LocalExports> store,
+                std::unique_ptr<nfs::state::StateThread> state,
                 std::unique_ptr<nfs::v3::nlm::Service> locks)
-      : store_(std::move(store)), locks_(std::move(locks)) {
+      : store_(std::move(store)), state_(std::move(state)), locks_(std::move(locks)) {
     log_notices(store_->notices());
   }
 
@@ -94,6 +98,7 @@ class ExportBackend final : public Backend {
 
  private:
   std::unique_ptr<nfs::local::LocalExports> store_;
+  std::unique_ptr<nfs::state::StateThread> state_;
   std::unique_ptr<nfs::v3::nlm::Service> locks_;
   nfs::v3::mount::MountTable mounts_;
 };

@@ -10,6 +10,7 @@
 
 #include "io/file.h"
 #include "nfs/local/local_exports.h"
+#include "nfs/state/state_thread.h"
 #include "nfs/v3/nlm/protocol.h"
 #include "nfs/v3/nlm/service.h"
 #include "nfs/v3/nlm/status_monitor.h"
@@ -125,7 +126,10 @@ class LockServiceTest : public testing::Test {
   // The stand-ins must go on answering while the service stops.
   void stop_service() {
     front_.program.reset();
-    auto stop = [&] { service_.reset(); };
+    auto stop = [&] {
+      service_.reset();
+      state_thread_.reset();
+    };
     server_.run(off_loop(stop));
   }
 
@@ -136,7 +140,8 @@ class LockServiceTest : public testing::Test {
 
   std::vector<std::string> restart(bool published = true) {
     stop_service();
-    service_ = must(Service::open(settings_, server_.blocking));
+    state_thread_ = must(state::StateThread::start(state_settings_, server_.blocking));
+    service_ = must(Service::open(settings_, *state_thread_));
     front_.program = service_->make_program(*files_);
     return server_.run(service_->begin(published));
   }
@@ -210,9 +215,9 @@ class LockServiceTest : public testing::Test {
   const std::string folder_ = make_folder();
   const std::string path_ = folder_ + "/export/file";
   Settings settings_{.state_dir = folder_,
-                     .grace = std::chrono::hours(1),
                      .linger = std::chrono::years(100),  // Longer than any machine has been up.
                      .sm_notify = folder_ + "/notifier"};
+  state::StateSettings state_settings_{.grace = std::chrono::hours(1)};
   FakeStatd statd_;
   FakeLockd lockd_;
   Replaceable front_;
@@ -232,6 +237,7 @@ class LockServiceTest : public testing::Test {
   std::unique_ptr<local::LocalExports> store_;
   std::unique_ptr<fs::FileSystem> files_;
   fs::Handle handle_;
+  std::unique_ptr<state::StateThread> state_thread_;
   std::unique_ptr<Service> service_;
 };
 

@@ -59,12 +59,41 @@ TEST_F(LockRecoveryTest, AfterARestartOnlyHoldersReclaimAndNewLocksWait) {
 
 TEST_F(LockRecoveryTest, AClientThatMissesTheGracePeriodIsForgotten) {
   ASSERT_EQ(ask(lock_of(1)), LockStatus::kGranted);
-  settings_.grace = std::chrono::milliseconds(1);
+  state_settings_.grace = std::chrono::milliseconds(1);
   restart();
   ASSERT_TRUE(server_.run_until([&] { return statd_.watched.empty(); }));
   EXPECT_EQ(stored("lock-clients"), "nfs-rdma-proxy lock clients 1\n");
   EXPECT_EQ(ask(reclaim_of(1)), LockStatus::kDenied);
   EXPECT_EQ(ask(lock_of(1), kOtherClient), LockStatus::kGranted);
+}
+
+// Stands for another protocol's service.
+io::Task<> expect_another_client(state::ServerState& server) {
+  server.grace().expect("another");
+  co_return;
+}
+
+io::Task<state::LockTable::Outcome> lock_as_another(state::ServerState& server,
+                                                    state::LockRequest request, io::Fd fd) {
+  const auto outcome =
+      fd ? server.locks().lock(request, std::move(fd)) : server.locks().unlock(request);
+  server.note_change();
+  co_return outcome;
+}
+
+TEST_F(LockRecoveryTest, AnotherProtocolsLocksAndGracePeriodBindLockClients) {
+  state::ServerState& server = state_thread_->state();
+  const state::LockRequest theirs{handle_, {"another"}, {{}, state::LockMode::kExclusive}};
+  io::Fd file(open(path_.c_str(), O_RDWR | O_CLOEXEC));
+  ASSERT_EQ(state_thread_->block_on(lock_as_another(server, theirs, std::move(file))),
+            state::LockTable::Outcome::kGranted);
+  EXPECT_EQ(service_->stats().locks, 1U);
+  EXPECT_EQ(ask(wait_of(1)), LockStatus::kBlocked);
+  state_thread_->block_on(lock_as_another(server, theirs, {}));
+  ASSERT_TRUE(server_.run_until([&] { return !lockd_.grants.empty(); }));
+
+  state_thread_->block_on(expect_another_client(server));
+  EXPECT_EQ(ask(lock_of(2)), LockStatus::kGracePeriod);
 }
 
 TEST_F(LockRecoveryTest, ThereIsNoGracePeriodIfNobodyHeldALock) {
@@ -87,7 +116,7 @@ TEST_F(LockRecoveryTest, VersionOneOfTheRecordOpensAndAnUnknownOneIsKept) {
   for (const char* text :
        {"nfs-rdma-proxy lock clients 2\n", "nfs-rdma-proxy lock clients 1\nx\n"}) {
     must(io::replace_file(path, text));
-    const auto opened = Service::open(settings_, server_.blocking);
+    const auto opened = Service::open(settings_, *state_thread_);
     ASSERT_FALSE(opened);
     EXPECT_TRUE(mentions({opened.error().message()}, "remove the file"));
     EXPECT_EQ(stored("lock-clients"), text);

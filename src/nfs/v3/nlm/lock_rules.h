@@ -1,59 +1,42 @@
-// NLM's rules on top of the lock table: grace, reclaims, waiters and reboots.
+// NLM's answers to TEST, LOCK, CANCEL and UNLOCK, from the lock table and the grace period.
 #pragma once
 
+#include "nfs/state/server_state.h"
 #include "nfs/v3/nlm/granter.h"
 #include "nfs/v3/nlm/monitored_clients.h"
-#include "rpc/udp/server.h"
 
 namespace nfs::v3::nlm {
 
-// Threads: only the loop that made it, which serves nothing else; stats() and callback_port() are
-// for any.
-// Ownership: await stop() before destroying it, once no other task of its is running.
-class Manager {
+// Threads: only the state thread.
+// Ownership: `server` and `clients` must outlive it. Its waiters may outlive it and `granter`.
+class LockRules {
  public:
-  static io::Result<std::unique_ptr<Manager>> open(Settings settings);
+  LockRules(state::ServerState& server, MonitoredClients& clients, std::weak_ptr<Granter> granter)
+      : table_(server.locks()),
+        grace_(server.grace()),
+        clients_(clients),
+        granter_(std::move(granter)) {}
 
-  io::Task<std::vector<std::string>> begin(bool published);
-  io::Task<> stop();
+  // Whether the portmapper names this lock manager. Until that is known, new locks wait.
+  void set_published(bool published) { published_ = published; }
+  bool is_published() const { return published_ == true; }
 
   // The caller has passed the export's checks. `fd` is the file, for TEST and LOCK.
-  io::Task<LockResults> decide(Route route, const LockArguments& request, io::Fd fd);
-  Granter& granter() { return granter_; }
-
-  uint16_t callback_port() const { return callbacks_->address().port(); }
-  Stats stats() const;
+  io::Task<LockResults> decide(const Route& route, const LockArguments& request, io::Fd fd);
 
  private:
-  Manager(Settings settings, const std::vector<Route>& earlier);
-  io::Result<void> listen_for_monitor();
-  rpc::Status handle_monitor_call(rpc::udp::SmallCall& call);
-  io::Task<io::Result<void>> start_grace();
-  void end_grace();
-
   std::optional<LockStatus> obstacle(const LockArguments& request,
                                      const state::LockRequest& wanted);
   LockResults test(const state::LockRequest& wanted, io::Fd fd);
   io::Task<LockStatus> lock(const Route& route, const LockArguments& request,
                             const state::LockRequest& wanted, io::Fd fd);
   LockStatus cancel(const state::LockRequest& wanted);
-  void count(const LockArguments& request, LockStatus status);
-  void after_change();
 
-  const Settings settings_;
-  io::Loop& loop_ = io::Loop::current();
-  state::LockTable table_;
-  MonitoredClients clients_;
-  Granter granter_;
-  std::unique_ptr<rpc::udp::Server> callbacks_;
-  std::optional<bool> published_;  // Not known until begin().
-  bool in_grace_;
-  io::Timer grace_timer_;
-  io::Timer retry_timer_;
-
-  Stats stats_;
-  mutable std::mutex shown_mutex_;
-  Stats shown_;  // A copy, so that a reader never waits for the table.
+  state::LockTable& table_;
+  const state::GracePeriod& grace_;
+  MonitoredClients& clients_;
+  const std::weak_ptr<Granter> granter_;
+  std::optional<bool> published_;
 };
 
 }  // namespace nfs::v3::nlm

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "io/blocking_pool.h"
 #include "io/log.h"
 #include "nfs/state/client_records.h"
 
@@ -25,15 +26,16 @@ void MonitoredClients::Member::append_routes(std::vector<Route>& routes) const {
   for (const io::Address& local : on_record) routes.push_back({route.peer, local});
 }
 
-MonitoredClients::MonitoredClients(const Settings& settings, const state::LockTable& table,
+MonitoredClients::MonitoredClients(const Settings& settings, state::ServerState& server,
                                    const std::vector<Route>& earlier)
     : settings_(settings),
-      table_(table),
+      table_(server.locks()),
+      grace_(server.grace()),
       monitor_(settings.portmap_port, {.timeout = kMonitorTimeout, .interrupter = &interrupter_}),
       sweep_timer_([this] { sweep(); }) {
   for (const Route& client : earlier) {
     Member& member = add(client);
-    member.may_reclaim = true;
+    server.grace().expect(client.peer.host_text());
     if (!member.is_on_record(client.local)) member.on_record.push_back(client.local);
   }
 }
@@ -102,7 +104,7 @@ io::Task<io::Result<void>> MonitoredClients::save() {
 }
 
 bool MonitoredClients::is_idle(const std::string& name, const Member& member) const {
-  return !member.busy && !member.may_reclaim && !table_.has_client(name);
+  return !member.busy && !grace_.may_reclaim(name) && !table_.has_client(name);
 }
 
 void MonitoredClients::schedule_sweep() {
@@ -146,34 +148,24 @@ io::Task<> MonitoredClients::dismiss_idle(io::Duration idle_for, const StatusMon
   }
 }
 
-bool MonitoredClients::may_reclaim(const std::string& client) const {
-  const auto found = members_.find(client);
-  return found != members_.end() && found->second.may_reclaim;
-}
-
 std::vector<Route> MonitoredClients::reclaimers() const {
   std::vector<Route> clients;
   for (const auto& [name, member] : members_) {
-    if (member.may_reclaim) member.append_routes(clients);
+    if (grace_.may_reclaim(name)) member.append_routes(clients);
   }
   return clients;
 }
 
-void MonitoredClients::end_grace() {
-  for (auto& [name, member] : members_) member.may_reclaim = false;
-  // At once: after another restart, a client that missed this period must not get its locks back.
-  if (sweeping_) return;
-  sweep_timer_.start(io::Duration::zero());
+void MonitoredClients::sweep_now() {
+  if (!sweeping_) sweep_timer_.start(io::Duration::zero());
 }
 
-std::optional<std::string> MonitoredClients::note_reboot(rpc::Bytes cookie) {
-  for (auto& [name, member] : members_) {
-    if (cookie.size() != member.cookie.size() ||
-        sodium_memcmp(cookie.data(), member.cookie.data(), cookie.size()) != 0) {
-      continue;
+std::optional<std::string> MonitoredClients::client_with(rpc::Bytes cookie) const {
+  for (const auto& [name, member] : members_) {
+    if (cookie.size() == member.cookie.size() &&
+        sodium_memcmp(cookie.data(), member.cookie.data(), cookie.size()) == 0) {
+      return name;
     }
-    member.may_reclaim = false;
-    return name;
   }
   return std::nullopt;
 }

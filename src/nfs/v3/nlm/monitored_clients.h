@@ -5,7 +5,7 @@
 #include <map>
 
 #include "io/wakeup.h"
-#include "nfs/state/lock_table.h"
+#include "nfs/state/server_state.h"
 #include "nfs/v3/nlm/service.h"
 #include "nfs/v3/nlm/status_monitor.h"
 
@@ -14,29 +14,28 @@ namespace nfs::v3::nlm {
 // Clients are named by their address, as text.
 //
 // Threads: only the loop that made it.
-// Ownership: await stop() before destroying it. `settings` and `table` must outlive it.
+// Ownership: await stop() before destroying it. `settings` and `server` must outlive it.
 class MonitoredClients {
  public:
   enum class Standing { kWatched, kUnwatched, kNotOnRecord };
 
   static constexpr size_t kMaxAddressesPerClient = 16;
 
-  // `earlier` held locks before the restart.
-  MonitoredClients(const Settings& settings, const state::LockTable& table,
+  // `earlier` held locks before the restart, and the grace period is told to expect them.
+  MonitoredClients(const Settings& settings, state::ServerState& server,
                    const std::vector<Route>& earlier);
 
   // The client stays until it has had nothing in the table for Settings::linger.
   io::Task<Standing> enrol(Route client);
   // Call when a client may have lost its last lock.
   void schedule_sweep();
+  void sweep_now();
 
-  bool may_reclaim(const std::string& client) const;
-  // One for each server address that each of them used.
+  // One for each server address that each client used that may still reclaim.
   std::vector<Route> reclaimers() const;
-  void end_grace();
 
-  // The client that the cookie was given for, which can then no longer reclaim.
-  std::optional<std::string> note_reboot(rpc::Bytes cookie);
+  // The client that statd was given this cookie for.
+  std::optional<std::string> client_with(rpc::Bytes cookie) const;
 
   io::Task<io::Result<void>> probe_monitor();
   bool monitor_answers() const { return monitor_answers_; }
@@ -50,7 +49,6 @@ class MonitoredClients {
     std::vector<io::Address> on_record;  // The server addresses that it locks through.
     MonitorCookie cookie{};
     bool watched = false;
-    bool may_reclaim = false;
     bool busy = false;  // A task is changing the above, and others wait for it.
     // The clock starts at boot, so its zero may be only moments ago.
     io::Clock::time_point last_enrolled = io::Clock::time_point::min();
@@ -69,6 +67,7 @@ class MonitoredClients {
 
   const Settings& settings_;
   const state::LockTable& table_;
+  const state::GracePeriod& grace_;
   rpc::Interrupter interrupter_;
   const StatusMonitor monitor_;
   std::map<std::string, Member> members_;

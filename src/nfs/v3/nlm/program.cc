@@ -117,13 +117,12 @@ io::Task<LockResults> LockProgram::give_up(const access::Caller& caller,
 
 io::Task<LockResults> LockProgram::ask_manager(const access::Caller& caller,
                                                const LockArguments& request, io::Fd fd) {
-  return run_on(manager_loop_,
-                manager_.decide({caller.peer, caller.local}, request, std::move(fd)));
+  return state_thread_.run(manager_.decide({caller.peer, caller.local}, request, std::move(fd)));
 }
 
 void LockProgram::on_granted_result(const io::Address& peer, const std::string& cookie,
                                     LockStatus status) {
-  manager_loop_.post([&manager = manager_, peer, cookie, status] {
+  state_thread_.loop().post([&manager = manager_, peer, cookie, status] {
     manager.granter().on_result(peer, cookie, status);
   });
 }

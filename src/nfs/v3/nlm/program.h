@@ -1,40 +1,24 @@
-// A worker's part of the lock service: the export's checks, and the way to the manager's thread.
+// A worker's part of the lock service: the export's checks, and the way to the state thread.
 #pragma once
 
 #include <map>
 
 #include "nfs/fs/file_system.h"
+#include "nfs/state/state_thread.h"
 #include "nfs/v3/nlm/dispatcher.h"
-#include "nfs/v3/nlm/lock_rules.h"
+#include "nfs/v3/nlm/lock_manager.h"
 
 namespace nfs::v3::nlm {
-
-template <class T>
-io::Detached finish_and_wake(io::Task<T>& task, std::optional<T>& result, io::Wakeup& done) {
-  T value = co_await task;
-  result.emplace(std::move(value));
-  done.notify();
-}
-
-// Runs `task` on another thread's loop, and gives its result back on this one.
-template <class T>
-io::Task<T> run_on(io::Loop& loop, io::Task<T> task) {
-  std::optional<T> result;
-  io::Wakeup done;
-  loop.post([&] { finish_and_wake(task, result, done); });
-  co_await done.wait();
-  co_return std::move(*result);
-}
 
 // Threads: only the worker's loop.
 class LockProgram final : public Dispatcher {
  public:
-  LockProgram(fs::FileSystem& files, Manager& manager, io::Loop& manager_loop,
+  LockProgram(fs::FileSystem& files, LockManager& manager, const state::StateThread& state_thread,
               uint16_t portmap_port, io::Duration reclaim_patience)
       : Dispatcher(portmap_port),
         files_(files),
         manager_(manager),
-        manager_loop_(manager_loop),
+        state_thread_(state_thread),
         reclaim_patience_(reclaim_patience) {}
 
  private:
@@ -58,8 +42,8 @@ class LockProgram final : public Dispatcher {
                                     io::Fd fd);
 
   fs::FileSystem& files_;
-  Manager& manager_;
-  io::Loop& manager_loop_;
+  LockManager& manager_;
+  const state::StateThread& state_thread_;
   const io::Duration reclaim_patience_;
   std::map<QueueKey, io::List<Turn>> queues_;
 };

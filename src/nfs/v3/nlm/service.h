@@ -8,19 +8,22 @@
 #include <string>
 #include <vector>
 
-#include "io/blocking_pool.h"
+#include "io/time.h"
 #include "nfs/fs/file_system.h"
 #include "nfs/v3/nlm/refusing_program.h"
 #include "rpc/portmap/publisher.h"
 
+namespace nfs::state {
+class StateThread;
+}
+
 namespace nfs::v3::nlm {
+
+class LockManager;
 
 struct Settings {
   std::string state_dir;  // It must exist.
   uint16_t port = 0;      // nlm_port. The status monitor calls back on it, over loopback UDP.
-  io::Duration grace = std::chrono::seconds(45);
-  size_t max_locks_per_client = 16384;
-  size_t max_waiters_per_client = 1024;
   // How long a client stays on record after its last lock, to spare the disk.
   io::Duration linger = std::chrono::seconds(5);
   // How long a reclaim waits for a file that cannot be opened just now.
@@ -46,14 +49,15 @@ struct Stats {
   uint64_t failed_callbacks = 0;
 };
 
-// One for the whole server. It keeps the locks on a thread of its own, so no worker waits for one.
+// One for the whole server.
 //
-// Threads: any.
-// Ownership: it must outlive its programs, and `blocking` must outlive it. Destroying it releases
-// every lock, and leaves the record that lets clients reclaim them from the next server.
+// Threads: any but the state thread. open() and the destructor block.
+// Ownership: it must outlive its programs, and `state_thread` must outlive it. Destroying it leaves
+// the record that lets clients reclaim their locks from the next server.
 class Service {
  public:
-  static io::Result<std::unique_ptr<Service>> open(Settings settings, io::BlockingPool& blocking);
+  static io::Result<std::unique_ptr<Service>> open(Settings settings,
+                                                   state::StateThread& state_thread);
   ~Service();
 
   // For the calling worker's loop.
@@ -70,10 +74,12 @@ class Service {
   Stats stats() const;
 
  private:
-  class Thread;
-  explicit Service(std::unique_ptr<Thread> thread);
+  Service(Settings settings, state::StateThread& state_thread,
+          std::unique_ptr<LockManager> manager);
 
-  std::unique_ptr<Thread> thread_;
+  const Settings settings_;
+  state::StateThread& state_thread_;
+  std::unique_ptr<LockManager> manager_;
 };
 
 // For `doctor`, whether or not the server runs: what would keep this machine from offering locks

@@ -1,0 +1,46 @@
+// The part of the lock service that lives on the state thread: it joins the others, and starts
+// and stops them.
+#pragma once
+
+#include "nfs/v3/nlm/lock_rules.h"
+#include "nfs/v3/nlm/lock_statistics.h"
+#include "nfs/v3/nlm/reboot_listener.h"
+
+namespace nfs::v3::nlm {
+
+// Threads: only the state thread; stats() and callback_port() are for any.
+// Ownership: await stop() before destroying it, once no other task of its is running.
+class LockManager final : public state::StateListener {
+ public:
+  static io::Result<std::unique_ptr<LockManager>> open(Settings settings,
+                                                       state::ServerState& server);
+
+  // See Service::begin().
+  io::Task<std::vector<std::string>> begin(bool published);
+  io::Task<> stop();
+
+  // See LockRules::decide().
+  io::Task<LockResults> decide(Route route, const LockArguments& request, io::Fd fd);
+  Granter& granter() { return *granter_; }
+
+  uint16_t callback_port() const { return reboot_listener_->address().port(); }
+  Stats stats() const;
+
+ private:
+  LockManager(Settings settings, state::ServerState& server, const std::vector<Route>& earlier);
+
+  io::Task<io::Result<void>> start_grace();
+  void on_reboot(rpc::Bytes cookie, uint32_t boot);
+  void on_grace_ended() override;
+  void on_state_changed() override;
+
+  const Settings settings_;
+  state::ServerState& server_;
+  MonitoredClients clients_;
+  const std::shared_ptr<Granter> granter_;
+  LockRules rules_;
+  LockStatistics statistics_;
+  std::unique_ptr<rpc::udp::Server> reboot_listener_;
+};
+
+}  // namespace nfs::v3::nlm
