@@ -1,3 +1,5 @@
+#include <thread>
+
 #include "tests/rpc/probe_program.h"
 
 namespace testing_rpc {
@@ -68,6 +70,99 @@ TEST_F(Sharing, CancellationEndsEveryKindOfWait) {
   cancellation.changed.notify_all();
   ASSERT_TRUE(server.run_until([&] { return order.size() == 3; }));
   EXPECT_EQ(order, "---");
+}
+
+class BlockCache final : public rpc::Evictable {
+ public:
+  explicit BlockCache(rpc::Memory& memory) : memory_(memory) { memory_.add_cache(*this); }
+  ~BlockCache() { memory_.remove_cache(*this); }
+
+  bool evict(size_t /*wanted_bytes*/) override {
+    if (blocks.empty()) return false;
+    blocks.pop_back();
+    return true;
+  }
+
+  void fill_pool() {
+    while (auto buffer = memory_.pool().allocate(kMebibyte))
+      blocks.emplace_back(std::move(*buffer));
+  }
+
+  std::vector<rdmapool::Slice> blocks;
+
+ private:
+  rpc::Memory& memory_;
+};
+
+TEST_F(Sharing, ACacheGivesBackJustEnoughBeforeACallOrAConnectionWaits) {
+  BlockCache cache(*server.memory);
+  cache.fill_pool();
+  ASSERT_EQ(cache.blocks.size(), 8);
+  const auto call = account("192.0.2.1")->try_reserve(kMebibyte, rpc::MemoryKind::kData);
+  EXPECT_TRUE(call);
+  EXPECT_EQ(cache.blocks.size(), 7);
+  const auto queue = server.run(server.memory->acquire_queue(4096, cancellation));
+  EXPECT_TRUE(queue);
+  EXPECT_EQ(cache.blocks.size(), 6);
+  EXPECT_EQ(server.memory->stats().waits, 0);
+}
+
+TEST_F(Sharing, ACacheCannotKeepABufferThatACallWaitsFor) {
+  BlockCache cache(*server.memory);
+  auto first = take_all(*account("192.0.2.8"));
+  const auto second = take_all(*account("192.0.2.9"));
+  wait_for_one(account("192.0.2.1"), 'a');
+  ASSERT_EQ(order, "");
+  cache.blocks.push_back(first.back().memory());
+  first.pop_back();
+  EXPECT_TRUE(cache.blocks.empty());
+  ASSERT_TRUE(server.run_until([&] { return order == "a"; }));
+}
+
+// Asks for the whole of its client's share, and then for more.
+class Insatiable final : public rpc::Program {
+ public:
+  rpc::ProgramInfo info() const override { return {kProbeProgram + 1, {1, 1}, "insatiable"}; }
+  io::Task<rpc::Status> handle(rpc::Call& call) override {
+    for (int attempt = 0; attempt < 2; ++attempt) {
+      const rdmapool::Slice memory = co_await call.reserve(4 * kMebibyte);
+      call.reply.u32(static_cast<uint32_t>(memory.size()));
+    }
+    co_return rpc::Status::kSuccess;
+  }
+};
+
+TEST(Reserving, ACallThatHoldsItsReplysMemoryNeverWaitsForMore) {
+  Insatiable program;
+  ProbeServer server(8);
+  server.endpoint.add(program);
+  rpc::XdrWriter call;
+  rpc::encode_call(call, 1, {kProbeProgram + 1, 1, 0});
+  const auto reply = TestClient(server.address).exchange(call);
+  rpc::XdrReader in(reply.value());
+  EXPECT_EQ(rpc::decode_reply(in), rpc::Status::kSuccess);
+  EXPECT_EQ(in.u32(), 4 * kMebibyte);
+  EXPECT_EQ(in.u32(), 0);
+  EXPECT_TRUE(in.ok());
+  EXPECT_EQ(server.memory->stats().waits, 0);
+}
+
+TEST(PoolTimer, ReleasesWhatAnotherThreadLeftAndThenSleeps) {
+  rdmapool::PoolSettings settings = TestServer::small_pool(8);
+  settings.max_unused = 0;
+  settings.trim_delay = std::chrono::milliseconds(1);
+  TestServer server;
+  const auto pool = must(rdmapool::Pool::create(settings));
+  rpc::PoolTimer timer(*pool);
+  EXPECT_TRUE(timer.is_asleep());
+  std::thread([&] {
+    EXPECT_TRUE(pool->allocate(kMebibyte));
+    timer.note_activity();
+  }).join();
+  EXPECT_FALSE(timer.is_asleep());
+  EXPECT_GT(pool->stats().registered_bytes, 0);
+  ASSERT_TRUE(server.run_until([&] { return timer.is_asleep(); }));
+  EXPECT_EQ(pool->stats().registered_bytes, 0);
 }
 
 TEST(MemoryBudget, TheSmallestCapHasRoomForQueuesAndTheLargestCall) {

@@ -22,6 +22,38 @@ TEST(Xdr, BulkItemsFlattenToTheSameStream) {
   }
 }
 
+TEST(Xdr, ItemsKeepTheirSlicesAsMoreAreAddedAndLetGoWhenDropped) {
+  const TestServer server;
+  rpc::XdrWriter beside;
+  rpc::XdrWriter within;
+  for (uint32_t item = 0; item < 20; ++item) {
+    const auto data = pattern(10 + item, item);
+    const rdmapool::Slice parts[] = {pooled(*server.pool, rpc::Bytes(data).first(3)),
+                                     pooled(*server.pool, rpc::Bytes(data).subspan(3))};
+    beside.bulk_opaque(parts);
+    within.opaque(data);
+  }
+  EXPECT_EQ(beside.message().flatten(), within.message().flatten());
+  beside.truncate(4);
+  within.truncate(4 + rpc::padded(10));
+  EXPECT_EQ(beside.message().flatten(), within.message().flatten());
+  beside.clear();
+  EXPECT_EQ(server.pool->stats().in_use_bytes, 0);
+}
+
+TEST(Xdr, WritersShareTheStorageOfListingsAndKeepTheirOwn) {
+  constexpr size_t kListingBytes = (64 << 10) + 128;
+  rpc::XdrWriter first;
+  const std::byte* const small = first.extend(8 << 10).data();
+  while (first.size() < kListingBytes) first.u32(0);
+  const std::byte* const large = first.xdr().data();
+  first.clear();
+  const std::vector<std::byte> would_take_freed_memory(72 << 10);
+  EXPECT_EQ(first.extend(4).data(), small);
+  rpc::XdrWriter second;
+  EXPECT_EQ(second.extend(kListingBytes).data(), large);
+}
+
 TEST(Xdr, ReusedStorageNeverShowsInPadding) {
   rpc::XdrWriter writer;
   writer.fixed(pattern(64, 0));

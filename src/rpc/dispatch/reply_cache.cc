@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "io/waiter_queue.h"
+#include "rpc/dispatch/service_table.h"
 
 namespace rpc {
 namespace {
@@ -17,6 +18,7 @@ constexpr size_t kShardsPerGroup = 4;  // So that workers seldom meet on a lock.
 
 struct CallKey {
   io::Host client;
+  ServiceId service;
   uint32_t xid;
   Procedure procedure;
   AuthFlavor flavor;
@@ -32,6 +34,7 @@ CallKey key_of(const Call& call) {
   const Bytes arguments = call.message.xdr.subspan(call.header.size);
   const Bytes first = arguments.first(std::min(arguments.size(), kChecksumBytes));
   return {call.connection().peer().host(),
+          call.connection().service().id,
           call.header.xid,
           call.header.procedure,
           call.header.flavor,

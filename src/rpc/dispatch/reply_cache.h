@@ -7,10 +7,11 @@
 
 namespace rpc {
 
-// A call is known by the client's address (not its port, which changes when it reconnects), XID,
-// procedure, identity, length and first argument bytes. Each procedure has room of its own, so a
-// flood of writes cannot push out a rename. When that is full the oldest reply goes first, and
-// nothing more is allocated. Headers are not kept, since a verifier belongs to one copy of a call.
+// A call is known by the client's address (not its port, which changes when it reconnects), the
+// service, XID, procedure, identity, length and first argument bytes. Each procedure has room of
+// its own, so a flood of writes cannot push out a rename. When that is full the oldest reply goes
+// first, and nothing more is allocated. Headers are not kept, since a verifier belongs to one copy
+// of a call.
 //
 // Threads: any, since a client may reconnect to another worker.
 class ReplyCache {

@@ -20,7 +20,8 @@ ServiceTable::ServiceTable(Admission fallback) {
 
 void ServiceTable::add(ProgramSet& programs, std::vector<io::Address> addresses,
                        Admission admission) {
-  services_.push_back({std::move(addresses), std::move(admission), &programs});
+  services_.push_back(
+      {ServiceId{services_.size()}, std::move(addresses), std::move(admission), &programs});
   for (Program* program : programs.all()) add_to(services_.back(), *program);
 }
 

@@ -21,7 +21,11 @@ struct CountedProgram {
   std::vector<ProcedureCounters> procedures;
 };
 
+// The same on every worker, since all add their services in the same order.
+enum class ServiceId : size_t {};
+
 struct Service {
+  ServiceId id{};
   // Those of the server's that lead here; their ports are ignored. None: all that others leave.
   std::vector<io::Address> addresses;
   Admission admission;  // Unset: everybody.

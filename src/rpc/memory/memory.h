@@ -1,7 +1,8 @@
 // The transports' use of the buffer pool: who gets how much, and in what order.
 //
 // No deadlock, by two rules. A connection's queues come from a budget of their own, so receiving
-// and replying never wait for the pool. And a call waits for a buffer only while it holds none.
+// and replying never wait for the pool. And a call waits for a buffer only while it holds none, or,
+// in the rare case that its own arguments lie in the pool, for no longer than the stall timeout.
 #pragma once
 
 #include <rdmapool/pool.h>
