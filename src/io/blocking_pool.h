@@ -31,12 +31,12 @@ class [[nodiscard]] Offload final : private Job {
   using Value = std::invoke_result_t<Function&>;
 
  public:
-  explicit Offload(Function& function) : function_(function) {}
+  Offload(BlockingPool& pool, Function& function) : pool_(pool), function_(function) {}
 
   bool await_ready() const { return false; }
   void await_suspend(std::coroutine_handle<> task) {
     task_ = task;
-    loop_.blocking().submit(*this);
+    pool_.submit(*this);
   }
   Value await_resume() { return returned_.take(); }
 
@@ -53,6 +53,7 @@ class [[nodiscard]] Offload final : private Job {
   }
 
   Loop& loop_ = Loop::current();
+  BlockingPool& pool_;
   Function& function_;
   std::coroutine_handle<> task_;
   detail::Returned<Value> returned_;
@@ -65,7 +66,13 @@ class [[nodiscard]] Offload final : private Job {
 //   const int status = co_await io::offload(sync);
 template <class Function>
 Offload<Function> offload(Function& function) {
-  return Offload<Function>(function);
+  return Offload<Function>(Loop::current().blocking(), function);
+}
+
+// The same, on threads that are not the loop's usual ones.
+template <class Function>
+Offload<Function> offload(BlockingPool& pool, Function& function) {
+  return Offload<Function>(pool, function);
 }
 
 }  // namespace io

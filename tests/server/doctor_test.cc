@@ -73,7 +73,7 @@ TEST_F(Doctor, NamesABetterListenAddress) {
 TEST_F(Doctor, EachShortageComesWithItsCommand) {
   facts.machine.memory.lockable_bytes = 8 * kMiB;
   EXPECT_FALSE(has(report(), "FAILED"));
-  EXPECT_TRUE(has(report({"pool.max_size=56M"}), "prlimit --pid $$ --memlock=67108864"));
+  EXPECT_TRUE(has(report({"pool.max_size=56M"}), "prlimit --pid $$ --memlock=118489088"));
   EXPECT_TRUE(has(report({"pool.region_size=2M"}), "transparent_hugepage/enabled"));
   facts.io_uring_problem = "forbidden";
   EXPECT_TRUE(has(report(), "kernel.io_uring_disabled=0"));
@@ -88,6 +88,29 @@ TEST_F(Doctor, EachShortageComesWithItsCommand) {
   facts.lock_problems = {"statd is not running; start it"};
   EXPECT_TRUE(has(report(), "statd is not running; start it"));
   EXPECT_TRUE(has(report(), ",nolock"));
+}
+
+TEST_F(Doctor, CountsTheCardsQueuesAgainstTheLockLimit) {
+  facts.machine.memory.lockable_bytes = 64 * kMiB;
+  EXPECT_TRUE(has(report({"pool.max_size=56M"}), "64M is enough for a pool of 56M and 62 conn"));
+  EXPECT_TRUE(has(report({"pool.max_size=64M"}), "FAILED   lock limit"));
+  EXPECT_TRUE(has(report({"pool.max_size=80G", "pool.preallocate=80G"}), "does not fit in memory"));
+}
+
+TEST_F(Doctor, KnowsWhatDiffersBetweenFabrics) {
+  EXPECT_FALSE(has(report({"rdma.tos=104"}), "RoCE"));
+  facts.rdma_ports[0].is_infiniband = false;
+  EXPECT_TRUE(has(report({"rdma.tos=104"}), "echo 104 | sudo tee DEVICE/ports/1/default_roce_tos"));
+  facts.rdma_ports[0].is_iwarp = true;
+  EXPECT_FALSE(has(report({"rdma.tos=104"}), "fix:"));
+  EXPECT_TRUE(has(report(), "ok       iWARP        it runs on TCP port 20049"));
+  EXPECT_TRUE(has(report({"server.rdma_port=2049"}), "FAILED   iWARP"));
+  EXPECT_TRUE(has(report({"rdma.ack_timeout=14"}), "ack_timeout has no effect"));
+  facts.has_port_mapper = true;
+  EXPECT_TRUE(has(report(), "UDP 3935"));
+  facts.refused_ipv6 = {address("2001:db8::1")};
+  EXPECT_TRUE(has(report({"server.listen=*"}), "2001:db8::1 does not take IPv6"));
+  EXPECT_TRUE(has(report({"server.listen=2001:db8::1"}), "FAILED   listen"));
 }
 
 TEST_F(Doctor, AnUpstreamFailsOnlyIfNoneOfItsAddressesAnswers) {

@@ -5,39 +5,25 @@
 #include "io/log.h"
 #include "rpc/dispatch/recycled.h"
 #include "rpc/rdma/chunks.h"
+#include "rpc/rdma/credit_grant.h"
+#include "rpc/rdma/terms.h"
 
 namespace rpc::rdma {
 namespace {
 
-constexpr uint32_t kSendSlotsPerCredit = 4;
-constexpr uint32_t kMinSendSlots = 32;
 constexpr size_t kMaxUnsentCallbacks = 32;
-// Not every driver reports that a queue pair is done with its shared receive queue.
-constexpr auto kReceiveDrainLimit = std::chrono::milliseconds(100);
-
-std::shared_ptr<ReceiveQueue> receive_queue_for(Link& link, const Settings& settings,
-                                                SharedReceives& shared) {
-  if (auto existing = shared.lock()) return existing;
-  const DeviceTraits& device = link.request().device;
-  const auto shared_depth =
-      static_cast<uint32_t>(Settings::kSharedReceiveSets * settings.receives());
-  auto target = settings.shared_receive_queue ? link.make_shared_queue(shared_depth) : nullptr;
-  const uint32_t capacity =
-      target ? shared_depth : std::min(settings.receives(), device.max_queue_depth);
-  auto queue = std::make_shared<ReceiveQueue>(std::move(target), capacity, settings.inline_bytes,
-                                              device.keys);
-  if (queue->shared_target() != nullptr) shared = queue;
-  return queue;
-}
+// With this many calls in flight, a connection brings receives to a shared queue.
+constexpr uint64_t kCallsOfBusyConnection = 3;
 
 class RdmaConnection final : public Connection, private LinkEvents {
  public:
   RdmaConnection(Endpoint& endpoint, const Settings& settings, std::unique_ptr<Link> link,
-                 std::shared_ptr<ReceiveQueue> receives)
+                 SharedReceives& shared, io::BlockingPool& device_threads)
       : Connection(endpoint, Transport::kRdma, link->request().peer, link->request().local),
         settings_(settings),
         counters_(endpoint.counters()),
-        receives_(std::move(receives)),
+        device_threads_(device_threads),
+        receives_(*link, settings_, endpoint.memory(), shared),
         link_(std::move(link)) {}
 
   io::Detached run() {
@@ -45,16 +31,16 @@ class RdmaConnection final : public Connection, private LinkEvents {
     const auto accepted = co_await accept();
     if (accepted) {
       counters_.rdma.accepted.add();
+      link_->watch(*this);
       co_await wait_until_closed();
-      // A receive that is still with this link would be lost to the others.
-      if (receives_->shared_target() != nullptr) {
-        co_await receives_drained_.wait(kReceiveDrainLimit);
-        link_->poll();
-      }
+      co_await disconnect();
+      link_->stop_watching();
     } else {
       note_refusal(endpoint(), peer(), accepted.error().message());
       close("it was refused");
     }
+    auto release = [this] { link_->release(); };
+    co_await io::offload(device_threads_, release);
     link_.reset();
     if (sends_) sends_->abandon();
   }
@@ -72,30 +58,41 @@ class RdmaConnection final : public Connection, private LinkEvents {
 
  private:
   io::Task<io::Result<void>> accept() {
-    const PrivateData theirs = PrivateData::decode(link_->request().private_data);
-    const DeviceTraits device = link_->request().device;
-    const uint32_t send_depth = std::min(
-        std::max(kSendSlotsPerCredit * settings_.credits, kMinSendSlots), device.max_queue_depth);
-
+    const ConnectRequest& request = link_->request();
+    const uint32_t max_reads = reads_in_flight_for(request);
+    if (max_reads == 0) co_return io::Error::fixed(EINVAL, "it does not allow RDMA Reads");
     auto ring =
         co_await endpoint().memory().acquire_queue(settings_.send_ring_bytes(), cancellation());
     if (!ring) co_return ring.error();
-    sends_.emplace(*this, *link_, send_depth, std::move(*ring));
+    const auto provided = co_await receives_.provide(cancellation());
+    if (!provided) co_return provided;
 
-    auto step = link_->open(*this, {send_depth, receives_->capacity(), receives_->shared_target()});
-    if (!step) co_return step;
-    receives_->attach(link_.get());
-    step = co_await post_receives();
-    if (!step) co_return step;
+    ReceiveTarget* const shared = receives_->shared_target();
+    const QueueDepths wanted = queue_depths_for(settings_, request.device, shared != nullptr);
+    auto open = [&] { return link_->open(wanted, shared); };
+    const auto depths = co_await io::offload(device_threads_, open);
+    if (!depths) co_return explain_queue_failure(depths.error(), settings_);
     if (is_closed()) co_return io::Error::fixed(ECANCELED, "it closed before it was accepted");
+    if (shared == nullptr) {
+      receives_->attach(*link_, depths->receives);
+      if (receives_->has_refused_receives()) {
+        co_return io::Error::fixed(EIO, "the device refused a receive");
+      }
+    }
+    // InfiniBand and RoCE hold further Reads back by themselves.
+    sends_.emplace(*this, *link_, depths->sends,
+                   request.device.is_iwarp ? max_reads : depths->sends, std::move(*ring));
 
-    credits_ = std::min(settings_.credits, receives_->depth() - Settings::kBackchannelCredits);
-    const PrivateData ours{settings_.remote_invalidation && device.can_invalidate,
+    grant_ = CreditGrant(affordable_credits());
+    const PrivateData theirs = PrivateData::decode(request.private_data);
+    const PrivateData ours{settings_.remote_invalidation && request.device.can_invalidate,
                            settings_.inline_bytes, settings_.inline_bytes};
-    rules_ = {device, std::min(ours.send_bytes, theirs.receive_bytes), sends_->max_copied_bytes(),
-              ours.remote_invalidation && theirs.remote_invalidation};
+    rules_ = {request.device, std::min(ours.send_bytes, theirs.receive_bytes),
+              sends_->max_copied_bytes(), ours.remote_invalidation && theirs.remote_invalidation};
     const auto private_data = ours.encode();
-    co_return link_->accept(private_data);
+    auto answer_request = [&] { return link_->accept(private_data, max_reads); };
+    auto accepted = co_await io::offload(device_threads_, answer_request);
+    co_return accepted;
   }
 
   io::Task<> wait_until_closed() {
@@ -108,31 +105,21 @@ class RdmaConnection final : public Connection, private LinkEvents {
     }
   }
 
-  // Each connection brings receives of its own while memory is plentiful and the queue has room.
-  io::Task<io::Result<void>> post_receives() {
-    Memory& memory = endpoint().memory();
-    const bool plentiful = memory.can_spare_for_queue(settings_.receive_set_bytes());
-    const auto connections = static_cast<size_t>(receives_.use_count());
-    const size_t wanted =
-        std::min<size_t>(connections * settings_.receives(), receives_->capacity());
-    if (receives_->depth() >= wanted || (receives_->depth() > 0 && !plentiful)) {
-      co_return io::Result<void>();
-    }
-    const uint32_t count = plentiful ? settings_.receives()
-                                     : std::min(settings_.receives(), Settings::kFrugalReceives);
-    auto set =
-        co_await memory.acquire_queue(size_t{count} * settings_.inline_bytes, cancellation());
-    if (!set) co_return set.error();
-    if (receives_->depth() < receives_->capacity() && !receives_->add(std::move(*set))) {
-      co_return io::Error::fixed(EIO, "the device refused a receive");
-    }
-    co_return io::Result<void>();
+  io::Task<> disconnect() {
+    auto tell_client = [this] { link_->disconnect(); };
+    co_await io::offload(device_threads_, tell_client);
+    if (receives_->shared_target() == nullptr) co_return;
+    // A receive that is still with this link would be lost to the others.
+    co_await receives_drained_.wait(settings_.receive_drain_limit);
+    link_->poll();
   }
 
-  void on_close() override {
-    receives_->attach(nullptr);
-    link_->disconnect();
+  io::Detached bring_receives() {
+    const auto self = shared_from_this();
+    co_await receives_.grow(cancellation());
   }
+
+  void on_close() override { receives_->detach(); }
 
   void on_broken(std::string_view reason) override { close(reason); }
   void on_receives_drained() override { receives_drained_.notify(); }
@@ -157,10 +144,12 @@ class RdmaConnection final : public Connection, private LinkEvents {
     if (verdict == Verdict::kDiscard) co_return;
 
     // Linux gives a call's credit back when its caller is killed, so it may run over a little.
-    if (++calls_taken_ - sends_->replies_posted() > 2 * credits_ + Settings::kBackchannelCredits) {
+    const uint64_t unanswered = ++calls_taken_ - sends_->replies_posted();
+    if (unanswered > 2 * grant_.highest() + Settings::kBackchannelCredits) {
       close_for_violation("it sent more calls than it has credits");
       co_return;
     }
+    if (unanswered >= kCallsOfBusyConnection && receives_.can_grow()) bring_receives();
     const Endpoint::CallInFlight in_flight(endpoint());
 
     if (verdict == Verdict::kValid) {
@@ -180,11 +169,12 @@ class RdmaConnection final : public Connection, private LinkEvents {
     // The receive must be posted again before the reply lets the client use it.
     call->release_arguments();
     call->received.release();
+    const uint32_t credits = grant();
     if (verdict != Verdict::kValid) {
-      plan_error(*call, verdict, grant());
-    } else if (!plan_reply(*call, rules_, grant(), counters_)) {
+      plan_error(*call, verdict, credits);
+    } else if (!plan_reply(*call, rules_, credits, counters_)) {
       counters_.rdma.protocol_errors.add();
-      plan_error(*call, Verdict::kBadChunks, grant());
+      plan_error(*call, Verdict::kBadChunks, credits);
     }
     auto sent = sends_->run(call->transfer);
     co_await sent;
@@ -203,8 +193,9 @@ class RdmaConnection final : public Connection, private LinkEvents {
       co_return true;
     }
 
+    // iWARP names the target of a Read to the client, which then writes to it.
     const MemoryKind kind =
-        rules_.device.reads_need_remote_write ? MemoryKind::kRemoteWritable : MemoryKind::kData;
+        rules_.device.is_iwarp ? MemoryKind::kRemoteWritable : MemoryKind::kData;
     const bool reserved = co_await call.reserve_arguments(header.read_bytes(), kind);
     if (!reserved) {
       close("there is no memory for its call");
@@ -224,8 +215,15 @@ class RdmaConnection final : public Connection, private LinkEvents {
     return Verdict::kBadChunks;
   }
 
+  uint32_t affordable_credits() const {
+    return std::min(settings_.credits, receives_->depth() - Settings::kBackchannelCredits);
+  }
+
   // A client whose calls wait for memory gains nothing by sending more.
-  uint32_t grant() const { return account().is_waiting() ? (credits_ + 3) / 4 : credits_; }
+  uint32_t grant() {
+    const uint32_t credits = affordable_credits();
+    return grant_.toward(account().is_waiting() ? (credits + 3) / 4 : credits);
+  }
 
   io::Detached send_callback(Bytes message) {
     const auto self = shared_from_this();
@@ -244,12 +242,13 @@ class RdmaConnection final : public Connection, private LinkEvents {
 
   const Settings settings_;
   Counters& counters_;
-  std::shared_ptr<ReceiveQueue> receives_;
+  io::BlockingPool& device_threads_;
+  ReceiveShare receives_;
   std::unique_ptr<Link> link_;
   std::optional<SendQueue> sends_;
   io::Wakeup receives_drained_;
   SendRules rules_;
-  uint32_t credits_ = 0;
+  CreditGrant grant_;
   uint64_t calls_taken_ = 0;  // Less those that ended with no reply.
   size_t unsent_callbacks_ = 0;
 };
@@ -263,14 +262,13 @@ void note_refusal(Endpoint& endpoint, const io::Address& peer, std::string_view 
 }
 
 void serve_link(Endpoint& endpoint, const Settings& settings, std::unique_ptr<Link> link,
-                SharedReceives& shared) {
+                SharedReceives& shared, io::BlockingPool& device_threads) {
   const io::Address& peer = link->request().peer;
   if (!endpoint.has_room_for(peer, Transport::kRdma)) {
     return note_refusal(endpoint, peer, "too many are open; raise max_connections or max_size");
   }
-  auto receives = receive_queue_for(*link, settings, shared);
   const auto connection =
-      std::make_shared<RdmaConnection>(endpoint, settings, std::move(link), std::move(receives));
+      std::make_shared<RdmaConnection>(endpoint, settings, std::move(link), shared, device_threads);
   connection->run();
 }
 

@@ -3,22 +3,17 @@
 
 #include <memory>
 
+#include "io/blocking_pool.h"
 #include "rpc/dispatch/endpoint.h"
-#include "rpc/rdma/link.h"
-#include "rpc/rdma/settings.h"
+#include "rpc/rdma/receive_share.h"
 
 namespace rpc::rdma {
 
-class ReceiveQueue;
-
-// Where one loop's connections on one device find their shared receive queue. The queue goes with
-// the last of them.
-using SharedReceives = std::weak_ptr<ReceiveQueue>;
-
-// Accepts or refuses `link`, and serves it until it closes. Call it on the endpoint's loop;
-// `shared` is not used after it returns.
+// Accepts or refuses `link`, and serves it until it closes. Call it on the endpoint's loop.
+// `device_threads` make the calls that can sleep, and must outlive the connection; they must never
+// change their credentials, or the kernel refuses them. `shared` is not used after this returns.
 void serve_link(Endpoint& endpoint, const Settings& settings, std::unique_ptr<Link> link,
-                SharedReceives& shared);
+                SharedReceives& shared, io::BlockingPool& device_threads);
 
 // Counts and logs it. Call it on the endpoint's loop.
 void note_refusal(Endpoint& endpoint, const io::Address& peer, std::string_view reason);

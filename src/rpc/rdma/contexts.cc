@@ -24,6 +24,13 @@ std::shared_ptr<Context> Contexts::track(ibv_context* context) {
   return tracked_.emplace_back(std::make_shared<Context>(context));
 }
 
+std::shared_ptr<Context> Contexts::named(std::string_view device) const {
+  for (const auto& known : tracked_) {
+    if (ibv_get_device_name(known->get()->device) == device) return known;
+  }
+  return nullptr;
+}
+
 void Contexts::refresh() {
   int count = 0;
   const std::unique_ptr<ibv_device*[], Destroyer<ibv_free_device_list>> present(

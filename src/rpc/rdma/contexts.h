@@ -36,6 +36,8 @@ class Context {
 class Contexts {
  public:
   std::shared_ptr<Context> track(ibv_context* context);
+  // Null if no tracked device has that name.
+  std::shared_ptr<Context> named(std::string_view device) const;
 
   // Tracks every device of the machine, and marks and forgets those that are gone.
   void refresh();

@@ -26,18 +26,25 @@ Device::Device(Memory& memory, std::shared_ptr<Context> context,
     : memory_(memory),
       context_(std::move(context)),
       domain_(std::move(domain)),
-      limits_(limits),
-      traits_{
-          .keys = keys,
-          .reads_need_remote_write = context_->get()->device->transport_type == IBV_TRANSPORT_IWARP,
-          .can_invalidate = (limits.device_cap_flags & IBV_DEVICE_MEM_MGT_EXTENSIONS) != 0,
-          .max_gather = std::min(kMaxGather, static_cast<uint32_t>(limits.max_sge)),
-          .max_queue_depth = static_cast<uint32_t>(limits.max_qp_wr)},
+      traits_{.keys = keys,
+              .is_iwarp = context_->get()->device->transport_type == IBV_TRANSPORT_IWARP,
+              .can_invalidate = (limits.device_cap_flags & IBV_DEVICE_MEM_MGT_EXTENSIONS) != 0,
+              .max_gather = std::min(kMaxGather, static_cast<uint32_t>(limits.max_sge)),
+              .max_queue_depth = static_cast<uint32_t>(limits.max_qp_wr),
+              .max_completions = static_cast<uint32_t>(limits.max_cqe),
+              .max_shared_depth = limits.max_srq > 0 ? static_cast<uint32_t>(limits.max_srq_wr) : 0,
+              .max_reads = static_cast<uint32_t>(limits.max_qp_init_rd_atom)},
       name_(ibv_get_device_name(context_->get()->device)) {}
 
 Device::~Device() {
   memory_.pool().detach(traits_.keys);
   memory_.update_budget();
+}
+
+DeviceTraits Device::traits() const {
+  DeviceTraits traits = traits_;
+  if (refuses_invalidation_) traits.can_invalidate = false;
+  return traits;
 }
 
 void Device::add(AsyncListener& listener) {

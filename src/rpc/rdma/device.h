@@ -34,9 +34,11 @@ class Device {
 
   ibv_context* context() const { return context_->get(); }
   ibv_pd* domain() const { return domain_->get(); }
-  const ibv_device_attr& limits() const { return limits_; }
-  const DeviceTraits& traits() const { return traits_; }
+  DeviceTraits traits() const;
   const std::string& name() const { return name_; }
+
+  // For any thread. True the first time.
+  bool note_invalidation_refused() { return !refuses_invalidation_.exchange(true); }
 
   // For any thread. A listener hears of events that concern the whole device too.
   void add(AsyncListener& listener);
@@ -57,9 +59,9 @@ class Device {
   Memory& memory_;
   std::shared_ptr<Context> context_;
   std::shared_ptr<rdmapool::ProtectionDomain> domain_;
-  const ibv_device_attr limits_;
   const DeviceTraits traits_;
   const std::string name_;
+  std::atomic<bool> refuses_invalidation_ = false;
   std::mutex mutex_;
   io::List<AsyncListener> listeners_;
   bool failed_ = false;

@@ -5,6 +5,7 @@
 #include <rdmapool/keys.h>
 
 #include <memory>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -18,26 +19,43 @@ inline constexpr uint32_t kMaxGather = 3;
 // Set in the ids of receives only, since a failed completion does not say what it was.
 inline constexpr uint64_t kReceiveIdFlag = uint64_t{1} << 63;
 
+// What a device says of itself.
 struct DeviceTraits {
   rdmapool::DeviceId keys{};
-  bool reads_need_remote_write = false;  // iWARP.
-  bool can_invalidate = false;
+  bool is_iwarp = false;
+  bool can_invalidate = false;  // The kernel's claim, which the provider may not honour.
   uint32_t max_gather = 1;
   uint32_t max_queue_depth = 0;
+  uint32_t max_completions = 0;
+  uint32_t max_shared_depth = 0;  // 0: it has no shared receive queues.
+  uint32_t max_reads = 0;         // RDMA Reads that it can have in flight on one connection.
 };
 
 struct ConnectRequest {
   io::Address peer;
   io::Address local;
   std::vector<std::byte> private_data;
+  uint32_t max_reads = 0;  // That the client answers at once. Some iWARP drivers make this up.
+  std::string device_name;
   DeviceTraits device;
+};
+
+// What a provider's post gives: 0, or an error number, which some of them negate.
+class PostStatus {
+ public:
+  explicit PostStatus(int returned = 0) : code_(std::abs(returned)) {}
+  explicit operator bool() const { return code_ == 0; }
+  std::string describe() const { return io::describe_errno(code_); }
+
+ private:
+  int code_;
 };
 
 // A queue pair's own receive queue, or a shared one.
 class ReceiveTarget {
  public:
   virtual ~ReceiveTarget() = default;
-  virtual bool post_receive(uint64_t id, ibv_sge memory) = 0;
+  virtual PostStatus post_receive(uint64_t id, ibv_sge memory) = 0;
 };
 
 // Called from the loop, and from Link::poll().
@@ -52,35 +70,46 @@ class LinkEvents {
   ~LinkEvents() = default;
 };
 
+struct QueueDepths {
+  uint32_t sends = 0;
+  uint32_t receives = 0;
+};
+
 // One connection, from the client's request on.
 //
-// Threads: from open() on, only the loop that called it.
+// Threads: one loop, apart from the four calls that can sleep.
 // Ownership: the device may use the memory of any posted request until that completes, or the link
-// is destroyed. Destroying a link that was never accepted rejects the request.
+// is released.
 class Link : public ReceiveTarget {
  public:
-  struct Queues {
-    uint32_t send_depth = 0;
-    uint32_t receive_depth = 0;
-    ReceiveTarget* shared = nullptr;  // From make_shared_queue(); it must outlive the link.
-  };
-
   virtual const ConnectRequest& request() const = 0;
 
-  // For all links on the same device and loop. Null if the device cannot have one that deep.
+  // These four can sleep for seconds, so they are made on another thread, one at a time.
+
+  // Gives the depths that it got. `shared` is null or from make_shared_queue(), and must outlive
+  // the link.
+  virtual io::Result<QueueDepths> open(QueueDepths wanted, ReceiveTarget* shared) = 0;
+  virtual io::Result<void> accept(Bytes private_data, uint32_t max_reads) = 0;
+  // Tells the client, and flushes the queues.
+  virtual void disconnect() = 0;
+  // Frees all that it has on the device, as destroying it would, and rejects the request if it was
+  // never accepted. The link must not be watched.
+  virtual void release() = 0;
+
+  // For links on the same device and loop. Null if the device gives none.
   virtual std::unique_ptr<ReceiveTarget> make_shared_queue(uint32_t depth) = 0;
 
-  virtual io::Result<void> open(LinkEvents& events, const Queues& queues) = 0;
-  virtual io::Result<void> accept(Bytes private_data) = 0;
-
-  // After a failure, any part of the chain may have been posted.
-  virtual io::SysResult<void> post_sends(ibv_send_wr& chain) = 0;
-
+  // After accept(). What has happened since open() is delivered too.
+  virtual void watch(LinkEvents& events) = 0;
+  virtual void stop_watching() = 0;
   // Delivers every completion that is waiting.
   virtual void poll() = 0;
 
-  // Tells the client, and flushes the queues.
-  virtual void disconnect() = 0;
+  // After a failure, any part of the chain may have been posted.
+  virtual PostStatus post_sends(ibv_send_wr& chain) = 0;
+
+  // Later links on this device do not claim can_invalidate. True for the first that says so.
+  virtual bool note_invalidation_refused() = 0;
 };
 
 }  // namespace rpc::rdma

@@ -1,40 +1,79 @@
 #include "rpc/rdma/receive_queue.h"
 
+#include "io/log.h"
+
 namespace rpc::rdma {
+namespace {
+
+constexpr auto kRefusedReceiveDelay = std::chrono::milliseconds(100);
+constexpr unsigned kSetShift = 32;
+
+uint64_t receive_id(size_t set, uint32_t buffer) {
+  return kReceiveIdFlag | uint64_t{set} << kSetShift | buffer;
+}
+size_t set_of(uint64_t id) { return (id & ~kReceiveIdFlag) >> kSetShift; }
+
+}  // namespace
 
 void ReceiveQueue::Received::release() {
   bytes_ = {};
   if (lender_ == nullptr) return;
-  --lender_->lent_;
+  --lender_->sets_[set_of(id_)].lent;
   std::exchange(lender_, nullptr)->repost(id_);
 }
 
-ReceiveQueue::ReceiveQueue(std::unique_ptr<ReceiveTarget> shared, uint32_t capacity,
+ReceiveQueue::ReceiveQueue(std::unique_ptr<ReceiveTarget> shared, const Memory& memory,
                            uint32_t buffer_bytes, rdmapool::DeviceId device)
-    : capacity_(capacity),
+    : memory_(memory),
       buffer_bytes_(buffer_bytes),
       device_(device),
       shared_(std::move(shared)),
-      target_(shared_.get()) {}
+      target_(shared_.get()),
+      retry_timer_([this] { post_waiting(); }) {}
 
-void ReceiveQueue::attach(ReceiveTarget* link) {
-  if (!shared_) target_ = link;
+void ReceiveQueue::attach(ReceiveTarget& link, uint32_t depth) {
+  target_ = &link;
+  sets_[0].count = std::min(sets_[0].count, depth);
+  post_set(0);
 }
 
-bool ReceiveQueue::add(QueueMemory memory) {
-  const rdmapool::Buffer& block = memory_.emplace_back(std::move(memory)).buffer();
-  for (size_t offset = 0; offset + buffer_bytes_ <= block.size() && depth() < capacity_;
-       offset += buffer_bytes_) {
-    buffers_.push_back({block.data() + offset, block.lkey(device_)});
-    repost(kReceiveIdFlag | (depth() - 1));
+void ReceiveQueue::detach() {
+  if (!shared_) target_ = nullptr;
+}
+
+bool ReceiveQueue::claim_set() {
+  if (claims_ + 1 == sets_.size()) return false;
+  restore(sets_[++claims_]);
+  post_waiting();
+  return true;
+}
+
+size_t ReceiveQueue::first_missing_set() const {
+  size_t index = 0;
+  while (index < sets_.size() && sets_[index].memory) ++index;
+  return index;
+}
+
+void ReceiveQueue::add_set(QueueMemory memory) {
+  if (!lacks_a_set()) return;
+  const size_t index = first_missing_set();
+  sets_[index].count = static_cast<uint32_t>(memory.buffer().size() / buffer_bytes_);
+  sets_[index].memory.emplace(std::move(memory));
+  if (shared_) post_set(index);
+}
+
+void ReceiveQueue::post_set(size_t index) {
+  for (uint32_t buffer = sets_[index].count; buffer-- > 0;) {
+    unposted_.push_back(receive_id(index, buffer));
   }
-  return unposted_.empty();
+  depth_ += sets_[index].count;
+  post_waiting();
 }
 
 void ReceiveQueue::take(uint64_t id, uint32_t bytes, Received& into) {
-  const Bytes message(buffers_[id & ~kReceiveIdFlag].data, std::min(bytes, buffer_bytes_));
-  if (lent_ < depth() / 2) {
-    ++lent_;
+  const Bytes message(data_of(id), std::min(bytes, buffer_bytes_));
+  if (Set& set = sets_[set_of(id)]; set.lent < set.count / 2) {
+    ++set.lent;
     into.bytes_ = message;
     into.lender_ = this;
     into.id_ = id;
@@ -45,16 +84,49 @@ void ReceiveQueue::take(uint64_t id, uint32_t bytes, Received& into) {
   }
 }
 
-void ReceiveQueue::repost(uint64_t id) {
-  // One that the device refuses is offered again with the next.
-  unposted_.push_back(id);
-  while (!unposted_.empty() && post(unposted_.back())) unposted_.pop_back();
+// A client that finds no receive tries again, but one that finds no room cannot connect.
+bool ReceiveQueue::wants(size_t set) const {
+  return set <= claims_ && (set <= 1 || !memory_.queues_are_scarce());
 }
 
-bool ReceiveQueue::post(uint64_t id) {
-  const Buffer& buffer = buffers_[id & ~kReceiveIdFlag];
-  const ibv_sge memory{reinterpret_cast<uintptr_t>(buffer.data), buffer_bytes_, raw(buffer.key)};
-  return target_ != nullptr && target_->post_receive(id, memory);
+void ReceiveQueue::repost(uint64_t id) {
+  Set& set = sets_[set_of(id)];
+  if (wants(set_of(id))) {
+    if (!set.set_aside.empty()) restore(set);
+    unposted_.push_back(id);
+    return post_waiting();
+  }
+  --depth_;
+  set.set_aside.push_back(id);
+  if (set.set_aside.size() < set.count) return;
+  set.set_aside.clear();
+  set.memory.reset();
+}
+
+void ReceiveQueue::restore(Set& set) {
+  depth_ += static_cast<uint32_t>(set.set_aside.size());
+  unposted_.insert(unposted_.end(), set.set_aside.begin(), set.set_aside.end());
+  set.set_aside.clear();
+}
+
+// One that the device refuses is offered again with the next, or after a while.
+void ReceiveQueue::post_waiting() {
+  while (target_ != nullptr && !unposted_.empty()) {
+    const uint64_t id = unposted_.back();
+    const ibv_sge memory{reinterpret_cast<uintptr_t>(data_of(id)), buffer_bytes_,
+                         raw(sets_[set_of(id)].memory->buffer().lkey(device_))};
+    if (const PostStatus posted = target_->post_receive(id, memory); !posted) {
+      io::log(io::LogLevel::kWarning, "an RDMA device refused a receive: {}; trying again",
+              posted.describe());
+      return retry_timer_.start(kRefusedReceiveDelay);
+    }
+    unposted_.pop_back();
+  }
+}
+
+std::byte* ReceiveQueue::data_of(uint64_t id) {
+  return sets_[set_of(id)].memory->buffer().data() +
+         size_t{static_cast<uint32_t>(id)} * buffer_bytes_;
 }
 
 }  // namespace rpc::rdma

@@ -1,20 +1,25 @@
 // The buffers that calls arrive in.
 #pragma once
 
+#include <array>
 #include <memory>
+#include <optional>
 #include <vector>
 
+#include "io/watchers.h"
 #include "rpc/memory/memory.h"
 #include "rpc/rdma/link.h"
+#include "rpc/rdma/settings.h"
 
 namespace rpc::rdma {
 
-// For one link, or shared by all of a loop's links on one device. A message is normally lent to
-// its call where it lies. Once half of the buffers are out, messages are copied and their buffers
-// posted again at once, so slow calls cannot starve the queue.
+// For one link, or shared by several of a loop's links on one device. A message is normally lent
+// to its call where it lies. Once half of a set's buffers are out, messages are copied and their
+// buffers posted again at once, so slow calls cannot starve the queue.
 //
-// A shared queue may hold fewer buffers than its links' credits add up to. A client whose Send
-// finds it empty is told to retry, which InfiniBand and RoCE can do and iWARP cannot.
+// It has a first set of buffers for as long as it lasts, and a further set for each claim. A posted
+// buffer cannot be taken back, so a set that is no longer wanted goes when each of its buffers has
+// had one more message.
 //
 // Threads: one loop.
 // Ownership: it must outlive its links and its messages.
@@ -41,39 +46,54 @@ class ReceiveQueue {
   };
 
   // With no `shared` target, it posts to the link given to attach().
-  ReceiveQueue(std::unique_ptr<ReceiveTarget> shared, uint32_t capacity, uint32_t buffer_bytes,
+  ReceiveQueue(std::unique_ptr<ReceiveTarget> shared, const Memory& memory, uint32_t buffer_bytes,
                rdmapool::DeviceId device);
 
   ReceiveTarget* shared_target() const { return shared_.get(); }
-  // Null stops it posting.
-  void attach(ReceiveTarget* link);
+  // For a queue that is not shared, once it has its set. The link takes `depth` receives at most.
+  void attach(ReceiveTarget& link, uint32_t depth);
+  void detach();
 
-  // Carves `memory` into buffers and posts them. False if one was refused.
-  bool add(QueueMemory memory);
-  uint32_t depth() const { return static_cast<uint32_t>(buffers_.size()); }
-  uint32_t capacity() const { return capacity_; }
+  // False if the queue has room for no more sets.
+  bool claim_set();
+  void unclaim_set() { --claims_; }
+  bool lacks_a_set() const { return first_missing_set() <= claims_; }
+  // Carves `memory` into buffers and posts them, if a set is still lacking.
+  void add_set(QueueMemory memory);
+
+  // Buffers that are posted or lent.
+  uint32_t depth() const { return depth_; }
+  bool has_refused_receives() const { return !unposted_.empty(); }
 
   // For a completed receive: one or the other.
   void take(uint64_t id, uint32_t bytes, Received& into);
   void repost(uint64_t id);
 
  private:
-  struct Buffer {
-    std::byte* data;
-    rdmapool::LocalKey key;
+  struct Set {
+    std::optional<QueueMemory> memory;
+    uint32_t count = 0;
+    uint32_t lent = 0;
+    std::vector<uint64_t> set_aside;
   };
 
-  bool post(uint64_t id);
+  size_t first_missing_set() const;
+  bool wants(size_t set) const;
+  void restore(Set& set);
+  void post_set(size_t index);
+  void post_waiting();
+  std::byte* data_of(uint64_t id);
 
-  const uint32_t capacity_;
+  const Memory& memory_;
   const uint32_t buffer_bytes_;
   const rdmapool::DeviceId device_;
-  std::vector<QueueMemory> memory_;
-  std::unique_ptr<ReceiveTarget> shared_;  // After memory_, to be destroyed before it.
+  std::array<Set, 1 + Settings::kSharersOfQueue> sets_;
+  std::unique_ptr<ReceiveTarget> shared_;  // After sets_, to be destroyed before them.
   ReceiveTarget* target_;
-  std::vector<Buffer> buffers_;
   std::vector<uint64_t> unposted_;
-  uint32_t lent_ = 0;
+  io::Timer retry_timer_;
+  uint32_t claims_ = 0;
+  uint32_t depth_ = 0;
 };
 
 }  // namespace rpc::rdma

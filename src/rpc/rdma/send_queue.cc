@@ -1,9 +1,8 @@
 #include "rpc/rdma/send_queue.h"
 
-#include <fmt/core.h>
-
 #include <array>
 
+#include "io/log.h"
 #include "rpc/dispatch/endpoint.h"
 
 namespace rpc::rdma {
@@ -46,6 +45,7 @@ struct SendQueue::Chain {
   std::array<ibv_send_wr, kChainRequests> requests;
   std::array<std::array<ibv_sge, kMaxGather>, kChainRequests> elements;
   size_t size = 0;
+  bool is_trial = false;  // Of Send with Invalidate.
 };
 
 bool SendQueue::Run::await_ready() {
@@ -56,53 +56,115 @@ bool SendQueue::Run::await_ready() {
 void SendQueue::Run::await_suspend(std::coroutine_handle<> task) {
   transfer.task_ = task;
   transfer.posted_ = 0;
+  transfer.unfinished_ = transfer.requests_.size();
   queue.waiting_.push_back(transfer);
   queue.connection_.endpoint().loop().defer(queue.post_job_);
 }
 
-SendQueue::SendQueue(Connection& connection, Link& link, uint32_t depth, QueueMemory ring)
+SendQueue::SendQueue(Connection& connection, Link& link, uint32_t depth, uint32_t max_reads,
+                     QueueMemory ring)
     : connection_(connection),
       link_(link),
       ring_(std::move(ring)),
       ring_bytes_(ring_.buffer().size()),
       ring_key_(ring_.buffer().lkey(link.request().device.keys)),
-      ring_end_by_slot_(depth),
+      max_reads_(max_reads),
+      signals_all_(link.request().device.is_iwarp),
+      slots_(depth),
       post_job_([this] { post_waiting(); }),
       progress_timer_([this] { check_progress(); }) {}
 
 void SendQueue::post_waiting() {
   while (!connection_.is_closed()) {
     Chain chain;
-    while (!waiting_.empty() && chain.size < kChainRequests && append(waiting_.front(), chain)) {
+    while (!waiting_.empty() && chain.size < kChainRequests && !chain.is_trial &&
+           append(waiting_.front(), chain)) {
     }
     if (chain.size == 0) return;
-    chain.requests[chain.size - 1].send_flags = IBV_SEND_SIGNALED;
-    if (const auto posted = link_.post_sends(chain.requests[0]); !posted) {
-      connection_.close("a work request was refused: " + io::describe_errno(posted.error().code));
+    if (const PostStatus posted = post(chain); !posted) {
+      io::log(io::LogLevel::kWarning,
+              "dropping the connection from {}: {} refused a work request: {}",
+              connection_.peer().text(), link_.request().device_name, posted.describe());
+      connection_.close("a work request was refused");
     } else if (!progress_timer_.running()) {
-      completed_at_last_check_ = completed_;
+      retired_at_last_check_ = retired_;
       progress_timer_.start(connection_.endpoint().settings().stall_timeout);
     }
   }
 }
 
+PostStatus SendQueue::post(Chain& chain) {
+  signal(chain.requests[chain.size - 1]);
+  ibv_send_wr& first = chain.requests[0];
+  return chain.is_trial ? try_invalidation(first) : link_.post_sends(first);
+}
+
+// Some providers refuse what their driver claims. The first such Send is posted alone, so that a
+// refusal can only mean that one, and leaves nothing half posted.
+PostStatus SendQueue::try_invalidation(ibv_send_wr& send) {
+  const PostStatus invalidating = link_.post_sends(send);
+  invalidation_ = invalidating ? Invalidation::kWorks : Invalidation::kRefused;
+  if (invalidating) return invalidating;
+  send.opcode = IBV_WR_SEND;
+  const PostStatus plain = link_.post_sends(send);
+  if (plain && link_.note_invalidation_refused()) {
+    io::log(io::LogLevel::kWarning,
+            "{} refused Send with Invalidate ({}), so replies go as plain Sends; a newer rdma-core "
+            "may have it, and remote_invalidation = no stops this message",
+            link_.request().device_name, invalidating.describe());
+  }
+  return plain;
+}
+
+void SendQueue::signal(ibv_send_wr& work) {
+  work.send_flags = IBV_SEND_SIGNALED;
+  slot(work.wr_id).is_signalled = true;
+}
+
 // Adds the transfer's next request, if there is room for it.
 bool SendQueue::append(Transfer& transfer, Chain& chain) {
-  if (posted_ - completed_ == ring_end_by_slot_.size()) return false;
-  const Transfer::Request& request = transfer.requests_[transfer.posted_];
-  std::byte* copy = reserve(request.copied_bytes);
+  const Transfer::Work& next = transfer.requests_[transfer.posted_];
+  const bool is_read = next.opcode == IBV_WR_RDMA_READ;
+  const bool invalidates = next.opcode == IBV_WR_SEND_WITH_INV;
+  const bool is_trial = invalidates && invalidation_ == Invalidation::kUntried;
+  if (posted_ - retired_ == slots_.size() || (is_read && reads_in_flight_ == max_reads_) ||
+      (is_trial && chain.size > 0)) {
+    return false;
+  }
+  std::byte* copy = reserve(next.copied_bytes);
   if (copy == nullptr) return false;
 
   ibv_send_wr& work = chain.requests[chain.size];
-  work = {.wr_id = posted_, .sg_list = chain.elements[chain.size].data(), .opcode = request.opcode};
-  if (request.opcode == IBV_WR_SEND_WITH_INV) work.invalidate_rkey = request.remote_key;
-  work.wr.rdma = {request.remote_address, request.remote_key};
-  if (chain.size > 0) chain.requests[chain.size - 1].next = &work;
+  work = {.wr_id = posted_, .sg_list = chain.elements[chain.size].data(), .opcode = next.opcode};
+  // Soft-iWARP's provider takes the key to invalidate from here, so it goes in both places.
+  work.wr.rdma = {next.remote_address, next.remote_key};
+  if (invalidates) work.invalidate_rkey = next.remote_key;
+  if (invalidates && invalidation_ == Invalidation::kRefused) work.opcode = IBV_WR_SEND;
+  gather(transfer, copy, work);
+  if (chain.size > 0) {
+    ibv_send_wr& previous = chain.requests[chain.size - 1];
+    previous.next = &work;
+    if (is_read != (previous.opcode == IBV_WR_RDMA_READ)) signal(previous);
+  }
   ++chain.size;
+  chain.is_trial = is_trial;
 
+  slot(posted_++) = {&transfer, ring_reserved_, is_read};
+  if (is_read) ++reads_in_flight_;
+  if (next.reply) ++replies_posted_;
+  const bool is_last = ++transfer.posted_ == transfer.requests_.size();
+  if (is_last) in_flight_.push_back(transfer);
+  // A call waits for its data, and should not wait for the Reads that are posted behind it too.
+  if (signals_all_ || (is_read && is_last)) signal(work);
+  return true;
+}
+
+// Names the pieces of the transfer's next request. Those with no key are copied to `copy`.
+void SendQueue::gather(const Transfer& transfer, std::byte* copy, ibv_send_wr& work) const {
+  const Transfer::Work& next = transfer.requests_[transfer.posted_];
   bool after_copy = false;
   for (const Piece& piece :
-       std::span(transfer.pieces_).subspan(request.first_piece, request.piece_count)) {
+       std::span(transfer.pieces_).subspan(next.first_piece, next.piece_count)) {
     const auto bytes = static_cast<uint32_t>(piece.data.size());
     if (!piece.key && after_copy) {
       work.sg_list[work.num_sge - 1].length += bytes;
@@ -114,16 +176,6 @@ bool SendQueue::append(Transfer& transfer, Chain& chain) {
     after_copy = !piece.key;
     if (after_copy) copy = std::copy(piece.data.begin(), piece.data.end(), copy);
   }
-
-  ring_end_by_slot_[posted_++ % ring_end_by_slot_.size()] = ring_reserved_;
-  if (request.reply) ++replies_posted_;
-  if (++transfer.posted_ == transfer.requests_.size()) {
-    // A call waits for its data, and should not wait for what is posted behind it too.
-    if (request.opcode == IBV_WR_RDMA_READ) work.send_flags = IBV_SEND_SIGNALED;
-    transfer.end_sequence_ = posted_;
-    in_flight_.push_back(transfer);
-  }
-  return true;
 }
 
 std::byte* SendQueue::reserve(size_t bytes) {
@@ -144,13 +196,32 @@ void SendQueue::on_completion(const ibv_wc& completion) {
     if (completion.status == IBV_WC_WR_FLUSH_ERR) return connection_.close(reason);
     return connection_.close_for_violation(reason);
   }
-  completed_ = completion.wr_id + 1;
-  ring_released_ = ring_end_by_slot_[completion.wr_id % ring_end_by_slot_.size()];
+  if (completion.wr_id < retired_ || completion.wr_id >= posted_ ||
+      slot(completion.wr_id).transfer == nullptr) {
+    return connection_.close_for_violation("the device completed a request that is not posted");
+  }
+  io::List<Transfer> finished;
+  finish(completion.wr_id, finished);
   if (!waiting_.empty()) connection_.endpoint().loop().defer(post_job_);
-  while (!in_flight_.empty() && in_flight_.front().end_sequence_ <= completed_) {
-    Transfer* transfer = in_flight_.pop_front();
+  while (Transfer* transfer = finished.pop_front()) {
     transfer->succeeded_ = true;
     transfer->task_.resume();
+  }
+}
+
+void SendQueue::finish(uint64_t sequence, io::List<Transfer>& finished) {
+  uint64_t first = sequence;
+  while (first > retired_ && !slot(first - 1).is_signalled) --first;
+  for (; first <= sequence; ++first) {
+    Slot& done = slot(first);
+    Transfer* transfer = std::exchange(done.transfer, nullptr);
+    if (transfer == nullptr) continue;
+    if (done.is_read) --reads_in_flight_;
+    if (--transfer->unfinished_ == 0) finished.push_back(*transfer);
+  }
+  // Slots and the ring are used again only in order.
+  while (retired_ < posted_ && slot(retired_).transfer == nullptr) {
+    ring_released_ = slot(retired_++).ring_end;
   }
 }
 
@@ -161,8 +232,8 @@ void SendQueue::abandon() {
 }
 
 void SendQueue::check_progress() {
-  if (posted_ == completed_) return;
-  if (std::exchange(completed_at_last_check_, completed_) == completed_) {
+  if (posted_ == retired_) return;
+  if (std::exchange(retired_at_last_check_, retired_) == retired_) {
     return connection_.close_as_stalled("its work requests do not complete");
   }
   progress_timer_.start(connection_.endpoint().settings().stall_timeout);

@@ -34,7 +34,7 @@ class Transfer : public io::ListNode {
  private:
   friend class SendQueue;
 
-  struct Request {
+  struct Work {
     ibv_wr_opcode opcode;
     uint32_t remote_key = 0;
     uint64_t remote_address = 0;
@@ -44,10 +44,10 @@ class Transfer : public io::ListNode {
     bool reply = false;
   };
 
-  std::vector<Request> requests_;
+  std::vector<Work> requests_;
   std::vector<Piece> pieces_;
   size_t posted_ = 0;
-  uint64_t end_sequence_ = 0;
+  size_t unfinished_ = 0;
   std::coroutine_handle<> task_;
   bool succeeded_ = false;
 };
@@ -55,11 +55,14 @@ class Transfer : public io::ListNode {
 // Posts transfers first come, first served, as far as there are free slots and room in a small
 // ring of registered memory. A transfer of any length therefore goes through a queue of any
 // depth, with nothing from the pool. All that is ready is posted as one chain before the loop
-// sleeps; requests complete in order, so only the last needs a completion.
+// sleeps.
+//
+// A completion vouches only for its own request and the unsignalled ones just before it, and those
+// are always of its own kind: on some drivers a Send completes while an earlier Read still waits.
 //
 // Threads: only the connection's loop.
 // Ownership: a transfer's memory must last until run() returns. After a failure that is when the
-// link has been destroyed, since until then the device may still use it.
+// link has been released, since until then the device may still use it.
 class SendQueue {
  public:
   struct Run {
@@ -72,7 +75,8 @@ class SendQueue {
   };
 
   // A failure or a stall closes `connection`.
-  SendQueue(Connection& connection, Link& link, uint32_t depth, QueueMemory ring);
+  SendQueue(Connection& connection, Link& link, uint32_t depth, uint32_t max_reads,
+            QueueMemory ring);
 
   // The most that one request may have copied.
   size_t max_copied_bytes() const { return ring_bytes_ / 4; }
@@ -83,15 +87,31 @@ class SendQueue {
   uint64_t replies_posted() const { return replies_posted_; }
 
   void on_completion(const ibv_wc& completion);
-  // Fails every transfer. Call it once the link has been destroyed.
+  // Fails every transfer. Call it once the link has been released.
   void abandon();
 
  private:
   struct Chain;
 
+  // A posted request.
+  struct Slot {
+    Transfer* transfer = nullptr;  // Null once the request has finished.
+    uint64_t ring_end = 0;
+    bool is_read = false;
+    bool is_signalled = false;
+  };
+
+  enum class Invalidation : uint8_t { kUntried, kWorks, kRefused };
+
+  Slot& slot(uint64_t sequence) { return slots_[sequence % slots_.size()]; }
   void post_waiting();
+  PostStatus post(Chain& chain);
+  PostStatus try_invalidation(ibv_send_wr& send);
+  void signal(ibv_send_wr& work);
   bool append(Transfer& transfer, Chain& chain);
+  void gather(const Transfer& transfer, std::byte* copy, ibv_send_wr& work) const;
   std::byte* reserve(size_t bytes);
+  void finish(uint64_t sequence, io::List<Transfer>& finished);
   void check_progress();
 
   Connection& connection_;
@@ -99,19 +119,25 @@ class SendQueue {
   QueueMemory ring_;
   const size_t ring_bytes_;
   const rdmapool::LocalKey ring_key_;
+  const uint32_t max_reads_;
+  // An iWARP completion says only that TCP has the bytes, and Soft-iWARP gives TCP an unsignalled
+  // request's by reference. They could then be read after the buffer has gone to another call.
+  const bool signals_all_;
+  Invalidation invalidation_ = Invalidation::kUntried;
   // These four only grow. Ring offsets and slot numbers are their remainders.
   uint64_t ring_reserved_ = 0;
   uint64_t ring_released_ = 0;
   uint64_t posted_ = 0;
-  uint64_t completed_ = 0;
-  std::vector<uint64_t> ring_end_by_slot_;
+  uint64_t retired_ = 0;  // All before this have finished.
+  std::vector<Slot> slots_;
+  uint32_t reads_in_flight_ = 0;
   uint64_t replies_posted_ = 0;
 
   io::List<Transfer> waiting_;
   io::List<Transfer> in_flight_;
   io::Callback post_job_;
   io::Timer progress_timer_;
-  uint64_t completed_at_last_check_ = 0;
+  uint64_t retired_at_last_check_ = 0;
 };
 
 }  // namespace rpc::rdma

@@ -1,8 +1,12 @@
-// The [rdma] section of the conf file.
+// The [rdma] section of the conf file, and the sizes that follow from it.
 #pragma once
 
+#include <algorithm>
+#include <bit>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 namespace rpc::rdma {
 
@@ -10,24 +14,47 @@ struct Settings {
   static constexpr uint32_t kMaxCredits = 1024;
   static constexpr uint32_t kInlineUnitBytes = 1024;  // inline_bytes is a multiple of this.
   static constexpr uint32_t kMaxInlineBytes = 64 << 10;
+  static constexpr uint8_t kMaxAckTimeout = 31;
   // Calls from the server that a client may have to answer at once.
   static constexpr uint32_t kBackchannelCredits = 2;
+  // What a receive queue has when the pool cannot spare a full set, or nobody needs one.
+  static constexpr uint32_t kFrugalReceives = 16;
+  // Connections on one shared receive queue, while the pool can afford another queue.
+  static constexpr uint32_t kSharersOfQueue = 8;
 
   uint32_t credits = 64;
   uint32_t inline_bytes = 4096;
-  bool shared_receive_queue = true;  // Where the device has one.
-  bool remote_invalidation = true;   // Where the device and the client have it.
+  bool shared_receive_queue = true;    // Where the device has one.
+  bool remote_invalidation = true;     // Where the device and the client have it.
+  std::optional<uint8_t> tos;          // iWARP only: on RoCE the client's request sets it.
+  std::optional<uint8_t> ack_timeout;  // 4.096 us times two to this power. Not on iWARP.
+  // Not every driver reports that a queue pair is done with its shared receive queue.
+  std::chrono::milliseconds receive_drain_limit{100};
 
-  // What a connection gets when the pool's budget for queues is half spent.
-  static constexpr uint32_t kFrugalReceives = 16;
-
+  uint32_t send_depth() const { return std::max(4 * credits, 32U); }
   // Registered memory that each connection sends from.
   size_t send_ring_bytes() const { return 4 * size_t{inline_bytes}; }
-  // One connection's receives. Up to kSharedReceiveSets of these serve all of a worker's
-  // connections on a device with a shared receive queue.
+
+  // A full set: a receive for each of one connection's credits.
   uint32_t receives() const { return credits + kBackchannelCredits; }
   size_t receive_set_bytes() const { return size_t{receives()} * inline_bytes; }
-  static constexpr size_t kSharedReceiveSets = 4;
+  uint32_t frugal_receives() const { return std::min(receives(), kFrugalReceives); }
+  size_t frugal_receive_bytes() const { return size_t{frugal_receives()} * inline_bytes; }
+  uint32_t shared_receive_depth() const { return frugal_receives() + kSharersOfQueue * receives(); }
+
+  // What a card locks for one connection's queues, outside the pool. The sizes are mlx5's, which
+  // rounds each queue up to a power of two.
+  size_t device_queue_bytes() const {
+    constexpr size_t kSendSlotBytes = 256;
+    constexpr size_t kReceiveSlotBytes = 32;
+    constexpr size_t kCompletionBytes = 64;
+    constexpr size_t kPageBytes = 4096;
+    const uint32_t completions =
+        send_depth() + (shared_receive_queue ? shared_receive_depth() : receives()) + 1;
+    return std::bit_ceil(send_depth()) * kSendSlotBytes +
+           std::max(std::bit_ceil(receives()) * kReceiveSlotBytes, kPageBytes) +
+           std::max(std::bit_ceil(completions) * kCompletionBytes, kPageBytes);
+  }
 };
 
 }  // namespace rpc::rdma

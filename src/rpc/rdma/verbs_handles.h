@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "io/result.h"
+#include "io/address.h"
 
 namespace rpc::rdma {
 
@@ -29,8 +29,22 @@ using DeviceList = std::unique_ptr<ibv_context*[], Destroyer<rdma_free_devices>>
 
 void make_non_blocking(int fd);
 
+// The rdma-core provider that drives the device, such as mlx5.
+std::string provider_of(const ibv_context& context);
+// InfiniBand, RoCE or iWARP, by the first port.
+std::string fabric_of(ibv_context& context);
+
 // Non-blocking.
 io::Result<EventChannel> open_event_channel();
+
+io::SysResult<CmId> create_id(rdma_event_channel* channel);
+io::SysResult<void> bind_id(rdma_cm_id& id, const io::Address& address);
+
+template <class Value>
+io::SysResult<void> set_option(rdma_cm_id& id, int option, Value value) {
+  if (rdma_set_option(&id, RDMA_OPTION_ID, option, &value, sizeof value) == 0) return {};
+  return io::Errno{errno};
+}
 
 // A copy of an event, which has been acknowledged: an id cannot be destroyed before that.
 struct CmEvent {

@@ -25,10 +25,10 @@ class VerbsSharedQueue final : public ReceiveTarget {
 
   ibv_srq* get() const { return queue_.get(); }
 
-  bool post_receive(uint64_t id, ibv_sge memory) override {
+  PostStatus post_receive(uint64_t id, ibv_sge memory) override {
     ibv_recv_wr request = receive_request(id, memory);
     ibv_recv_wr* refused = nullptr;
-    return ibv_post_srq_recv(queue_.get(), &request, &refused) == 0;
+    return PostStatus(ibv_post_srq_recv(queue_.get(), &request, &refused));
   }
 
  private:
@@ -43,102 +43,118 @@ class VerbsLink final : public Link, private AsyncListener {
         channel_(std::move(channel)),
         id_(request.id),
         request_{io::Address(rdma_get_peer_addr(id_.get())),
-                 io::Address(rdma_get_local_addr(id_.get())), std::move(request.private_data),
+                 io::Address(rdma_get_local_addr(id_.get())),
+                 std::move(request.private_data),
+                 request.initiator_depth,
+                 device_->name(),
                  device_->traits()},
-        reads_in_flight_(request.initiator_depth),
         async_job_([this] { deliver_async_events(); }),
         poll_job_([this] { poll_then_arm(); }) {}
 
   ~VerbsLink() override {
-    if (!accepted_) rdma_reject(id_.get(), nullptr, 0);
-    cm_watcher_.reset();
-    completion_watcher_.reset();
-    // After these three, no other thread can reach this link.
-    if (id_->qp != nullptr) rdma_destroy_qp(id_.get());
-    completions_.reset();
-    device_->remove(*this);
-    if (loop_ != nullptr) loop_->retract(async_job_);
+    VerbsLink::release();
+    if (io::Loop* loop = loop_) loop->retract(async_job_);
   }
 
   const ConnectRequest& request() const override { return request_; }
 
   std::unique_ptr<ReceiveTarget> make_shared_queue(uint32_t depth) override {
-    const ibv_device_attr& limits = device_->limits();
-    const bool can_retry_sends = !device_->traits().reads_need_remote_write;
-    if (!can_retry_sends || limits.max_srq == 0 ||
-        depth > static_cast<uint32_t>(limits.max_srq_wr)) {
-      return nullptr;
-    }
     ibv_srq_init_attr attributes{.attr = {.max_wr = depth, .max_sge = 1}};
     SharedQueue queue(ibv_create_srq(device_->domain(), &attributes));
-    if (!queue) return nullptr;
+    if (!queue || attributes.attr.max_wr < depth) return nullptr;
     return std::make_unique<VerbsSharedQueue>(device_, std::move(queue));
   }
 
-  io::Result<void> open(LinkEvents& events, const Queues& queues) override {
-    events_ = &events;
-    loop_ = &io::Loop::current();
-    device_->add(*this);
-    if (auto opened = open_completion_queue(queues.send_depth + queues.receive_depth); !opened) {
-      return opened;
+  io::Result<QueueDepths> open(QueueDepths wanted, ReceiveTarget* shared) override {
+    if (auto opened = open_completion_queue(wanted.sends + wanted.receives); !opened) {
+      return opened.error();
     }
-
-    const auto* shared = static_cast<VerbsSharedQueue*>(queues.shared);
-    ibv_qp_init_attr attributes{.qp_context = static_cast<AsyncListener*>(this),
-                                .send_cq = completions_.get(),
-                                .recv_cq = completions_.get(),
-                                .srq = shared != nullptr ? shared->get() : nullptr,
-                                .cap = {.max_send_wr = queues.send_depth,
-                                        .max_recv_wr = shared != nullptr ? 0 : queues.receive_depth,
-                                        .max_send_sge = device_->traits().max_gather,
-                                        .max_recv_sge = shared != nullptr ? 0U : 1U},
-                                .qp_type = IBV_QPT_RC};
+    ibv_qp_init_attr attributes{
+        .qp_context = static_cast<AsyncListener*>(this),
+        .send_cq = completions_.get(),
+        .recv_cq = completions_.get(),
+        .cap = {.max_send_wr = wanted.sends, .max_send_sge = request_.device.max_gather},
+        .qp_type = IBV_QPT_RC};
+    if (shared != nullptr) {
+      attributes.srq = static_cast<VerbsSharedQueue*>(shared)->get();
+    } else {
+      attributes.cap.max_recv_wr = wanted.receives;
+      attributes.cap.max_recv_sge = 1;
+    }
     if (rdma_create_qp(id_.get(), device_->domain(), &attributes) != 0) {
       return io::system_error("cannot create a queue pair");
     }
-    cm_watcher_.emplace(channel_->fd, io::Readiness::kReadable, [this] { read_cm_events(); });
-    cm_watcher_->start();
-    return {};
+    return QueueDepths{std::min(wanted.sends, attributes.cap.max_send_wr),
+                       std::min(wanted.receives, attributes.cap.max_recv_wr)};
   }
 
-  io::Result<void> accept(Bytes private_data) override {
-    const int reads = std::min<int>(reads_in_flight_, device_->limits().max_qp_init_rd_atom);
-    if (reads == 0) return io::Error::fixed(EINVAL, "it does not allow RDMA Reads");
+  io::Result<void> accept(Bytes private_data, uint32_t max_reads) override {
     // With no responder resources and no remote access, the client cannot reach server memory.
     rdma_conn_param parameters{.private_data = private_data.data(),
                                .private_data_len = static_cast<uint8_t>(private_data.size()),
                                .responder_resources = 0,
-                               .initiator_depth = static_cast<uint8_t>(reads),
+                               .initiator_depth = static_cast<uint8_t>(max_reads),
                                .rnr_retry_count = kRetryForever};
     if (rdma_accept(id_.get(), &parameters) != 0) return io::system_error("cannot accept it");
     accepted_ = true;
     ibv_qp_attr attributes{.min_rnr_timer = kReceiverNotReadyTimer};
-    ibv_modify_qp(id_->qp, &attributes, IBV_QP_MIN_RNR_TIMER);  // iWARP has no such timer.
+    if (!request_.device.is_iwarp) ibv_modify_qp(id_->qp, &attributes, IBV_QP_MIN_RNR_TIMER);
     return {};
   }
 
-  bool post_receive(uint64_t id, ibv_sge memory) override {
+  void disconnect() override {
+    rdma_disconnect(id_.get());
+    ibv_qp_attr attributes{.qp_state = IBV_QPS_ERR};  // In case the manager could not do it.
+    ibv_modify_qp(id_->qp, &attributes, IBV_QP_STATE);
+  }
+
+  void release() override {
+    if (!id_) return;
+    if (!accepted_) rdma_reject(id_.get(), nullptr, 0);
+    // After these three, no other thread can reach this link.
+    if (id_->qp != nullptr) rdma_destroy_qp(id_.get());
+    completions_.reset();
+    device_->remove(*this);
+    completion_channel_.reset();
+    id_.reset();
+    channel_.reset();
+  }
+
+  void watch(LinkEvents& events) override {
+    events_ = &events;
+    loop_ = &io::Loop::current();
+    device_->add(*this);
+    if (async_events_ != 0) io::Loop::current().post(async_job_);
+    cm_watcher_.emplace(channel_->fd, io::Readiness::kReadable, [this] { read_cm_events(); });
+    cm_watcher_->start();
+    completion_watcher_.emplace(completion_channel_->fd, io::Readiness::kReadable,
+                                [this] { read_completion_event(); });
+    completion_watcher_->start();
+  }
+
+  void stop_watching() override {
+    events_ = nullptr;
+    cm_watcher_.reset();
+    completion_watcher_.reset();
+    poll_job_.unlink();
+  }
+
+  PostStatus post_receive(uint64_t id, ibv_sge memory) override {
     ibv_recv_wr request = receive_request(id, memory);
     ibv_recv_wr* refused = nullptr;
-    return ibv_post_recv(id_->qp, &request, &refused) == 0;
+    return PostStatus(ibv_post_recv(id_->qp, &request, &refused));
   }
 
-  io::SysResult<void> post_sends(ibv_send_wr& chain) override {
+  PostStatus post_sends(ibv_send_wr& chain) override {
     ibv_send_wr* refused = nullptr;
-    if (const int code = ibv_post_send(id_->qp, &chain, &refused)) return io::Errno{std::abs(code)};
-    return {};
+    return PostStatus(ibv_post_send(id_->qp, &chain, &refused));
   }
+
+  bool note_invalidation_refused() override { return device_->note_invalidation_refused(); }
 
   void poll() override {
     while (poll_once()) {
     }
-  }
-
-  void disconnect() override {
-    if (!accepted_) return;
-    rdma_disconnect(id_.get());
-    ibv_qp_attr attributes{.qp_state = IBV_QPS_ERR};  // In case the manager could not do it.
-    ibv_modify_qp(id_->qp, &attributes, IBV_QP_STATE);
   }
 
  private:
@@ -156,9 +172,6 @@ class VerbsLink final : public Link, private AsyncListener {
     if (const int code = ibv_req_notify_cq(completions_.get(), 0)) {
       return io::system_error("cannot arm a completion queue", code);
     }
-    completion_watcher_.emplace(completion_channel_->fd, io::Readiness::kReadable,
-                                [this] { read_completion_event(); });
-    completion_watcher_->start();
     return {};
   }
 
@@ -169,7 +182,7 @@ class VerbsLink final : public Link, private AsyncListener {
       ibv_ack_cq_events(queue, 1);
       armed_ = false;
       poll_once();
-      loop_->defer(poll_job_);
+      io::Loop::current().defer(poll_job_);
     } else if (errno != EAGAIN && errno != EINTR) {
       completion_watcher_->stop();
       events_->on_broken("its completion channel failed");
@@ -179,12 +192,13 @@ class VerbsLink final : public Link, private AsyncListener {
   // While completions keep coming, the queue is polled between the loop's other work and stays
   // unarmed, which saves an interrupt and two system calls each time.
   void poll_then_arm() {
-    if (poll_once()) return loop_->defer(poll_job_);
+    if (poll_once()) return io::Loop::current().defer(poll_job_);
     if (std::exchange(armed_, true)) return;
     if (ibv_req_notify_cq(completions_.get(), 0) != 0) {
       return events_->on_broken("its completion queue cannot be armed");
     }
-    if (poll_once()) loop_->defer(poll_job_);  // One that came just before arming gives no event.
+    if (poll_once())
+      io::Loop::current().defer(poll_job_);  // One that came just before arming gives no event.
   }
 
   bool poll_once() {
@@ -206,10 +220,11 @@ class VerbsLink final : public Link, private AsyncListener {
 
   void on_async_event(ibv_event_type type) override {
     async_events_ |= bit_of(type);
-    loop_->post(async_job_);
+    if (io::Loop* loop = loop_) loop->post(async_job_);
   }
 
   void deliver_async_events() {
+    if (events_ == nullptr) return;
     const uint64_t happened = async_events_.exchange(0);
     // The first call overtook the client's last handshake message, which may be lost.
     if ((happened & bit_of(IBV_EVENT_COMM_EST)) != 0) rdma_notify(id_.get(), IBV_EVENT_COMM_EST);
@@ -223,13 +238,12 @@ class VerbsLink final : public Link, private AsyncListener {
   EventChannel channel_;
   CmId id_;
   const ConnectRequest request_;
-  const uint8_t reads_in_flight_;
   CompletionChannel completion_channel_;
   CompletionQueue completions_;
   bool accepted_ = false;
   bool armed_ = true;
 
-  io::Loop* loop_ = nullptr;
+  std::atomic<io::Loop*> loop_ = nullptr;
   LinkEvents* events_ = nullptr;
   std::optional<io::FdWatcher> cm_watcher_;
   std::optional<io::FdWatcher> completion_watcher_;
@@ -240,14 +254,20 @@ class VerbsLink final : public Link, private AsyncListener {
 
 }  // namespace
 
-io::Result<std::unique_ptr<Link>> make_verbs_link(CmEvent request, std::shared_ptr<Device> device) {
-  auto channel = open_event_channel();
-  if (channel && rdma_migrate_id(request.id, channel->get()) != 0) {
-    channel = io::system_error("cannot move a connection to a worker");
-  }
-  if (!channel) {
+io::Result<std::unique_ptr<Link>> make_verbs_link(CmEvent request, std::shared_ptr<Device> device,
+                                                  const Settings& settings) {
+  const auto refuse = [&request](io::Error error) {
     reject(request);
-    return channel.error();
+    return error;
+  };
+  if (settings.ack_timeout) {
+    const auto set = set_option(*request.id, RDMA_OPTION_ID_ACK_TIMEOUT, *settings.ack_timeout);
+    if (!set) return refuse(io::system_error("cannot apply ack_timeout", set.error().code));
+  }
+  auto channel = open_event_channel();
+  if (!channel) return refuse(channel.error());
+  if (rdma_migrate_id(request.id, channel->get()) != 0) {
+    return refuse(io::system_error("cannot move a connection to a worker"));
   }
   return std::make_unique<VerbsLink>(std::move(device), std::move(*channel), std::move(request));
 }

@@ -24,7 +24,12 @@ const Place& place_named_in(const Draft& draft, std::string_view message) {
 
 void check_preallocation(Draft& draft, const Machine& machine) {
   const rdmapool::PoolSettings pool = resolve_auto(draft.loaded.config, machine).pool;
-  if (pool.preallocate <= pool.max_size) return;
+  if (pool.preallocate <= pool.max_size) {
+    if (const auto problem = preallocation_problem(draft.loaded.config, machine)) {
+      draft.loaded.obstacles.push_back(Draft::at(draft.place_of("pool.preallocate"), *problem));
+    }
+    return;
+  }
   draft.fail(draft.place_of("pool.preallocate"),
              fmt::format("preallocate: it is more than the {} that max_size = auto comes to here; "
                          "lower it, or raise the lock limit or max_size",

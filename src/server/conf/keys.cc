@@ -1,6 +1,7 @@
 #include "server/conf/keys.h"
 
 #include <algorithm>
+#include <cctype>
 #include <limits>
 
 #include "server/conf/text.h"
@@ -193,6 +194,40 @@ io::Result<uint32_t> parse_inline_size(std::string_view text) {
   return static_cast<uint32_t>(*bytes);
 }
 
+// InfiniBand's code for the time, as other RDMA tools take it, or a time with a unit.
+io::Result<uint64_t> parse_ack_timeout(std::string_view text) {
+  constexpr uint64_t kMost = rpc::rdma::Settings::kMaxAckTimeout;
+  constexpr auto kUnit = 4096ns;
+  if (auto code = parse_number(text, 1, kMost)) return code;
+  const auto time = rdmapool::parse_duration(text);
+  if (time && std::isalpha(static_cast<unsigned char>(text.back())) != 0 && *time > 0ms) {
+    for (uint64_t code = 1; code <= kMost; ++code) {
+      if (std::chrono::floor<Milliseconds>(kUnit * (int64_t{1} << code)) >= *time) return code;
+    }
+  }
+  return invalid(
+      fmt::format("'{}' is not a timeout; write a time such as 67ms, or the card's code "
+                  "for one, from 1 to {}",
+                  text, kMost));
+}
+
+Key byte_or_auto_key(std::string_view name, std::optional<uint8_t>& field,
+                     io::Result<uint64_t> (*parse)(std::string_view)) {
+  return {name,
+          [&field, parse](const Input& input) -> io::Result<void> {
+            const std::string_view text = scalar_of(input);
+            if (canonical_name(text) == "auto") {
+              field.reset();
+              return {};
+            }
+            const auto number = parse(text);
+            if (!number) return invalid(fmt::format("{}, or auto", number.error().message()));
+            field = static_cast<uint8_t>(*number);
+            return {};
+          },
+          [&field] { return field ? number_value(*field) : word_value("auto"); }};
+}
+
 io::Result<std::vector<nfs::proxy::Target>> parse_upstreams(std::string_view text) {
   std::vector<nfs::proxy::Target> upstreams;
   for (const std::string_view item : split_list(text)) {
@@ -296,6 +331,9 @@ std::vector<Key> keys_of(rpc::rdma::Settings& settings) {
       {"inline_size", set_inline_size, [&settings] { return size_value(settings.inline_bytes); }},
       flag_key("shared_receive_queue", settings.shared_receive_queue),
       flag_key("remote_invalidation", settings.remote_invalidation),
+      byte_or_auto_key("tos", settings.tos,
+                       [](std::string_view text) { return parse_number(text, 0, UINT8_MAX); }),
+      byte_or_auto_key("ack_timeout", settings.ack_timeout, parse_ack_timeout),
   };
 }
 

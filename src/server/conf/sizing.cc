@@ -14,18 +14,15 @@ namespace {
 
 constexpr size_t kMostAutoWorkers = 16;
 constexpr size_t kFullTransferBytes = 1 << 20;
+// A lock limit with room for fewer beside a full pool is too low.
+constexpr size_t kFewestConnections = 4;
 
 size_t own_queue_bytes(const rpc::rdma::Settings& rdma) {
   return rdma.send_ring_bytes() + rdma.receive_set_bytes();
 }
 
-size_t frugal_receive_bytes(const rpc::rdma::Settings& rdma) {
-  return size_t{std::min(rdma.receives(), rpc::rdma::Settings::kFrugalReceives)} *
-         rdma.inline_bytes;
-}
-
 size_t frugal_queue_bytes(const rpc::rdma::Settings& rdma) {
-  return rdma.send_ring_bytes() + frugal_receive_bytes(rdma);
+  return rdma.send_ring_bytes() + rdma.frugal_receive_bytes();
 }
 
 // As the transport does: full sets of receives from the first half of the budget, then small ones.
@@ -41,14 +38,13 @@ void count_connections(Budget& budget, const Config& config) {
   budget.connections = std::min(full + frugal, most);
   if (!rdma.shared_receive_queue) return;
 
-  const size_t workers = config.server.workers;
-  const size_t sets = std::min(workers * rpc::rdma::Settings::kSharedReceiveSets,
-                               plentiful_bytes / rdma.receive_set_bytes());
-  const size_t frugal_workers = workers - std::min(workers, sets);
+  // With every connection busy, so that each brings a set while it may.
+  const size_t sets = std::min(most, plentiful_bytes / rdma.receive_set_bytes());
+  const size_t frugal_sets = config.server.workers + sets / rpc::rdma::Settings::kSharersOfQueue;
   budget.shared_connection_bytes = rdma.send_ring_bytes();
   budget.shared_receive_bytes =
       std::min(budget.queue_bytes,
-               sets * rdma.receive_set_bytes() + frugal_workers * frugal_receive_bytes(rdma));
+               sets * rdma.receive_set_bytes() + frugal_sets * rdma.frugal_receive_bytes());
   budget.shared_connections = std::min(
       (budget.queue_bytes - budget.shared_receive_bytes) / budget.shared_connection_bytes, most);
 }
@@ -58,10 +54,43 @@ unsigned lock_charges(const Config& config, const Machine& machine) {
   return config.server.rdma == RdmaMode::kOff ? 0 : std::max(machine.rdma_devices, 1U);
 }
 
+// A card locks each connection's queues too, outside the pool.
+void count_locked_memory(Budget& budget, const Config& config, const Machine& machine) {
+  if (config.server.rdma == RdmaMode::kOff) return;
+  budget.device_queue_bytes = config.rdma.device_queue_bytes();
+  const size_t pool_bytes =
+      std::min<size_t>(config.pool.max_size, SIZE_MAX >> 16) * lock_charges(config, machine);
+  size_t connections = std::max(budget.connections, budget.shared_connections);
+  if (const std::optional<size_t> limit = machine.memory.lockable_bytes) {
+    const size_t room = (*limit - std::min(*limit, pool_bytes)) / budget.device_queue_bytes;
+    budget.lock_limit_caps_connections = room < connections && room >= kFewestConnections;
+    if (budget.lock_limit_caps_connections) connections = room;
+  }
+  budget.connections = std::min(budget.connections, connections);
+  budget.shared_connections = std::min(budget.shared_connections, connections);
+  budget.lock_limit_bytes = pool_bytes + connections * budget.device_queue_bytes;
+  const size_t rounded =
+      (budget.lock_limit_bytes + kFullTransferBytes - 1) / kFullTransferBytes * kFullTransferBytes;
+  const size_t limit = machine.memory.lockable_bytes.value_or(SIZE_MAX);
+  budget.lock_limit_bytes = budget.lock_limit_bytes <= limit ? std::min(rounded, limit) : rounded;
+}
+
+// The lock limit that leaves the pool what the cards' queues do not need. They get a quarter, or
+// less if max_connections is low; the library itself keeps an eighth back.
+size_t lockable_for_pool(const Config& config, size_t limit) {
+  const size_t each = config.rdma.device_queue_bytes();
+  const size_t queues = std::min(std::max(limit / 4, kFewestConnections * each),
+                                 config.server.max_connections * each);
+  return std::min(limit, ((limit - std::min(limit, queues)) / 7 + 1) * 8);
+}
+
 size_t auto_max_size(const Config& config, const Machine& machine) {
   // Available memory drifts; a power of two keeps check, serve and a reload in agreement.
   rdmapool::MemoryLimits limits = machine.memory;
   limits.available_bytes = std::bit_floor(limits.available_bytes);
+  if (limits.lockable_bytes) {
+    limits.lockable_bytes = lockable_for_pool(config, *limits.lockable_bytes);
+  }
   const size_t affordable = resolve_max_size(config.pool, lock_charges(config, machine), limits);
   return std::max(affordable, smallest_max_size(config));
 }
@@ -113,6 +142,26 @@ Config resolve_auto(Config config, const Machine& machine) {
   return config;
 }
 
+std::optional<std::string> preallocation_problem(const Config& config, const Machine& machine) {
+  using rdmapool::format_size;
+  const size_t bytes = config.pool.preallocate;
+  // Pinned pages cannot be taken back, so the rest of the process needs some too.
+  const size_t most =
+      machine.memory.available_bytes / 8 * 7 / kFullTransferBytes * kFullTransferBytes;
+  if (bytes > most) {
+    return fmt::format("preallocate: {} does not fit in memory, which has room for {}; lower it",
+                       format_size(bytes), format_size(most));
+  }
+  const std::optional<size_t> limit = machine.memory.lockable_bytes;
+  if (config.wants_rdma() && machine.rdma_devices > 0 && limit && bytes > *limit) {
+    return fmt::format(
+        "preallocate: {} is more than the lock limit of {}; lower it, or raise "
+        "LimitMEMLOCK= or ulimit -l",
+        format_size(bytes), format_size(*limit));
+  }
+  return std::nullopt;
+}
+
 Budget Budget::of(const Config& config, const Machine& machine) {
   const auto shares = rpc::MemoryBudget::of(config.pool);
   const size_t region = config.pool.region_size;
@@ -126,11 +175,7 @@ Budget Budget::of(const Config& config, const Machine& machine) {
   budget.largest_calls = shares.call_bytes / span * (span / kFullTransferBytes);
   budget.largest_calls_per_client =
       std::min(budget.largest_calls, shares.per_client_bytes / kFullTransferBytes);
-  // The device's own queues are locked too, and get an eighth of the limit.
-  const size_t locked =
-      std::min<size_t>(config.pool.max_size, SIZE_MAX >> 16) * lock_charges(config, machine);
-  budget.lock_limit_bytes =
-      (locked + locked / 7 + kFullTransferBytes - 1) / kFullTransferBytes * kFullTransferBytes;
+  count_locked_memory(budget, config, machine);
   return budget;
 }
 

@@ -22,6 +22,9 @@ size_t smallest_max_size(const Config& config);
 // With max_size and workers as numbers.
 Config resolve_auto(Config config, const Machine& machine);
 
+// Why this machine cannot hold the preallocated memory, with the remedy.
+std::optional<std::string> preallocation_problem(const Config& config, const Machine& machine);
+
 // In bytes of registered memory, unless a count.
 struct Budget {
   size_t queue_bytes = 0;
@@ -36,7 +39,9 @@ struct Budget {
   size_t largest_call_bytes = 0;
   size_t largest_calls = 0;  // In flight at once.
   size_t largest_calls_per_client = 0;
-  size_t lock_limit_bytes = 0;  // The RLIMIT_MEMLOCK that a full pool needs.
+  size_t device_queue_bytes = 0;  // What a card locks for each connection, outside the pool.
+  size_t lock_limit_bytes = 0;    // The RLIMIT_MEMLOCK that a full pool and those connections need.
+  bool lock_limit_caps_connections = false;  // The pool alone would afford more.
 
   // `config` has been through resolve_auto().
   static Budget of(const Config& config, const Machine& machine);

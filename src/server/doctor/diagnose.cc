@@ -11,11 +11,6 @@ using rdmapool::format_size;
 
 constexpr size_t kHugePageBytes = 2 << 20;
 
-bool is_link_local(const io::Address& address) {
-  const io::Host host = address.host();
-  return host[0] == 0xfe && (host[1] & 0xc0) == 0x80;
-}
-
 class Diagnosis {
  public:
   Diagnosis(const conf::Config& config, const Facts& facts)
@@ -24,7 +19,9 @@ class Diagnosis {
   std::vector<Finding> make() && {
     check_devices();
     check_listen();
+    diagnose_fabric(config_, facts_, findings_);
     check_lock_limit();
+    check_preallocation();
     check_huge_pages();
     check_ports();
     check_portmap();
@@ -107,7 +104,7 @@ class Diagnosis {
   std::string better_listen() const {
     std::vector<std::string> choices;
     for (const LocalAddress& local : facts_.addresses) {
-      if (local.rdma_device.empty() || is_link_local(local.address)) continue;
+      if (local.rdma_device.empty() || local.is_link_local()) continue;
       choices.push_back(
           fmt::format("listen = {} (for {})", local.address.host_text(), local.rdma_device));
     }
@@ -159,20 +156,31 @@ class Diagnosis {
 
   void check_lock_limit() {
     topic_ = "lock limit";
-    const size_t needed = conf::Budget::of(config_, facts_.machine).lock_limit_bytes;
+    const auto budget = conf::Budget::of(config_, facts_.machine);
+    const size_t needed = budget.lock_limit_bytes;
     const std::optional<size_t> limit = facts_.machine.memory.lockable_bytes;
     if (needed == 0) return ok("no memory is locked, with rdma = off");
     if (!limit) return ok("unlimited");
-    const std::string pool = format_size(config_.pool.max_size);
+    const std::string pool = fmt::format(
+        "{} and {} connections, which on a card lock about {} each",
+        format_size(config_.pool.max_size), std::max(budget.connections, budget.shared_connections),
+        format_size(budget.device_queue_bytes));
     if (*limit >= needed) {
       return ok(fmt::format("{} is enough for a pool of {}", format_size(*limit), pool));
     }
     const bool is_in_use = !rdma_addresses(config_, facts_).empty();
     add(is_in_use ? Verdict::kFailure : Verdict::kWarning,
-        fmt::format("it is {}, and over RDMA a pool of {} needs {}", format_size(*limit), pool,
-                    format_size(needed)),
+        fmt::format("it is {}, and RDMA needs {} for a pool of {}", format_size(*limit),
+                    format_size(needed), pool),
         fmt::format("sudo prlimit --pid $$ --memlock={}; in a systemd unit, LimitMEMLOCK=infinity",
                     needed));
+  }
+
+  // A running server has taken that memory already.
+  void check_preallocation() {
+    topic_ = "preallocate";
+    const auto problem = conf::preallocation_problem(config_, facts_.machine);
+    if (problem && !facts_.server_is_running) fail(*problem, "");
   }
 
   void check_huge_pages() {
@@ -214,7 +222,9 @@ class Diagnosis {
         fail(text + "; the kernel's NFS server is running",
              fmt::format("sudo systemctl disable --now nfs-server, or change {}", busy.key));
       } else if (busy.key == "rdma_port") {
-        fail(text, "stop the owner that `rdma resource show cm_id` names, or change rdma_port");
+        fail(text, fmt::format("stop the owner that `rdma resource show cm_id` names, or on iWARP "
+                               "`sudo ss -ltnp sport = :{}`, or change rdma_port",
+                               busy.port));
       } else {
         fail(text,
              fmt::format("stop the owner that `sudo ss -ltnp sport = :{}` names, or change {}",
@@ -311,7 +321,10 @@ std::vector<LocalAddress> rdma_addresses(const conf::Config& config, const Facts
         std::count(listen.addresses.begin(), listen.addresses.end(), local.address) > 0;
     const bool is_covered =
         listen.everywhere || std::any_of(listen.addresses.begin(), listen.addresses.end(), covers);
-    if (!local.rdma_device.empty() && (is_named || (is_covered && !is_link_local(local.address)))) {
+    const bool is_refused =
+        std::count(facts.refused_ipv6.begin(), facts.refused_ipv6.end(), local.address) > 0;
+    if (!local.rdma_device.empty() && !is_refused &&
+        (is_named || (is_covered && !local.is_link_local()))) {
       usable.push_back(local);
     }
   }

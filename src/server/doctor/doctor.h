@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "rpc/rdma/addresses.h"
 #include "server/conf/sizing.h"
 
 namespace server::doctor {
@@ -14,13 +15,10 @@ struct RdmaPort {
   unsigned number = 1;
   bool active = false;
   bool is_infiniband = false;
+  bool is_iwarp = false;
 };
 
-struct LocalAddress {
-  io::Address address;
-  std::string interface;
-  std::string rdma_device;  // Empty if RDMA cannot listen there.
-};
+using rpc::rdma::LocalAddress;
 
 struct BusyPort {
   std::string_view key;
@@ -50,6 +48,8 @@ struct Facts {
   bool kernel_has_devices = false;  // Whether or not this process can open them.
   bool has_connection_manager = false;
   std::vector<RdmaPort> rdma_ports;
+  bool has_port_mapper = false;  // iwpmd runs.
+  std::vector<io::Address> refused_ipv6;
   std::vector<LocalAddress> addresses;
   bool has_free_huge_pages = false;
   bool has_transparent_huge_pages = false;
@@ -80,6 +80,8 @@ void examine_rdma(const conf::Config& config, Facts& facts);
 
 // For these, `config` has been through resolve_auto().
 std::vector<Finding> diagnose(const conf::Config& config, const Facts& facts);
+void diagnose_fabric(const conf::Config& config, const Facts& facts,
+                     std::vector<Finding>& findings);
 std::string mount_instructions(const conf::Config& config, const Facts& facts);
 
 std::string text_of(const std::vector<Finding>& findings);

@@ -1,17 +1,14 @@
 #include <dirent.h>
-#include <ifaddrs.h>
-#include <net/if.h>
-#include <rdma/rdma_cma.h>
 #include <rdmapool/verbs.h>
 
+#include <fstream>
 #include <memory>
 
+#include "rpc/rdma/verbs_handles.h"
 #include "server/doctor/doctor.h"
 
 namespace server::doctor {
 namespace {
-
-using EventChannel = std::unique_ptr<rdma_event_channel, void (*)(rdma_event_channel*)>;
 
 bool kernel_has_devices() {
   const std::unique_ptr<DIR, int (*)(DIR*)> devices(opendir("/sys/class/infiniband"), closedir);
@@ -28,53 +25,41 @@ void add_ports(const std::string& name, std::vector<RdmaPort>& ports) {
   for (unsigned number = 1; number <= attributes.phys_port_cnt; ++number) {
     ibv_port_attr port{};
     if (ibv_query_port((*device)->get(), static_cast<uint8_t>(number), &port) != 0) continue;
-    ports.push_back(
-        {name, number, port.state == IBV_PORT_ACTIVE, port.link_layer != IBV_LINK_LAYER_ETHERNET});
+    ports.push_back({name, number, port.state == IBV_PORT_ACTIVE,
+                     port.link_layer != IBV_LINK_LAYER_ETHERNET,
+                     (*device)->get()->device->transport_type == IBV_TRANSPORT_IWARP});
   }
 }
 
-// Binding is the one test that holds for RoCE, iWARP, IPoIB, bonds and VLANs alike. Gives the
-// device's name.
-io::SysResult<std::string> try_bind(rdma_event_channel& channel, const io::Address& address) {
-  rdma_cm_id* id = nullptr;
-  if (rdma_create_id(&channel, &id, nullptr, RDMA_PS_TCP) != 0) return io::Errno{errno};
-  const std::unique_ptr<rdma_cm_id, int (*)(rdma_cm_id*)> owner(id, rdma_destroy_id);
-  if (rdma_bind_addr(id, const_cast<sockaddr*>(address.raw())) != 0) return io::Errno{errno};
-  return std::string(id->verbs != nullptr ? ibv_get_device_name(id->verbs->device) : "");
-}
-
-std::vector<LocalAddress> local_addresses() {
-  ifaddrs* first = nullptr;
-  if (getifaddrs(&first) != 0) return {};
-  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, freeifaddrs);
-  std::vector<LocalAddress> addresses;
-  for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
-    if (entry->ifa_addr == nullptr) continue;
-    const io::Address address(entry->ifa_addr);
-    if (address.family() != AF_INET && address.family() != AF_INET6) continue;
-    if (!address.is_loopback()) addresses.push_back({address, entry->ifa_name});
+// It asks its peers for their ports on UDP 3935, which is 0F5F.
+bool port_mapper_runs() {
+  std::ifstream sockets("/proc/net/udp");
+  for (std::string slot, local, rest; sockets >> slot >> local && std::getline(sockets, rest);) {
+    if (local.ends_with(":0F5F")) return true;
   }
-  return addresses;
+  return false;
 }
 
 }  // namespace
 
 void examine_rdma(const conf::Config& config, Facts& facts) {
-  facts.addresses = local_addresses();
+  facts.addresses = rpc::rdma::interface_addresses();
   if (config.server.rdma == conf::RdmaMode::kOff) return;
   facts.kernel_has_devices = kernel_has_devices();
   for (const std::string& name : rdmapool::Device::names()) add_ports(name, facts.rdma_ports);
   if (facts.rdma_ports.empty()) return;
-  const EventChannel channel(rdma_create_event_channel(), rdma_destroy_event_channel);
-  facts.has_connection_manager = channel != nullptr;
-  if (!channel) return;
-  for (LocalAddress& local : facts.addresses) {
-    if (const auto device = try_bind(*channel, local.address)) local.rdma_device = *device;
-  }
+  facts.has_connection_manager = rpc::rdma::open_event_channel().ok();
+  if (!facts.has_connection_manager) return;
+  facts.addresses = rpc::rdma::local_addresses();
+  facts.has_port_mapper = port_mapper_runs();
   const uint16_t port = config.server.rdma_port;
   for (const LocalAddress& local : rdma_addresses(config, facts)) {
-    const auto bound = try_bind(*channel, local.address.with_port(port));
-    if (!bound) return facts.busy_ports.push_back({"rdma_port", port, bound.error().code});
+    const auto tried = rpc::rdma::try_listen(local.address.with_port(port));
+    if (tried) continue;
+    if (tried.error().code != EAFNOSUPPORT) {
+      return facts.busy_ports.push_back({"rdma_port", port, tried.error().code});
+    }
+    facts.refused_ipv6.push_back(local.address);
   }
 }
 

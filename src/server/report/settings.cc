@@ -37,6 +37,13 @@ std::string budget_text(const conf::Config& config, const conf::Budget& budget) 
                      size_text(budget.shared_connection_bytes),
                      size_text(budget.shared_receive_bytes), budget.shared_connections));
   }
+  if (budget.device_queue_bytes != 0) {
+    line("  locked outside the pool",
+         fmt::format("about {} each, on a card{}", size_text(budget.device_queue_bytes),
+                     budget.lock_limit_caps_connections
+                         ? "; the lock limit has room for no more connections"
+                         : ""));
+  }
   line("lock limit needed", budget.lock_limit_bytes == 0
                                 ? "none, with rdma = off"
                                 : fmt::format("{} (LimitMEMLOCK={}, or ulimit -l {})",
@@ -79,6 +86,7 @@ std::string settings_json(const conf::Config& config, const conf::Budget& budget
                     {"shared_receive_bytes", budget.shared_receive_bytes},
                     {"shared_connection_bytes", budget.shared_connection_bytes},
                     {"shared_connections", budget.shared_connections},
+                    {"device_queue_bytes", budget.device_queue_bytes},
                     {"lock_limit_bytes", budget.lock_limit_bytes}};
   return to_text(json);
 }

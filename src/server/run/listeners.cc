@@ -118,9 +118,14 @@ io::Result<void> Listeners::open_rdma(const conf::Config& config) {
     if (listening || obstacle) continue;
     const bool is_extra = settings.listen.everywhere && host.family() == AF_INET6;
     if (required && !is_extra) return listening;
-    io::log(io::LogLevel::kWarning, "{} (trying again meanwhile)", listening.error().message());
+    io::log(io::LogLevel::kWarning, "{}{}", listening.error().message(),
+            listening.error().code() == EAFNOSUPPORT ? "" : " (trying again meanwhile)");
   }
-  return {};
+  return register_preallocated();
+}
+
+io::Result<void> Listeners::register_preallocated() {
+  return rdma_ ? rdma_->register_preallocated() : io::Result<void>();
 }
 
 void Listeners::stop() {

@@ -27,6 +27,8 @@ class Listeners {
   Listeners(rpc::Memory& memory, std::vector<rpc::Endpoint*> endpoints);
 
   io::Result<void> open(const conf::Config& config);
+  // open() does this too. Call it after a reload, which may have set preallocate.
+  io::Result<void> register_preallocated();
   void stop();
 
   const Ports& ports() const { return ports_; }

@@ -61,6 +61,9 @@ io::Task<> Reloader::reload(const ReloadTargets& targets) {
   if (applied) {
     stated_ = std::move(*applied);
     targets.workers.close_unadmitted();
+    if (const auto registered = targets.listeners.register_preallocated(); !registered) {
+      outcome.warnings.emplace_back(registered.error().message());
+    }
     co_await targets.publication.renew();
     ++reloads_;
     io::set_log_level(stated_.server.log_level);

@@ -3,6 +3,7 @@
 
 #include "server/conf/load.h"
 #include "server/report/report.h"
+#include "server/run/listeners.h"
 #include "server/run/publication.h"
 #include "server/run/workers.h"
 
@@ -13,6 +14,7 @@ struct ReloadTargets {
   rpc::Memory& memory;
   Services& services;
   Workers& workers;
+  Listeners& listeners;
   Publication& publication;
 };
 

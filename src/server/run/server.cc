@@ -109,7 +109,7 @@ class LifeCycle {
   }
 
   io::Task<> serve_until_stopped() {
-    const ReloadTargets targets{*memory_, *services_, *workers_, *publication_};
+    const ReloadTargets targets{*memory_, *services_, *workers_, *listeners_, *publication_};
     while (!stopping_) {
       if (reloader_.is_wanted()) {
         co_await reloader_.reload(targets);

@@ -1,4 +1,4 @@
-// The protocol tests that run on the fake fabric, here on Soft-RoCE.
+// The protocol tests that run on the fake fabric, here on the guest's device.
 #include "tests/rpc/rdma/protocol_test.cc"
 
 namespace testing_rpc {
@@ -6,7 +6,7 @@ namespace {
 
 TEST(RdmaListener, RefusesHostsThatAreInNoClientList) {
   ProbeServer server(8, {.admits = [](const io::Address&, const io::Address&) { return false; }});
-  const auto fabric = make_fabric(server, {});
+  const auto fabric = make_fabric(server, {}, "device");
   RdmaClient client(server, *fabric);
   EXPECT_FALSE(client.peer().is_connected());
   EXPECT_TRUE(server.run_until([&] { return server.endpoint.counters().rdma.refused.get() == 1; }));

@@ -35,8 +35,20 @@ class Fabric {
   virtual std::unique_ptr<Peer> connect(rpc::Bytes private_data) = 0;
 };
 
-// Each program that runs the protocol tests defines this.
-std::unique_ptr<Fabric> make_fabric(ProbeServer& server, const rpc::rdma::Settings& settings);
+// What a suite runs on.
+struct Rig {
+  std::string_view card;
+  bool shares_receives = false;
+};
+
+inline void PrintTo(const Rig& rig, std::ostream* out) {
+  *out << rig.card << (rig.shares_receives ? "_shared" : "_own");
+}
+
+// Each program that runs the protocol tests defines these.
+std::vector<Rig> rigs();
+std::unique_ptr<Fabric> make_fabric(ProbeServer& server, const rpc::rdma::Settings& settings,
+                                    std::string_view card);
 
 struct WireHeader {
   static constexpr uint32_t kMessage = 0;

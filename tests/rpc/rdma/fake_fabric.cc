@@ -1,26 +1,36 @@
 #include "tests/rpc/rdma/fake_fabric.h"
 
+#include <bit>
 #include <deque>
+#include <future>
+#include <set>
+#include <thread>
 
 namespace testing_rpc {
 namespace {
 
 using rdmapool::Access;
+using rpc::rdma::PostStatus;
+using rpc::rdma::QueueDepths;
+
+// The Reads that a client's card answers at once: the fewest of any card of its kind.
+uint32_t reads_answered(const Card& card) { return card.has(kIwarp) ? 32 : 16; }
 
 struct PostedReceives final : rpc::rdma::ReceiveTarget {
   explicit PostedReceives(uint32_t limit) : depth(limit) {}
 
-  bool post_receive(uint64_t id, ibv_sge memory) override {
-    if (refuses && refuses()) return false;
+  PostStatus post_receive(uint64_t id, ibv_sge memory) override {
+    if (refuses && refuses()) return PostStatus(ENOMEM);
     EXPECT_LT(posted.size(), depth) << "the receive queue overflowed";
-    for (const auto& other : posted) EXPECT_NE(other.first, id) << "a receive was posted twice";
+    EXPECT_TRUE(ids.insert(id).second) << "a receive was posted twice";
     posted.emplace_back(id, memory);
-    return true;
+    return PostStatus();
   }
 
   size_t depth;
   std::function<bool()> refuses;
   std::deque<std::pair<uint64_t, ibv_sge>> posted;
+  std::set<uint64_t> ids;
 };
 
 std::span<std::byte> span_at(uint64_t address, size_t bytes) {
@@ -114,27 +124,33 @@ class FakeFabric::FakeLink final : public rpc::rdma::Link, public io::ListNode {
  public:
   FakeLink(FakeFabric& fabric, std::shared_ptr<Wire> wire, rpc::Bytes private_data)
       : fabric_(fabric),
+        card_(fabric.card),
         wire_(std::move(wire)),
         fails_(fabric.fails),
         request_{fabric.client_address,
                  *io::Address::parse("192.0.2.1", 20049),
                  {private_data.begin(), private_data.end()},
-                 fabric.traits},
+                 card_.has(kReportsOwnReadDepth) ? card_.reads : reads_answered(card_),
+                 std::string(card_.name),
+                 {.keys = fabric.keys_,
+                  .is_iwarp = card_.has(kIwarp),
+                  .can_invalidate = !fabric.refused_invalidation_,
+                  .max_gather = std::min(card_.send_pieces, rpc::rdma::kMaxGather),
+                  .max_queue_depth = card_.queue_depth,
+                  .max_completions = card_.completions,
+                  .max_shared_depth = card_.shared_depth,
+                  .max_reads = card_.reads}},
         step_timer_([this] { step(); }) {
     wire_->wake_server = [this] { wake(); };
   }
 
-  ~FakeLink() override {
-    // The device could have used these up to now.
-    for (const Work& work : sends_) check_unchanged(work);
-    wire_->over = true;
-    wire_->wake_server = nullptr;
-  }
+  ~FakeLink() override { let_go(); }
 
   const rpc::rdma::ConnectRequest& request() const override { return request_; }
 
   std::unique_ptr<ReceiveTarget> make_shared_queue(uint32_t depth) override {
-    if (request_.device.reads_need_remote_write) return nullptr;
+    EXPECT_FALSE(card_.has(kIwarp)) << "an empty shared queue ends an iWARP connection";
+    EXPECT_LE(depth, card_.shared_depth);
     auto queue = std::make_unique<PostedReceives>(depth);
     queue->refuses = [&fabric = fabric_] {
       return fabric.shared_receive_fails && fabric.shared_receive_fails();
@@ -142,44 +158,80 @@ class FakeFabric::FakeLink final : public rpc::rdma::Link, public io::ListNode {
     return queue;
   }
 
-  io::Result<void> open(rpc::rdma::LinkEvents& events, const Queues& queues) override {
-    if (fails(Fault::kOpen)) return io::Error::fixed(ENOMEM, "an injected failure to open");
-    EXPECT_LE(queues.send_depth, request_.device.max_queue_depth);
+  io::Result<QueueDepths> open(QueueDepths wanted, ReceiveTarget* shared) override {
+    bool opened = false;
+    on_loop([&] { opened = !fails(Fault::kOpen) && make_queues(wanted, shared); });
+    if (!opened) return io::system_error("cannot create a queue pair", ENOMEM);
+    return QueueDepths{send_depth_, static_cast<uint32_t>(own_receives_.depth)};
+  }
+
+  io::Result<void> accept(rpc::Bytes private_data, uint32_t max_reads) override {
+    if (card_.has(kSleepsInAccept)) sleep(fabric_.in_accept);
+    bool accepted = false;
+    on_loop([&] {
+      if (fails(Fault::kAccept)) return;
+      EXPECT_LE(max_reads, card_.reads);
+      read_depth_ = card_.has(kIgnoresReadDepth) ? card_.reads : max_reads;
+      wire_->server_private_data.assign(private_data.begin(), private_data.end());
+      accepted = wire_->connected = true;
+    });
+    if (!accepted) return io::Error::fixed(EINVAL, "an injected failure to accept");
+    return {};
+  }
+
+  void disconnect() override {
+    if (card_.has(kSleepsInRelease)) sleep(fabric_.in_release);
+    on_loop([this] { cut(); });
+  }
+
+  void release() override {
+    if (card_.has(kSleepsInRelease)) sleep(fabric_.in_release);
+    on_loop([this] { let_go(); });
+  }
+
+  void watch(rpc::rdma::LinkEvents& events) override {
     events_ = &events;
-    send_depth_ = queues.send_depth;
-    own_receives_.depth = queues.receive_depth;
-    if (queues.shared != nullptr) receives_ = static_cast<PostedReceives*>(queues.shared);
-    return {};
-  }
-
-  io::Result<void> accept(rpc::Bytes private_data) override {
-    if (fails(Fault::kAccept)) return io::Error::fixed(EINVAL, "an injected failure to accept");
-    wire_->server_private_data.assign(private_data.begin(), private_data.end());
-    wire_->connected = true;
     wake();
-    return {};
   }
 
-  bool post_receive(uint64_t id, ibv_sge memory) override {
-    return !fails(Fault::kPostReceive) && own_receives_.post_receive(id, memory);
+  void stop_watching() override {
+    events_ = nullptr;
+    step_timer_.stop();
   }
 
-  io::SysResult<void> post_sends(ibv_send_wr& chain) override {
+  PostStatus post_receive(uint64_t id, ibv_sge memory) override {
+    if (fails(Fault::kPostReceive)) return refusal(ENOMEM);
+    if (wire_->over && card_.has(kRefusesPostsAfterError)) return refusal(EINVAL);
+    return own_receives_.post_receive(id, memory);
+  }
+
+  PostStatus post_sends(ibv_send_wr& chain) override {
     wake();
+    if (wire_->over && card_.has(kRefusesPostsAfterError)) return refusal(EINVAL);
     for (const ibv_send_wr* request = &chain; request != nullptr; request = request->next) {
-      if (fails(Fault::kPostSend)) return io::Errno{ENOMEM};
-      EXPECT_LT(sends_.size() + unreported_, send_depth_) << "the send queue overflowed";
-      EXPECT_LE(request->num_sge, request_.device.max_gather);
+      if (fails(Fault::kPostSend)) return refusal(ENOMEM);
+      if (request->opcode == IBV_WR_SEND_WITH_INV && card_.has(kRefusesInvalidation)) {
+        return refusal(EINVAL);
+      }
       Work work{*request, {request->sg_list, request->sg_list + request->num_sge}};
+      EXPECT_LT(slots_taken_++, send_depth_) << "the send queue overflowed";
+      EXPECT_LE(request->num_sge, work.is_read() ? card_.read_pieces : card_.send_pieces);
+      EXPECT_FALSE(card_.has(kStepsOverUnsignalledReads) && after_unsignalled_read_ &&
+                   !work.is_read());
+      after_unsignalled_read_ = work.is_read() && !work.is_signalled();
       work.content = gather(work);
-      sends_.push_back(std::move(work));
+      posted_.push_back(std::move(work));
     }
-    return {};
+    return PostStatus();
+  }
+
+  bool note_invalidation_refused() override {
+    return !std::exchange(fabric_.refused_invalidation_, true);
   }
 
   void poll() override {}
 
-  void disconnect() override {
+  void cut() {
     wire_->over = true;
     wake();
   }
@@ -190,16 +242,67 @@ class FakeFabric::FakeLink final : public rpc::rdma::Link, public io::ListNode {
 
  private:
   struct Work {
+    bool is_read() const { return request.opcode == IBV_WR_RDMA_READ; }
+    bool is_signalled() const { return (request.send_flags & IBV_SEND_SIGNALED) != 0; }
+
     ibv_send_wr request;
     std::vector<ibv_sge> elements;
     Data content;  // As it was when posted.
   };
 
   bool fails(Fault fault) const { return fails_ && fails_(fault); }
+  PostStatus refusal(int code) const {
+    return PostStatus(card_.has(kNegatesErrors) ? -code : code);
+  }
+
+  void on_loop(const std::function<void()>& function) {
+    if (std::this_thread::get_id() == loop_thread_) return function();
+    const auto task = std::make_shared<std::packaged_task<void()>>(function);
+    const std::future<void> done = task->get_future();
+    loop_.post([task] { (*task)(); });
+    done.wait();
+  }
+
+  void sleep(Sleep& sleep) const {
+    if (std::this_thread::get_id() == loop_thread_)
+      FAIL() << "the card sleeps on the worker's loop";
+    ++sleep.sleepers;
+    sleep.lasts.wait(true);
+    --sleep.sleepers;
+  }
+
+  bool make_queues(QueueDepths wanted, ReceiveTarget* shared) {
+    EXPECT_LE(wanted.sends, card_.queue_depth);
+    EXPECT_LE(wanted.sends + wanted.receives, card_.completions);
+    if (card_.has(kLocksQueues)) {
+      const size_t bytes = std::bit_ceil(wanted.sends) * 256 +
+                           std::bit_ceil(wanted.sends + wanted.receives + 1) * 64;
+      if (fabric_.locked_queue_bytes + bytes > fabric_.lockable_queue_bytes) return false;
+      fabric_.locked_queue_bytes += locked_bytes_ = bytes;
+    }
+    send_depth_ = std::min(wanted.sends, card_.real_queue_depth);
+    if (shared != nullptr) {
+      receives_ = static_cast<PostedReceives*>(shared);
+      EXPECT_GE(wanted.receives, receives_->depth) << "the completion queue could overflow";
+    } else {
+      EXPECT_LE(wanted.receives, card_.queue_depth);
+      own_receives_.depth = std::min(wanted.receives, card_.real_queue_depth);
+    }
+    return true;
+  }
+
+  void let_go() {
+    // The device could have used these up to now.
+    for (auto* queue : {&posted_, &reading_}) {
+      for (const Work& work : std::exchange(*queue, {})) check_unchanged(work);
+    }
+    fabric_.locked_queue_bytes -= std::exchange(locked_bytes_, 0);
+    wire_->over = true;
+    wire_->wake_server = nullptr;
+  }
 
   std::span<std::byte> resolve(const Work& work, const ibv_sge& element) const {
-    return fabric_.regions_->resolve(element, work.request.opcode == IBV_WR_RDMA_READ &&
-                                                  request_.device.reads_need_remote_write);
+    return fabric_.regions_->resolve(element, work.is_read() && card_.has(kIwarp));
   }
 
   Data gather(const Work& work) const {
@@ -216,31 +319,43 @@ class FakeFabric::FakeLink final : public rpc::rdma::Link, public io::ListNode {
     EXPECT_TRUE(same(gather(work), work.content)) << "posted memory was reused";
   }
 
+  bool can_start() const {
+    if (posted_.empty() || fabric_.paused) return false;
+    if (posted_.front().is_read()) return reading_.size() < read_depth_;
+    return reading_.empty() || card_.has(kSendsOvertakeReads);
+  }
+
   void step() {
+    using Move = void (FakeLink::*)();
     for (size_t steps = 1 + fabric_.random() % 8; steps > 0 && !wire_->over; --steps) {
-      const bool can_receive = wire_->connected && !wire_->to_server.empty();
-      const bool can_send = !sends_.empty() && !fabric_.paused;
-      if (!can_receive && !can_send) return;
+      // Starting is likelier than finishing, so that Reads and the socket's contents pile up.
+      std::vector<Move> moves(can_start() ? 4 : 0, &FakeLink::start);
+      if (!wire_->to_server.empty()) moves.insert(moves.end(), 4, &FakeLink::receive);
+      if (!reading_.empty() && !fabric_.reads_paused) moves.push_back(&FakeLink::finish_read);
+      if (!in_socket_.empty() && !fabric_.socket_paused) moves.push_back(&FakeLink::transmit);
+      if (moves.empty()) return;
       if (fails(Fault::kDisconnect)) {
         wire_->over = true;
-      } else if (can_receive && (!can_send || fabric_.random() % 2 == 0)) {
-        receive();
       } else {
-        execute();
+        (this->*moves[fabric_.random() % moves.size()])();
       }
     }
-    if (!wire_->over) return wake();
+    wire_->over ? flush() : wake();
+  }
 
-    // Either of these may come first. Only some sends are flushed, as when a device is removed.
+  // Either of these may come first. Only some sends are flushed, as when a device is removed.
+  void flush() {
     if (fabric_.random() % 2 == 0) events_->on_broken("the client disconnected");
-    while (!sends_.empty() && fabric_.random() % 4 != 0) execute();
+    while (!reading_.empty() && fabric_.random() % 4 != 0) finish_read();
+    while (reading_.empty() && !posted_.empty() && fabric_.random() % 4 != 0) start();
     while (!own_receives_.posted.empty()) complete_receive(IBV_WC_WR_FLUSH_ERR, 0);
     events_->on_broken("the client disconnected");
-    events_->on_receives_drained();
+    if (!card_.has(kNeverReportsDrained)) events_->on_receives_drained();
   }
 
   void receive() {
     if (receives_->posted.empty()) {  // The client would retry.
+      ++fabric_.sends_that_found_no_receive;
       EXPECT_TRUE(receives_ != &own_receives_ || fails_) << "a call found no receive posted";
       if (receives_ == &own_receives_) wire_->over = true;
       return;
@@ -255,22 +370,65 @@ class FakeFabric::FakeLink final : public rpc::rdma::Link, public io::ListNode {
   }
 
   void complete_receive(ibv_wc_status status, uint32_t bytes) {
-    if (status != IBV_WC_SUCCESS) wire_->over = true;
     const uint64_t id = receives_->posted.front().first;
     receives_->posted.pop_front();
-    events_->on_completion({.wr_id = id, .status = status, .byte_len = bytes});
+    receives_->ids.erase(id);
+    complete({.wr_id = id, .status = status, .opcode = IBV_WC_RECV, .byte_len = bytes});
   }
 
-  void execute() {
-    const Work work = std::move(sends_.front());
-    sends_.pop_front();
+  void complete(ibv_wc completion) {
+    if (completion.status != IBV_WC_SUCCESS) {
+      wire_->over = true;
+      // A failed completion has only its id and status.
+      completion.opcode = fabric_.random() % 2 == 0 ? IBV_WC_RECV : IBV_WC_RDMA_READ;
+      completion.byte_len = static_cast<uint32_t>(fabric_.random());
+    }
+    events_->on_completion(completion);
+  }
+
+  static Work take_first(std::deque<Work>& queue) {
+    Work work = std::move(queue.front());
+    queue.pop_front();
+    return work;
+  }
+
+  void start() {
+    Work work = take_first(posted_);
+    if (work.is_read()) {
+      reading_.push_back(std::move(work));
+      if (reading_.size() <= reads_answered(card_) || wire_->over) return;
+      wire_->over = true;
+      FAIL() << "the client got more Reads than it can hold";
+    }
+    if (wire_->over || !card_.has(kSendsByReference)) return finish(work);
     check_unchanged(work);
-    const ibv_wc_status status = wire_->over ? IBV_WC_WR_FLUSH_ERR : move_bytes(work);
-    if (status != IBV_WC_SUCCESS) wire_->over = true;
-    ++unreported_;  // A slot is free only once a completion has covered it.
-    if (status == IBV_WC_SUCCESS && (work.request.send_flags & IBV_SEND_SIGNALED) == 0) return;
-    unreported_ = 0;
-    events_->on_completion({.wr_id = work.request.wr_id, .status = status});
+    in_socket_.push_back(work);
+    report(work, IBV_WC_SUCCESS);
+  }
+
+  void finish_read() { finish(take_first(reading_)); }
+
+  void finish(const Work& work) {
+    check_unchanged(work);
+    report(work, wire_->over ? IBV_WC_WR_FLUSH_ERR : move_bytes(work));
+  }
+
+  void transmit() {
+    constexpr size_t kLeastBytesByReference = 4096;
+    Work work = take_first(in_socket_);
+    if (!work.is_signalled() && work.content.size() >= kLeastBytesByReference) {
+      work.content = gather(work);
+    }
+    if (move_bytes(work) != IBV_WC_SUCCESS) wire_->over = true;
+  }
+
+  // A slot is free only once a completion has covered it.
+  void report(const Work& work, ibv_wc_status status) {
+    size_t& unreported = unreported_[card_.has(kSendsOvertakeReads) && work.is_read() ? 1 : 0];
+    ++unreported;
+    if (status == IBV_WC_SUCCESS && !work.is_signalled()) return;
+    slots_taken_ -= std::exchange(unreported, 0);
+    complete({.wr_id = work.request.wr_id, .status = status});
   }
 
   ibv_wc_status move_bytes(const Work& work) {
@@ -278,15 +436,17 @@ class FakeFabric::FakeLink final : public rpc::rdma::Link, public io::ListNode {
     if (request.opcode == IBV_WR_SEND || request.opcode == IBV_WR_SEND_WITH_INV) {
       if (fails(Fault::kFailSend)) return IBV_WC_RETRY_EXC_ERR;
       EXPECT_LE(work.content.size(), wire_->client_receive_bytes);
-      if (request.opcode != IBV_WR_SEND)
-        fabric_.invalidated_keys.push_back(request.invalidate_rkey);
+      if (request.opcode == IBV_WR_SEND_WITH_INV) {
+        fabric_.invalidated_keys.push_back(
+            card_.has(kInvalidatesRemoteKey) ? request.wr.rdma.rkey : request.invalidate_rkey);
+      }
       wire_->to_client.push_back(work.content);
       return IBV_WC_SUCCESS;
     }
 
-    const bool reading = request.opcode == IBV_WR_RDMA_READ;
     const auto [address, key] = request.wr.rdma;
-    if (fails(reading ? Fault::kFailRead : Fault::kFailWrite) || key >= wire_->exposed.size()) {
+    if (fails(work.is_read() ? Fault::kFailRead : Fault::kFailWrite) ||
+        key >= wire_->exposed.size()) {
       return IBV_WC_REM_ACCESS_ERR;
     }
     const Segment& exposed = wire_->exposed[key];
@@ -295,7 +455,7 @@ class FakeFabric::FakeLink final : public rpc::rdma::Link, public io::ListNode {
       return IBV_WC_REM_ACCESS_ERR;
     }
     const auto remote = span_at(address, work.content.size());
-    if (reading) {
+    if (work.is_read()) {
       std::copy(remote.begin(), remote.end(), resolve(work, work.elements.front()).begin());
     } else {
       std::copy(work.content.begin(), work.content.end(), remote.begin());
@@ -304,27 +464,41 @@ class FakeFabric::FakeLink final : public rpc::rdma::Link, public io::ListNode {
   }
 
   FakeFabric& fabric_;
+  const Card card_;
+  io::Loop& loop_ = io::Loop::current();
+  const std::thread::id loop_thread_ = std::this_thread::get_id();
   std::shared_ptr<Wire> wire_;
   std::function<bool(Fault)> fails_;
   rpc::rdma::ConnectRequest request_;
   rpc::rdma::LinkEvents* events_ = nullptr;
   PostedReceives own_receives_{0};
   PostedReceives* receives_ = &own_receives_;
-  std::deque<Work> sends_;
-  size_t send_depth_ = 0;
-  size_t unreported_ = 0;
+  std::deque<Work> posted_;
+  std::deque<Work> reading_;
+  std::deque<Work> in_socket_;  // Complete, but not yet with the client.
+  uint32_t send_depth_ = 0;
+  uint32_t read_depth_ = 0;
+  size_t slots_taken_ = 0;
+  std::array<size_t, 2> unreported_{};
+  size_t locked_bytes_ = 0;
+  bool after_unsignalled_read_ = false;
   io::Timer step_timer_;
 };
 
-FakeFabric::FakeFabric(ProbeServer& server, const rpc::rdma::Settings& settings)
-    : server_(server), settings_(settings), regions_(std::make_shared<Regions>(*this)) {
-  traits.keys = must(server.pool->attach(regions_));
+FakeFabric::FakeFabric(ProbeServer& server, const rpc::rdma::Settings& settings, const Card& model)
+    : card(model),
+      server_(server),
+      settings_(settings),
+      regions_(std::make_shared<Regions>(*this)),
+      keys_(must(server.pool->attach(regions_))) {
+  settings_.receive_drain_limit = std::chrono::milliseconds(1);
 }
 
 FakeFabric::~FakeFabric() {
+  for (Sleep* sleep : {&in_accept, &in_release}) sleep->end();
   server_.program.set_gate(true);
   server_.stop();
-  server_.pool->detach(traits.keys);
+  server_.pool->detach(keys_);
 }
 
 std::unique_ptr<Peer> FakeFabric::connect(rpc::Bytes private_data) {
@@ -332,16 +506,30 @@ std::unique_ptr<Peer> FakeFabric::connect(rpc::Bytes private_data) {
   wire->client_receive_bytes = rpc::rdma::PrivateData::decode(private_data).receive_bytes;
   auto link = std::make_unique<FakeLink>(*this, wire, private_data);
   links_.push_back(*link);
-  rpc::rdma::serve_link(server_.endpoint, settings_, std::move(link), shared_);
+  rpc::rdma::serve_link(server_.endpoint, settings_, std::move(link), shared_, device_threads_);
   return std::make_unique<FakePeer>(wire);
 }
 
 void FakeFabric::remove_device() {
-  for (FakeLink& link : links_) link.disconnect();
+  for (FakeLink& link : links_) link.cut();
 }
 
-std::unique_ptr<Fabric> make_fabric(ProbeServer& server, const rpc::rdma::Settings& settings) {
-  return std::make_unique<FakeFabric>(server, settings);
+void FakeFabric::wake() {
+  for (FakeLink& link : links_) link.wake();
+}
+
+std::vector<Rig> rigs() {
+  std::vector<Rig> all;
+  for (const Card& card : kCards) {
+    all.push_back({card.name, false});
+    if (!card.has(kIwarp) && card.shared_depth > 0) all.push_back({card.name, true});
+  }
+  return all;
+}
+
+std::unique_ptr<Fabric> make_fabric(ProbeServer& server, const rpc::rdma::Settings& settings,
+                                    std::string_view card) {
+  return std::make_unique<FakeFabric>(server, settings, card_named(card));
 }
 
 }  // namespace testing_rpc

@@ -1,13 +1,16 @@
 // A fabric in memory that moves real bytes, checks every rule of verbs that the transport relies
-// on, and fails when it is told to. Everything runs on the test's loop, so a seed replays.
+// on, behaves like a given card, and fails when it is told to. Its state belongs to the test's
+// loop.
 #pragma once
 
 #include <rdmapool/registrar.h>
 
+#include <atomic>
 #include <map>
 #include <random>
 
 #include "rpc/rdma/connection.h"
+#include "tests/rpc/rdma/cards.h"
 #include "tests/rpc/rdma/client.h"
 
 namespace testing_rpc {
@@ -25,9 +28,20 @@ enum class Fault {
   kCount,
 };
 
+// Holds up the calls that a card sleeps in.
+struct Sleep {
+  void end() {
+    lasts = false;
+    lasts.notify_all();
+  }
+
+  std::atomic<bool> lasts = false;
+  std::atomic<int> sleepers = 0;
+};
+
 class FakeFabric final : public Fabric {
  public:
-  FakeFabric(ProbeServer& server, const rpc::rdma::Settings& settings);
+  FakeFabric(ProbeServer& server, const rpc::rdma::Settings& settings, const Card& model = kMlx5);
   // Stops the server.
   ~FakeFabric() override;
 
@@ -35,15 +49,26 @@ class FakeFabric final : public Fabric {
   void remove_device();
 
   // These hold for the connections made while they are set.
-  rpc::rdma::DeviceTraits traits{.can_invalidate = true, .max_gather = 3, .max_queue_depth = 1024};
+  Card card;
   io::Address client_address = *io::Address::parse("192.0.2.2", 40000);
   std::function<bool(Fault)> fails;
 
   std::function<bool()> registration_fails;
   std::function<bool()> shared_receive_fails;
-  bool paused = false;  // Work requests stay posted.
+  bool paused = false;         // Work requests stay posted.
+  bool reads_paused = false;   // Only Reads do.
+  bool socket_paused = false;  // What an iWARP card has given to TCP stays there.
+  Sleep in_accept;
+  Sleep in_release;
+  size_t lockable_queue_bytes = SIZE_MAX;
   std::mt19937 random;  // Chooses which of a link's queues moves next.
+
+  // Call it after a pause ends.
+  void wake();
+
   std::vector<uint32_t> invalidated_keys;
+  size_t locked_queue_bytes = 0;
+  size_t sends_that_found_no_receive = 0;
 
  private:
   class Regions;
@@ -52,10 +77,13 @@ class FakeFabric final : public Fabric {
   struct Wire;
 
   ProbeServer& server_;
-  const rpc::rdma::Settings settings_;
+  rpc::rdma::Settings settings_;
   std::shared_ptr<Regions> regions_;
+  rdmapool::DeviceId keys_;
+  bool refused_invalidation_ = false;
   rpc::rdma::SharedReceives shared_;
   io::List<FakeLink> links_;
+  io::BlockingPool device_threads_;
 };
 
 }  // namespace testing_rpc

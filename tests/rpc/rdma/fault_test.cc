@@ -4,13 +4,13 @@
 namespace testing_rpc {
 namespace {
 
-struct Request {
+struct Errand {
   Probe procedure;
   size_t size;
   Shape shape;
 };
 
-const Request kEveryWay[] = {
+const Errand kEveryWay[] = {
     {Probe::kPut, 9001, {.data_chunk = true, .segment_bytes = 4096}},
     {Probe::kGet, 9001, {.data_chunk = true, .segment_bytes = 4096}},
     {Probe::kPut, 6000, {.position_zero = true}},
@@ -21,22 +21,26 @@ const Request kEveryWay[] = {
 // Sends one call of each kind at once. Whatever is answered must be right. False if not all were.
 bool try_every_way(RdmaClient& client) {
   for (uint32_t xid = 0; xid < std::size(kEveryWay); ++xid) {
-    const Request& request = kEveryWay[xid];
-    client.send(client.prepare(xid, request.procedure, request.size, request.shape));
+    const Errand& errand = kEveryWay[xid];
+    client.send(client.prepare(xid, errand.procedure, errand.size, errand.shape));
   }
   for (size_t i = 0; i < std::size(kEveryWay); ++i) {
     const auto reply = client.receive();
     if (!reply) return false;
-    const Request& request = kEveryWay[reply->xid];
-    EXPECT_TRUE(same(RdmaClient::assemble(*reply),
-                     probe_reply(reply->xid, request.procedure, request.size)));
+    const Errand& errand = kEveryWay[reply->xid];
+    EXPECT_TRUE(
+        same(RdmaClient::assemble(*reply), probe_reply(reply->xid, errand.procedure, errand.size)));
   }
   return true;
 }
 
-class Faults : public testing::TestWithParam<bool> {
+class Faults : public testing::TestWithParam<Rig> {
  protected:
-  Faults() { io::set_log_level(io::LogLevel::kError); }
+  explicit Faults(rpc::EndpointSettings settings = {}) : server(8, std::move(settings)) {
+    io::set_log_level(io::LogLevel::kError);
+  }
+
+  static bool shares_receives() { return GetParam().shares_receives; }
 
   bool settles_to(uint64_t connections) {
     return server.run_until([&] {
@@ -45,12 +49,19 @@ class Faults : public testing::TestWithParam<bool> {
     });
   }
 
-  ProbeServer server{8, {.stall_timeout = std::chrono::seconds(1)}};
-  FakeFabric fabric{server, {.credits = 8, .shared_receive_queue = GetParam()}};
+  ProbeServer server;
+  FakeFabric fabric{server,
+                    {.credits = 8, .shared_receive_queue = shares_receives()},
+                    card_named(GetParam().card)};
 };
 
-INSTANTIATE_TEST_SUITE_P(Receives, Faults, testing::Bool(),
-                         [](const auto& test) { return test.param ? "Shared" : "Own"; });
+class Stalls : public Faults {
+ protected:
+  Stalls() : Faults({.stall_timeout = std::chrono::milliseconds(20)}) {}
+};
+
+INSTANTIATE_TEST_SUITE_P(On, Stalls, testing::ValuesIn(rigs()), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(On, Faults, testing::ValuesIn(rigs()), testing::PrintToStringParamName());
 
 TEST_P(Faults, EachFaultAtEachStageLeaksNothingAndSparesOthers) {
   RdmaClient bystander(server, fabric);
@@ -73,7 +84,7 @@ TEST_P(Faults, EachFaultAtEachStageLeaksNothingAndSparesOthers) {
       }
       ASSERT_TRUE(settles_to(1));
     }
-    const bool applies = !GetParam() || static_cast<Fault>(kind) != Fault::kPostReceive;
+    const bool applies = !shares_receives() || static_cast<Fault>(kind) != Fault::kPostReceive;
     EXPECT_EQ(injected > 0, applies) << kind;
   }
 }
@@ -167,7 +178,7 @@ TEST_P(Faults, RemovingTheDeviceUnderLoadEmptiesThePool) {
   EXPECT_EQ(server.pool->stats().registered_bytes, 0);
 }
 
-TEST_P(Faults, WorkThatNeverCompletesEndsItsConnection) {
+TEST_P(Stalls, WorkThatNeverCompletesEndsItsConnection) {
   RdmaClient client(server, fabric);
   fabric.paused = true;
   EXPECT_FALSE(client.exchange(client.prepare(1, Probe::kPut, 9000, {.data_chunk = true})));
@@ -186,14 +197,15 @@ TEST_P(Faults, AConnectionThatCannotBeAffordedIsRefused) {
   } while (connect());
   EXPECT_GT(clients.size(), greedy + 4);
   EXPECT_EQ(server.endpoint.counters().rdma.refused.get(), 2);
-  EXPECT_LE(server.memory->stats().queue_bytes / clients.size(), (GetParam() ? 20 : 60) << 10);
+  EXPECT_LE(server.memory->stats().queue_bytes / clients.size(), (shares_receives() ? 20 : 60)
+                                                                     << 10);
   EXPECT_TRUE(clients.front().round_trip(1, Probe::kGet, 1 << 20, {.data_chunk = true}));
 }
 
 TEST_P(Faults, WorksOnTheMeanestDevice) {
-  fabric.traits.max_gather = 1;
-  fabric.traits.max_queue_depth = 10;
-  fabric.traits.reads_need_remote_write = true;
+  fabric.card.send_pieces = 1;
+  fabric.card.queue_depth = 10;
+  fabric.card.quirks |= kIwarp;
   RdmaClient client(server, fabric);
   EXPECT_TRUE(try_every_way(client));
   for (const Probe procedure : {Probe::kPut, Probe::kGet}) {
@@ -212,7 +224,9 @@ TEST_P(Faults, InvalidatesOnlyAKeyThatAllSegmentsShare) {
   EXPECT_TRUE(fabric.invalidated_keys.empty());
   const WireHeader call = client.prepare(2, Probe::kGet, 8192, shape);
   EXPECT_TRUE(client.exchange(call));
-  EXPECT_EQ(fabric.invalidated_keys, std::vector{call.writes[0][0].key});
+  EXPECT_EQ(fabric.invalidated_keys, fabric.card.has(kRefusesInvalidation)
+                                         ? std::vector<uint32_t>()
+                                         : std::vector{call.writes[0][0].key});
 }
 
 TEST(Silence, EndsAConnectionUnlessACallIsRunning) {

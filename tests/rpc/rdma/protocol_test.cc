@@ -1,4 +1,4 @@
-// These run on the fake fabric, and again in the lab on Soft-RoCE.
+// These run on the fake fabric, and again in the lab on real verbs.
 #include <set>
 
 #include "tests/rpc/rdma/client.h"
@@ -15,8 +15,7 @@ Data words(std::initializer_list<uint32_t> values) {
   return out.message().flatten();
 }
 
-// The parameter says whether receives are shared.
-class Protocol : public testing::TestWithParam<bool> {
+class Protocol : public testing::TestWithParam<Rig> {
  protected:
   void TearDown() override { EXPECT_TRUE(bystander.round_trip(1, Probe::kPut, 100)); }
 
@@ -33,13 +32,14 @@ class Protocol : public testing::TestWithParam<bool> {
 
   ProbeServer server{8};
   std::unique_ptr<Fabric> fabric =
-      make_fabric(server, {.credits = kCredits, .shared_receive_queue = GetParam()});
+      make_fabric(server, {.credits = kCredits, .shared_receive_queue = GetParam().shares_receives},
+                  GetParam().card);
   RdmaClient bystander{server, *fabric};
   RdmaClient client{server, *fabric};
 };
 
-INSTANTIATE_TEST_SUITE_P(Receives, Protocol, testing::Bool(),
-                         [](const auto& test) { return test.param ? "Shared" : "Own"; });
+INSTANTIATE_TEST_SUITE_P(On, Protocol, testing::ValuesIn(rigs()),
+                         testing::PrintToStringParamName());
 
 TEST_P(Protocol, StatesItsSizesAndCredits) {
   const auto theirs = rpc::rdma::PrivateData::decode(client.peer().server_private_data());
@@ -278,7 +278,7 @@ TEST_P(Protocol, TeardownReturnsEveryBuffer) {
   }
   ASSERT_TRUE(server.run_until([&] { return counters().rdma.connections.get() == 2; }));
   EXPECT_EQ(server.memory->stats().leased_bytes, 0);
-  if (!GetParam()) {  // A shared queue keeps what it has grown to.
+  if (!GetParam().shares_receives) {  // A shared queue shrinks only as calls pass through it.
     EXPECT_EQ(server.memory->stats().queue_bytes, before);
   }
 }
