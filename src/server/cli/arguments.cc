@@ -11,9 +11,11 @@ CLI::App& add_command(CLI::App& app, Arguments& arguments, Command command, cons
                       const char* description) {
   CLI::App& sub = *app.add_subcommand(name, description);
   sub.callback([&arguments, command] { arguments.command = command; });
-  sub.add_option("DIR", arguments.directory,
-                 "A directory to export under its own path, with no need for a conf file")
-      ->type_name("");
+  if (command != Command::kSelftest) {
+    sub.add_option("DIR", arguments.directory,
+                   "A directory to export under its own path, with no need for a conf file")
+        ->type_name("");
+  }
   sub.add_option("-c,--config", arguments.config_file,
                  "The conf file (without DIR: /etc/nfs-rdma-proxy.conf)")
       ->type_name("FILE");
@@ -38,6 +40,29 @@ void add_stats_options(CLI::App& stats, Arguments& arguments) {
       ->needs(watch);
 }
 
+void add_selftest_options(CLI::App& selftest, Arguments& arguments) {
+  constexpr double kLongestSeconds = 1200;
+  SelftestArguments& test = arguments.selftest;
+  selftest.add_flag("--json", arguments.json, "Print JSON");
+  CLI::Option* device =
+      selftest.add_option("--device", test.device, "Test only this device")->option_text("NAME");
+  CLI::Option* listen =
+      selftest
+          .add_option_function<std::string>(
+              "--listen", [&test](const std::string& where) { test.listen = where; },
+              "Wait for another machine's --connect (every address, port 20051)")
+          ->expected(0, 1)
+          ->option_text("[ADDRESS[:PORT]]")
+          ->excludes(device);
+  selftest.add_option("--connect", test.connect, "Test against another machine's --listen")
+      ->option_text("HOST[:PORT]")
+      ->excludes(device, listen);
+  selftest.add_option("--seconds", test.seconds, "How long to move data (8)")
+      ->option_text("N")
+      ->check(CLI::Range(1.0, kLongestSeconds))
+      ->excludes(listen);
+}
+
 }  // namespace
 
 std::variant<Arguments, int> parse_arguments(int count, const char* const* words) {
@@ -58,6 +83,9 @@ std::variant<Arguments, int> parse_arguments(int count, const char* const* words
               "Have the running server read its conf file again, and report the result");
   add_command(app, arguments, Command::kDoctor, "doctor",
               "Find what would keep this machine from serving, and say how to mount");
+  add_selftest_options(add_command(app, arguments, Command::kSelftest, "selftest",
+                                   "Move checked data through each RDMA device, with no mount"),
+                       arguments);
   try {
     app.parse(count, words);
   } catch (const CLI::ParseError& error) {

@@ -11,7 +11,14 @@ namespace server::cli {
 inline constexpr int kExitFailure = 1;
 inline constexpr int kExitBadInput = 2;  // A bad command line or conf file.
 
-enum class Command : unsigned char { kServe, kCheck, kStats, kReload, kDoctor };
+enum class Command : unsigned char { kServe, kCheck, kStats, kReload, kDoctor, kSelftest };
+
+struct SelftestArguments {
+  std::string device;
+  std::optional<std::string> listen;  // Empty for every address.
+  std::string connect;
+  double seconds = 8;
+};
 
 struct Arguments {
   Command command = Command::kServe;
@@ -22,6 +29,7 @@ struct Arguments {
   bool watch = false;
   double interval_seconds = 1;
   unsigned count = 0;  // Of reports with `watch`; 0 for no end.
+  SelftestArguments selftest;
 };
 
 // An exit status, if it has printed help, the version or an error.

@@ -12,7 +12,11 @@
 #include "server/doctor/doctor.h"
 #include "server/report/report.h"
 #include "server/run/control.h"
+#include "server/run/listeners.h"
 #include "server/run/server.h"
+#include "server/selftest/client.h"
+#include "server/selftest/protocol.h"
+#include "server/selftest/selftest.h"
 
 namespace server::commands {
 namespace {
@@ -46,8 +50,10 @@ conf::Source source_of(const cli::Arguments& arguments) {
   conf::Source source{arguments.config_file, arguments.directory, arguments.overrides};
   const bool can_do_without =
       arguments.command != cli::Command::kServe || !source.overrides.empty();
+  // Any user may run the self-test, also one who may not read the conf.
+  const int needed = arguments.command == cli::Command::kSelftest ? R_OK : F_OK;
   if (source.file.empty() && source.directory.empty() &&
-      (!can_do_without || access(conf::kDefaultFile, F_OK) == 0)) {
+      (!can_do_without || access(conf::kDefaultFile, needed) == 0)) {
     source.file = conf::kDefaultFile;
   }
   return source;
@@ -136,11 +142,52 @@ int doctor(const conf::Loaded& loaded) {
   return std::any_of(findings.begin(), findings.end(), failed) ? cli::kExitFailure : status;
 }
 
+io::Result<std::vector<io::Address>> selftest_addresses(std::string_view text) {
+  if (text.empty()) {
+    std::vector<io::Address> wildcards = run::addresses_of({.everywhere = true});
+    for (io::Address& one : wildcards) one = one.with_port(selftest::kDefaultPort);
+    return wildcards;
+  }
+  const auto target = conf::parse_host_and_port(text, selftest::kDefaultPort);
+  if (!target) return target.error();
+  return io::Address::resolve(target->host, target->port);
+}
+
+int report_selftest(const cli::Arguments& arguments,
+                    const std::vector<selftest::Outcome>& outcomes) {
+  const int status =
+      print(arguments.json ? report::selftest_json(outcomes) : report::selftest_text(outcomes));
+  return selftest::all_passed(outcomes) ? status : cli::kExitFailure;
+}
+
+int test_transport(const cli::Arguments& arguments, const rpc::rdma::Settings& settings) {
+  const cli::SelftestArguments& test = arguments.selftest;
+  const auto duration =
+      std::chrono::duration_cast<io::Duration>(std::chrono::duration<double>(test.seconds));
+  if (!test.listen && test.connect.empty()) {
+    const auto outcomes = selftest::test_devices(settings, test.device, duration);
+    return outcomes ? report_selftest(arguments, *outcomes) : fail(outcomes.error());
+  }
+  const auto addresses = selftest_addresses(test.listen.value_or(test.connect));
+  if (!addresses) return refuse({addresses.error().message()});
+  if (!test.listen) {
+    return report_selftest(arguments,
+                           {selftest::run_client({addresses->front(), duration, settings.tos})});
+  }
+  const auto outcome = selftest::serve_one_test(settings, *addresses);
+  return outcome ? report_selftest(arguments, {*outcome}) : fail(outcome.error());
+}
+
 }  // namespace
 
 int run(const cli::Arguments& arguments) {
   conf::raise_resource_limits();
   conf::Source source = source_of(arguments);
+  if (arguments.command == cli::Command::kSelftest) {
+    const conf::Loaded skimmed = conf::skim(source);
+    return skimmed.errors.empty() ? test_transport(arguments, skimmed.config.rdma)
+                                  : refuse(skimmed.errors);
+  }
   const bool only_asks =
       arguments.command == cli::Command::kStats || arguments.command == cli::Command::kReload;
   if (!only_asks) source.machine = conf::Machine::this_one();
@@ -157,6 +204,8 @@ int run(const cli::Arguments& arguments) {
       return reload(loaded);
     case cli::Command::kDoctor:
       return doctor(loaded);
+    case cli::Command::kSelftest:
+      break;
   }
   return cli::kExitBadInput;
 }

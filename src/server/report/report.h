@@ -1,9 +1,10 @@
-// What `check`, `stats` and `reload` print.
+// What `check`, `stats`, `reload` and `selftest` print.
 #pragma once
 
 #include <string>
 
 #include "server/conf/sizing.h"
+#include "server/selftest/outcome.h"
 
 namespace server::stats {
 struct Snapshot;
@@ -23,6 +24,9 @@ std::string stats_json(const stats::Snapshot& snapshot);
 // Takes what stats_json() gave. Rates and means cover the time since `earlier`, or since the
 // server started if that is empty.
 io::Result<std::string> stats_table(std::string_view json, std::string_view earlier = {});
+
+std::string selftest_text(const std::vector<selftest::Outcome>& outcomes);
+std::string selftest_json(const std::vector<selftest::Outcome>& outcomes);
 
 struct ReloadOutcome {
   bool finished = true;
