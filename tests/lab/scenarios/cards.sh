@@ -1,0 +1,90 @@
+# shellcheck shell=bash disable=SC2034
+# The kernel's client and the self-test on Soft-RoCE, with the habits of other cards imitated.
+needs=(bin/nfs-rdma-proxy lab/imitate-card.so lab/file-sizes lab/rdma-connect)
+
+# imitate HABITS: for the servers that this check starts. See tests/lab/imitate-card.
+imitate() { SERVER_WRAPPER=(env "LD_PRELOAD=$BIN/lab/imitate-card.so" "IMITATE=$1"); }
+
+a_refused_send_with_invalidate_costs_no_connection() {
+  imitate no-invalidate,tell
+  with_server rdma.ack_timeout=500ms rdma.tos=104
+  mount_ours /mnt/data
+  defer unmount /mnt/data
+  workload_file_sizes_in_chunks /mnt/data /srv/data
+  stats_is rdma.accepted -eq 1
+  expect_equal "$(server_log | grep -c 'warning: rxe0 refused Send with Invalidate')" 1
+  expect_match "$(server_log)" 'the tos is 104.*the timeout is 17'
+}
+
+a_sleeping_card_stops_no_other_connection() {
+  imitate sleepy
+  with_server server.workers=1
+  mount_ours /mnt/data
+  defer unmount /mnt/data
+  : >/tmp/hold-destroy
+  defer /busybox rm -f /tmp/hold-{destroy,accept}
+  rdma-connect "$ADDRESS" 20049
+  wait_until 30 test -s /tmp/hold-destroy
+  : >/tmp/hold-accept
+  rdma-connect "$ADDRESS" 20049 &
+  wait_until 30 test -s /tmp/hold-accept
+  cp /busybox /mnt/data/beside
+  cmp /busybox /srv/data/beside
+}
+
+a_device_that_refuses_ipv6_leaves_the_others_theirs() {
+  /busybox ip address add 2001:db8::bad/64 dev lab0
+  imitate no-ipv6
+  with_server 'server.listen=*' "export.clients=$NETWORK 2001:db8::/64"
+  /busybox ip address add 2001:db8::1/64 dev lab0
+  wait_until 30 grep -q 'listening on RDMA \[2001:db8::1\]' "$(server_log_file)"
+  rdma-connect 2001:db8::1 20049
+  rdma-connect "$ADDRESS" 20049
+  expect_equal "$(server_stats | grep -c 'state waiting' || true)" 0
+}
+
+preallocated_memory_is_pinned_before_any_mount() {
+  with_server pool.preallocate=16M
+  expect_number "$(server_memory_kib VmPin)" -ge 16384
+  stats_is pool.locked_bytes -eq $((16 << 20))
+}
+
+a_reload_pins_what_it_preallocates() {
+  with_server
+  server_configure pool.preallocate=16M
+  nfs-rdma-proxy reload --config "$(server_conf_file)"
+  expect_number "$(server_memory_kib VmPin)" -ge 16384
+}
+
+preallocation_that_cannot_fit_is_refused() {
+  server_configure pool.preallocate=4G pool.max_size=4G
+  expect_failure 'preallocate: 4G does not fit in memory' \
+    nfs-rdma-proxy serve --config "$(server_conf_file)"
+}
+
+the_selftest_passes_for_an_ordinary_user() {
+  local report
+  report=$(as_user alice prlimit --memlock=8388608 nfs-rdma-proxy selftest --seconds 2 --json)
+  expect_equal "$(jq -c '.devices[0] | [.device, .provider, .passed, .features[1],
+    (.calls_by_form | length), ([.calls_by_form[]] | min >= 8), .latency_seconds > 0]' <<<"$report")" \
+    '["rxe0","rxe",true,"shared receive queue",8,true,true]'
+}
+
+the_selftest_finds_one_wrong_byte() {
+  imitate damage
+  local report status=0
+  report=$("${SERVER_WRAPPER[@]}" nfs-rdma-proxy selftest --seconds 2) || status=$?
+  expect_equal $status 1
+  expect_match "$report" ' 1 wrong byte.*FAILED'
+}
+
+scenario() {
+  check a_refused_send_with_invalidate_costs_no_connection
+  check a_sleeping_card_stops_no_other_connection
+  check preallocated_memory_is_pinned_before_any_mount
+  check a_reload_pins_what_it_preallocates
+  check preallocation_that_cannot_fit_is_refused
+  check the_selftest_passes_for_an_ordinary_user
+  check the_selftest_finds_one_wrong_byte
+  check a_device_that_refuses_ipv6_leaves_the_others_theirs
+}
