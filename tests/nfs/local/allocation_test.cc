@@ -1,4 +1,4 @@
-// The sanitizers have allocators of their own, and under ASan coroutine frames are not recycled.
+// The sanitizers have allocators of their own, and under them nothing is recycled.
 #if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
 
 #include "tests/allocation_counter.h"

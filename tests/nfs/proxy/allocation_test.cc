@@ -1,23 +1,8 @@
-// The sanitizers have allocators of their own, and under ASan coroutine frames are not recycled.
+// The sanitizers have allocators of their own, and under them nothing is recycled.
 #if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
 
-#include <cstdlib>
-
+#include "tests/allocation_counter.h"
 #include "tests/nfs/proxy/fixture.h"
-
-namespace {
-thread_local size_t heap_allocations = 0;
-}
-
-// NOLINTBEGIN(misc-new-delete-overloads)
-void* operator new(size_t bytes) {
-  ++heap_allocations;
-  if (void* memory = std::malloc(std::max<size_t>(bytes, 1))) return memory;
-  throw std::bad_alloc();
-}
-void operator delete(void* memory) noexcept { std::free(memory); }
-void operator delete(void* memory, size_t /*bytes*/) noexcept { std::free(memory); }
-// NOLINTEND(misc-new-delete-overloads)
 
 namespace testing_upstream {
 namespace {
