@@ -32,7 +32,8 @@ TEST(Recycling, AFrameIsReusedExceptUnderASanitizer) {
   // With recycling, these two sizes share a shelf. To malloc they are too far apart for that.
   constexpr size_t kSmaller = 136;
   constexpr size_t kLarger = 256;
-  void* const first = Frame::operator new(kSmaller);
+  // Volatile, or g++ objects to any use of the address once it is freed.
+  void* const volatile first = Frame::operator new(kSmaller);
   Frame::operator delete(first, kSmaller);
   if (__asan_address_is_poisoned != nullptr) {
     EXPECT_TRUE(__asan_address_is_poisoned(first));
