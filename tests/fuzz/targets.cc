@@ -233,12 +233,12 @@ void read_as_the_proxy(uint32_t choices, rpc::Bytes reply) {
   if (loop.block_on(reader.next())) {
     rpc::Call call;
     call.begin(client);
-    ReplyTarget target{static_cast<ReplyShape>(choices % 4)};
     if (const size_t foreseen_bytes = choices >> 20; foreseen_bytes > 0) {
-      target.buffer = call.try_reserve(foreseen_bytes);
+      require(call.try_reserve(foreseen_bytes), "an empty pool has room");
       call.room.write_chunk_bytes = {foreseen_bytes};
     }
-    const auto status = loop.block_on(reader.read_reply(call, target));
+    const auto status =
+        loop.block_on(reader.read_reply(call, static_cast<ReplyShape>(choices % 4)));
     require(status.ok(), "a whole record is read to its end");
     if (*status == rpc::Status::kSuccess) {
       const std::vector<std::byte> sent = call.reply.message().flatten();

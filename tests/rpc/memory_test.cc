@@ -125,8 +125,8 @@ class Insatiable final : public rpc::Program {
   rpc::ProgramInfo info() const override { return {kProbeProgram + 1, {1, 1}, "insatiable"}; }
   io::Task<rpc::Status> handle(rpc::Call& call) override {
     for (int attempt = 0; attempt < 2; ++attempt) {
-      const rdmapool::Slice memory = co_await call.reserve(4 * kMebibyte);
-      call.reply.u32(static_cast<uint32_t>(memory.size()));
+      const bool reserved = co_await call.reserve(4 * kMebibyte);
+      call.reply.u32(reserved ? static_cast<uint32_t>(call.reply_memory().size()) : 0);
     }
     co_return rpc::Status::kSuccess;
   }

@@ -68,10 +68,11 @@ class ProbeProgram final : public rpc::Program {
       call.reply.u32(static_cast<uint32_t>(data.size()));
     } else if (procedure == Probe::kGet) {
       const size_t bytes = in.u32_up_to(1 << 20);
-      const rdmapool::Slice data = co_await call.reserve(bytes);
-      if (!data) co_return rpc::Status::kDisconnect;
+      const bool reserved = co_await call.reserve(bytes);
+      if (!reserved) co_return rpc::Status::kDisconnect;
+      rdmapool::Slice data = rpc::part_of(call.reply_memory(), 0, bytes);
       fill_pattern(data.bytes(), xid);
-      call.reply.bulk_opaque(data);
+      call.reply.bulk_opaque(std::move(data));
       call.reply.u32(kTrailer);
     } else if (procedure == Probe::kList) {
       call.reply.opaque(pattern(in.u32_up_to(1 << 20), xid));

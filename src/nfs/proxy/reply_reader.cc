@@ -53,10 +53,11 @@ io::Task<io::SysResult<ReplyReader::Start>> ReplyReader::next() {
   co_return Start{rpc::load_u32(head_.data()), *direction};
 }
 
-io::Task<io::SysResult<rpc::Status>> ReplyReader::read_reply(rpc::Call& call, ReplyTarget& target) {
+io::Task<io::SysResult<rpc::Status>> ReplyReader::read_reply(rpc::Call& call, ReplyShape shape) {
   call.reply.clear();
-  if (target.shape != ReplyShape::kOpaque) {
-    const auto placed = co_await read_items(call, target);
+  used_bytes_ = 0;
+  if (shape != ReplyShape::kOpaque) {
+    const auto placed = co_await read_items(call, shape);
     if (!placed) co_return placed.error();
     if (!*placed) {
       const auto discarded = co_await discard();
@@ -71,16 +72,13 @@ io::Task<io::SysResult<rpc::Status>> ReplyReader::read_reply(rpc::Call& call, Re
     const auto begun = co_await append(call.reply, kMinHeadBytes);
     if (!begun) co_return begun.error();
     const size_t bytes = std::min<size_t>(rpc::padded(most_bytes_left()), kMaxTransferBytes);
-    if (target.buffer.size() + kStreamStepBytes < bytes) {
-      rdmapool::Slice larger = call.try_reserve(bytes);
-      lacks_memory = !larger;
-      if (larger) target.buffer = std::move(larger);
-    }
-    const auto words = target.buffer.bytes().first(target.buffer.size() & ~(kWordBytes - 1));
+    if (unused_memory(call).size() + kStreamStepBytes < bytes)
+      lacks_memory = !reserve_anew(call, bytes);
+    const std::span<std::byte> unused = unused_memory(call);
+    const std::span<std::byte> words = unused.first(unused.size() & ~(kWordBytes - 1));
     const auto got = co_await read_into_pool(words);
     if (!got) co_return got.error();
-    if (*got > 0)
-      call.reply.bulk_fixed(rpc::part_of(target.buffer, 0, *got), rpc::MayUseChunk::kNo);
+    if (*got > 0) add_item(call, *got, rpc::MayUseChunk::kNo);
   }
 
   if (!at_end()) {
@@ -94,9 +92,9 @@ io::Task<io::SysResult<rpc::Status>> ReplyReader::read_reply(rpc::Call& call, Re
 
 // Returns early when the reply is not as foreseen. The rest is then forwarded as it is.
 // False if data that must go in a write chunk has no memory now.
-io::Task<io::SysResult<bool>> ReplyReader::read_items(rpc::Call& call, ReplyTarget& target) {
+io::Task<io::SysResult<bool>> ReplyReader::read_items(rpc::Call& call, ReplyShape shape) {
   using Kind = ReplyScanner::Step::Kind;
-  ReplyScanner scanner(target.shape);
+  ReplyScanner scanner(shape);
   while (true) {
     const ReplyScanner::Step step = scanner.next(call.reply.xdr());
     if (step.kind == Kind::kDone || step.bytes > most_bytes_left()) break;
@@ -113,16 +111,11 @@ io::Task<io::SysResult<bool>> ReplyReader::read_items(rpc::Call& call, ReplyTarg
     }
 
     if (call.reply.message().bulk.empty()) head_bytes_ = std::min(call.reply.size(), kMaxHeadBytes);
-    if (step.bytes > target.buffer.size() && step.bytes <= kMaxTransferBytes) {
-      target.buffer = call.try_reserve(step.bytes);
-      if (!target.buffer && has_unused_write_chunk(call)) co_return false;
+    if (step.bytes > unused_memory(call).size()) {
+      if (step.bytes > kMaxTransferBytes) break;
+      if (!reserve_anew(call, step.bytes)) co_return !has_unused_write_chunk(call);
     }
-    if (step.bytes > target.buffer.size()) break;
-    const rdmapool::Slice data = rpc::part_of(target.buffer, 0, step.bytes);
-    const size_t bytes_left = target.buffer.size() - step.bytes;
-    target.buffer =
-        bytes_left > 0 ? rpc::part_of(target.buffer, step.bytes, bytes_left) : rdmapool::Slice();
-    const auto whole = co_await read_item(call, data);
+    const auto whole = co_await read_item(call, step.bytes);
     if (!whole) co_return whole.error();
     if (!*whole) break;
   }
@@ -130,13 +123,13 @@ io::Task<io::SysResult<bool>> ReplyReader::read_items(rpc::Call& call, ReplyTarg
 }
 
 // False if the record ended first. The client then sees a length that the data falls short of.
-io::Task<io::SysResult<bool>> ReplyReader::read_item(rpc::Call& call, const rdmapool::Slice& into) {
-  const std::span<std::byte> memory = into.bytes();
+io::Task<io::SysResult<bool>> ReplyReader::read_item(rpc::Call& call, size_t bytes) {
+  const std::span<std::byte> memory = unused_memory(call).first(bytes);
   const auto got = co_await read_into_pool(memory);
   if (!got) co_return got.error();
-  if (*got < into.size()) co_return false;
-  call.reply.bulk_fixed(into, rpc::MayUseChunk::kYes);
-  if (const size_t padding_bytes = rpc::padding_of(into.size()); padding_bytes > 0) {
+  if (*got < bytes) co_return false;
+  add_item(call, bytes, rpc::MayUseChunk::kYes);
+  if (const size_t padding_bytes = rpc::padding_of(bytes); padding_bytes > 0) {
     std::array<std::byte, kWordBytes> word{};
     const std::span<std::byte> padding = std::span(word).first(padding_bytes);
     const auto skipped = co_await read(padding);
@@ -198,6 +191,17 @@ size_t ReplyReader::take_from_head(std::span<std::byte> into) {
   std::copy_n(head_left_.begin(), bytes, into.begin());
   head_left_ = head_left_.subspan(bytes);
   return bytes;
+}
+
+bool ReplyReader::reserve_anew(rpc::Call& call, size_t bytes) {
+  if (!call.try_reserve(bytes)) return false;
+  used_bytes_ = 0;
+  return true;
+}
+
+void ReplyReader::add_item(rpc::Call& call, size_t bytes, rpc::MayUseChunk may_use_chunk) {
+  call.reply.bulk_fixed(rpc::part_of(call.reply_memory(), used_bytes_, bytes), may_use_chunk);
+  used_bytes_ += bytes;
 }
 
 size_t ReplyReader::most_bytes_left() const {

@@ -11,12 +11,7 @@
 
 namespace nfs::proxy {
 
-// Pool memory that a call gets before it is forwarded, and what to look for in its reply.
-struct ReplyTarget {
-  ReplyShape shape = ReplyShape::kOpaque;
-  rdmapool::Slice buffer;
-};
-
+// What to look for in a call's reply, and the pool memory that it gets before it is forwarded.
 // The shape is kOpaque where the data is as well off in the stream.
 struct ReplyNeeds {
   ReplyShape shape = ReplyShape::kOpaque;
@@ -48,9 +43,10 @@ class ReplyReader {
   // Waits for a record. One of the three functions below must then read it to its end.
   io::Task<io::SysResult<Start>> next();
 
-  // Replaces call.reply, and uses `target` up. Gives kSystemError for a reply that can never be
-  // carried, and kDisconnect for one that the pool has no room for now.
-  io::Task<io::SysResult<rpc::Status>> read_reply(rpc::Call& call, ReplyTarget& target);
+  // Replaces call.reply, with its data in call.reply_memory() if that has room. Gives kSystemError
+  // for a reply that can never be carried, and kDisconnect for one that the pool has no room for
+  // now.
+  io::Task<io::SysResult<rpc::Status>> read_reply(rpc::Call& call, ReplyShape shape);
   // False if it has more than `max_bytes`.
   io::Task<io::SysResult<bool>> read_whole(rpc::XdrWriter& into, size_t max_bytes);
   io::Task<io::SysResult<void>> discard();
@@ -59,12 +55,18 @@ class ReplyReader {
   static constexpr size_t kMinHeadBytes = 8;
   static constexpr size_t kMaxHeadBytes = 256;
 
-  io::Task<io::SysResult<bool>> read_items(rpc::Call& call, ReplyTarget& target);
-  io::Task<io::SysResult<bool>> read_item(rpc::Call& call, const rdmapool::Slice& into);
+  io::Task<io::SysResult<bool>> read_items(rpc::Call& call, ReplyShape shape);
+  io::Task<io::SysResult<bool>> read_item(rpc::Call& call, size_t bytes);
   io::Task<io::SysResult<size_t>> append(rpc::XdrWriter& stream, size_t bytes);
   io::Task<io::SysResult<size_t>> read(std::span<std::byte> into);
   io::Task<io::SysResult<size_t>> read_into_pool(std::span<std::byte> into);
   size_t take_from_head(std::span<std::byte> into);
+
+  std::span<std::byte> unused_memory(const rpc::Call& call) const {
+    return call.reply_memory().bytes().subspan(used_bytes_);
+  }
+  bool reserve_anew(rpc::Call& call, size_t bytes);
+  void add_item(rpc::Call& call, size_t bytes, rpc::MayUseChunk may_use_chunk);
 
   bool at_end() const { return head_left_.empty() && records_.at_record_end(); }
   size_t known_bytes_left() const { return head_left_.size() + records_.fragment_left(); }
@@ -73,6 +75,7 @@ class ReplyReader {
   rpc::tcp::RecordReader records_;
   Counters& counters_;
   size_t expected_data_ = 0;
+  size_t used_bytes_ = 0;  // Of the memory of the call at hand.
   // A record's first bytes are read in one go: as many as came before the data in the last READ.
   size_t head_bytes_ = kMinHeadBytes;
   std::array<std::byte, kMaxHeadBytes> head_{};

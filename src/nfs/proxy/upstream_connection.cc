@@ -29,11 +29,8 @@ struct UpstreamConnection::Channel {
 
 // A call that has been sent, or is being sent. Awaiting it gives the outcome.
 struct UpstreamConnection::Exchange : io::ListNode {
-  Exchange(rpc::Call& forwarded, ReplyTarget reply_target, bool for_cache, io::Duration now)
-      : call(forwarded),
-        target(std::move(reply_target)),
-        is_for_reply_cache(for_cache),
-        sent_at(now) {}
+  Exchange(rpc::Call& forwarded, ReplyShape reply_shape, bool for_cache, io::Duration now)
+      : call(forwarded), shape(reply_shape), is_for_reply_cache(for_cache), sent_at(now) {}
 
   bool await_ready() const { return outcome.has_value(); }
   void await_suspend(std::coroutine_handle<> task) { waiter = task; }
@@ -47,7 +44,7 @@ struct UpstreamConnection::Exchange : io::ListNode {
   }
 
   rpc::Call& call;
-  ReplyTarget target;
+  const ReplyShape shape;
   const bool is_for_reply_cache;
   const io::Duration sent_at;
   std::optional<rpc::Status> outcome;
@@ -108,18 +105,17 @@ io::Task<rpc::Status> UpstreamConnection::exchange(rpc::Call& call, const rpc::M
   while (state_ == State::kConnecting) co_await state_changed_.wait();
 
   const ReplyNeeds needs = needs_of(plan, call.room, client_->transport());
-  ReplyTarget target{needs.shape};
   const bool expects_data =
       needs.buffer_bytes > 0 && state_ == State::kOpen && !call.has_pooled_arguments();
   if (expects_data) {
-    target.buffer = co_await call.reserve(needs.buffer_bytes);
-    if (!target.buffer) co_return rpc::Status::kDisconnect;
+    const bool reserved = co_await call.reserve(needs.buffer_bytes);
+    if (!reserved) co_return rpc::Status::kDisconnect;
   }
   if (state_ != State::kOpen || client_->is_closed()) co_return rpc::Status::kDisconnect;
   // It has been sent again over TCP, and the reply to the first copy will do.
   if (find(call.header.xid) != nullptr) co_return rpc::Status::kNoReply;
 
-  Exchange sent(call, std::move(target), plan.needs_reply_cache, busy_time_);
+  Exchange sent(call, needs.shape, plan.needs_reply_cache, busy_time_);
   unanswered_.push_back(sent);
   if (!ticker_.running()) ticker_.start(tick_interval_);
   counters_.forwarded_calls.add();
@@ -155,7 +151,7 @@ io::Task<io::SysResult<void>> UpstreamConnection::read_reply(uint32_t xid) {
     const auto discarded = co_await channel_->reader.discard();
     co_return discarded;
   }
-  const auto status = co_await channel_->reader.read_reply(sent->call, sent->target);
+  const auto status = co_await channel_->reader.read_reply(sent->call, sent->shape);
   if (!status) co_return status.error();
   has_answered_ = true;
   if (*status == rpc::Status::kSuccess) {

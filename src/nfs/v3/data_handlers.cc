@@ -30,8 +30,9 @@ io::Task<fs::Result<fs::OpenFile>> open_for_call(const CallContext& context,
 }  // namespace
 
 Handled handle_readlink(const CallContext& context, const fs::Handle& handle) {
-  const rdmapool::Slice buffer = co_await context.call.reserve(fs::kMaxPathBytes);
-  if (!buffer) co_return rpc::Status::kDisconnect;
+  const bool reserved = co_await context.call.reserve(fs::kMaxPathBytes);
+  if (!reserved) co_return rpc::Status::kDisconnect;
+  const rdmapool::Slice& buffer = context.call.reply_memory();
 
   const auto link = co_await context.resolve(handle);
   if (!link) co_return refuse(context.out, link.error(), FailureBody::kPostOp);
@@ -44,11 +45,11 @@ Handled handle_readlink(const CallContext& context, const fs::Handle& handle) {
 
 Handled handle_read(const CallContext& context, const RangeArguments& arguments) {
   const size_t bytes = bytes_to_read(context, arguments.bytes);
-  rdmapool::Slice buffer;
   if (bytes > 0) {
-    buffer = co_await context.call.reserve(bytes);
-    if (!buffer) co_return rpc::Status::kDisconnect;
+    const bool reserved = co_await context.call.reserve(bytes);
+    if (!reserved) co_return rpc::Status::kDisconnect;
   }
+  const rdmapool::Slice& buffer = context.call.reply_memory();
 
   const auto file = co_await context.resolve(arguments.file);
   if (!file) co_return refuse(context.out, file.error(), FailureBody::kPostOp);

@@ -4,26 +4,25 @@
 
 namespace rpc {
 
-io::Task<rdmapool::Slice> Call::reserve(size_t bytes) {
+io::Task<bool> Call::reserve(size_t bytes) {
+  if (try_reserve(bytes)) co_return true;
   Connection& owner = connection();
-  rdmapool::Slice at_once = try_reserve(bytes);
-  if (at_once || owner.is_stranger() || !reply_reservations_.empty()) co_return at_once;
+  if (owner.is_stranger() || reply_reservation_) co_return false;
 
   io::Timer limit([&owner] { owner.close_as_stalled("a call could not get a second buffer"); });
   if (has_pooled_arguments()) limit.start(owner.endpoint().settings().stall_timeout);
-  Reservation reservation =
+  reply_reservation_ =
       co_await owner.account().reserve(bytes, MemoryKind::kData, owner.cancellation());
-  co_return keep(std::move(reservation), bytes);
+  co_return static_cast<bool>(reply_reservation_);
 }
 
-rdmapool::Slice Call::try_reserve(size_t bytes) {
-  if (connection().is_stranger()) return {};
-  return keep(connection().account().try_reserve(bytes, MemoryKind::kData), bytes);
-}
-
-rdmapool::Slice Call::keep(Reservation reservation, size_t bytes) {
-  if (!reservation) return {};
-  return part_of(reply_reservations_.emplace_back(std::move(reservation)).memory(), 0, bytes);
+bool Call::try_reserve(size_t bytes) {
+  if (connection().is_stranger()) return false;
+  Reservation reservation = connection().account().try_reserve(bytes, MemoryKind::kData);
+  if (!reservation) return false;
+  if (reply_reservation_) earlier_reservations_.push_back(std::move(reply_reservation_));
+  reply_reservation_ = std::move(reservation);
+  return true;
 }
 
 io::Task<bool> Call::reserve_arguments(size_t bytes, MemoryKind kind) {
@@ -43,7 +42,8 @@ void Call::release_arguments() {
 void Call::reset() {
   reply.clear();
   release_arguments();
-  reply_reservations_.clear();
+  reply_reservation_.reset();
+  earlier_reservations_.clear();
   room.write_chunk_bytes.clear();
   room.stream_bytes = kMaxMessageBytes;
   user.reset();

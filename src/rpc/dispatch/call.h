@@ -19,12 +19,15 @@ class Call : public Envelope {
 
   XdrReader arguments() const { return XdrReader(message, header.size); }
 
-  // Pool memory for all of the reply's bulk data, charged to the client until the call ends. Only
-  // a call's first reservation waits its turn when the pool is full, so add up what is needed, and
-  // divide it with part_of(). Empty if there will be none: answer Status::kDisconnect.
-  io::Task<rdmapool::Slice> reserve(size_t bytes);
-  // For what could not be foreseen. Empty if it would have to wait.
-  rdmapool::Slice try_reserve(size_t bytes);
+  // Gets pool memory for all of the reply's bulk data, charged to the client until the call ends.
+  // Only a call's first reservation waits its turn when the pool is full, so add up what is needed.
+  // False if there will be none: answer Status::kDisconnect.
+  io::Task<bool> reserve(size_t bytes);
+  // For what could not be foreseen. False if it would have to wait.
+  bool try_reserve(size_t bytes);
+  // What was last reserved, to divide with part_of(). The reference lasts until the next
+  // reservation, and the memory until the call ends.
+  const rdmapool::Slice& reply_memory() const { return reply_reservation_.memory(); }
 
   // Calls that wait for memory while they hold some could all wait for each other, so reserve()
   // then closes the connection after the stall timeout.
@@ -43,11 +46,10 @@ class Call : public Envelope {
   BulkList argument_items;  // Storage for message.bulk.
 
  private:
-  rdmapool::Slice keep(Reservation reservation, size_t bytes);
-
   std::shared_ptr<Connection> connection_;
   Reservation argument_reservation_;
-  std::vector<Reservation> reply_reservations_;
+  Reservation reply_reservation_;
+  std::vector<Reservation> earlier_reservations_;
 };
 
 }  // namespace rpc

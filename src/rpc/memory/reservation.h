@@ -23,9 +23,10 @@ class Reservation {
   Reservation() = default;
   Reservation(Reservation&& other) noexcept = default;
   Reservation& operator=(Reservation&& other) noexcept {
-    Reservation previous(std::move(other));
-    std::swap(memory_, previous.memory_);
-    std::swap(account_, previous.account_);
+    if (this == &other) return *this;
+    reset();
+    memory_ = std::move(other.memory_);
+    account_ = std::move(other.account_);
     return *this;
   }
   ~Reservation() { reset(); }

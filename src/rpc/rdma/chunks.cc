@@ -87,14 +87,14 @@ bool fill_write_chunks(RdmaCall& call, const SendRules& rules, Counters& counter
 // A long stream takes several round trips through the send ring, so it goes from a pool buffer
 // if one is to be had at once.
 void fill_reply_chunk(RdmaCall& call, ChunkFiller& filler, Message stream, const SendRules& rules) {
-  rdmapool::Slice staged;
-  if (stream.xdr.size() > rules.max_copied_bytes) staged = call.try_reserve(stream.xdr.size());
-  if (staged) {
-    std::copy(stream.xdr.begin(), stream.xdr.end(), staged.data());
-    stream.xdr = staged.bytes();
+  const rdmapool::Slice* staged = nullptr;
+  if (stream.xdr.size() > rules.max_copied_bytes && call.try_reserve(stream.xdr.size())) {
+    staged = &call.reply_memory();
+    std::copy(stream.xdr.begin(), stream.xdr.end(), staged->data());
+    stream.xdr = staged->bytes();
   }
   stream.for_each_run([&](Bytes run, const rdmapool::Slice* memory) { filler.write(run, memory); },
-                      staged ? &staged : nullptr);
+                      staged);
 }
 
 // A Send gathers one slice from where it lies, between two copied runs.

@@ -2,7 +2,7 @@
 
 namespace rpc {
 
-void BulkList::extend(rdmapool::Slice slice) {
+void BulkList::extend(rdmapool::Slice&& slice) {
   const bool slices_move = slices_.size() == slices_.capacity();
   slices_.push_back(std::move(slice));
   Bulk& last = items_.back();

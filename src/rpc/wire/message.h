@@ -44,7 +44,7 @@ class BulkList {
     items_.push_back({.position = position, .may_use_chunk = may_use_chunk});
   }
   // Appends to the last item.
-  void extend(rdmapool::Slice slice);
+  void extend(rdmapool::Slice&& slice);
 
   void drop_beyond(size_t position);
   void clear() {

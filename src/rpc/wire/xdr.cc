@@ -40,7 +40,7 @@ void XdrWriter::fixed(Bytes bytes) {
 void XdrWriter::bulk_opaque(std::span<const rdmapool::Slice> data) {
   u32(0);
   bulk_.add(size_, MayUseChunk::kYes);
-  for (const rdmapool::Slice& slice : data) bulk_.extend(slice);
+  for (const rdmapool::Slice& slice : data) bulk_.extend(rdmapool::Slice(slice));
   overwrite_u32(size_ - 4, static_cast<uint32_t>(bulk_.items().back().bytes));
 }
 

@@ -97,12 +97,12 @@ class XdrWriter {
   // Like opaque(), but the data stays where it is, and the writer holds it until it is cleared.
   // RDMA places such items in the client's write chunks, in order, while there are any.
   void bulk_opaque(std::span<const rdmapool::Slice> data);
-  void bulk_opaque(rdmapool::Slice data) {
+  void bulk_opaque(rdmapool::Slice&& data) {
     u32(static_cast<uint32_t>(data.size()));
     bulk_fixed(std::move(data), MayUseChunk::kYes);
   }
   // With no length before it.
-  void bulk_fixed(rdmapool::Slice data, MayUseChunk may_use_chunk) {
+  void bulk_fixed(rdmapool::Slice&& data, MayUseChunk may_use_chunk) {
     bulk_.add(size_, may_use_chunk);
     bulk_.extend(std::move(data));
   }

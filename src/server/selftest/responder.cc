@@ -84,10 +84,11 @@ io::Task<rpc::Status> Responder::handle(rpc::Call& call) {
     const size_t bytes = in.u32_up_to(kMaxDataBytes);
     outcome_.bytes += bytes;
     if (step == Step::kGet) {
-      const rdmapool::Slice data = co_await call.reserve(bytes);
-      if (!data) co_return rpc::Status::kDisconnect;
+      const bool reserved = co_await call.reserve(bytes);
+      if (!reserved) co_return rpc::Status::kDisconnect;
+      rdmapool::Slice data = rpc::part_of(call.reply_memory(), 0, bytes);
       fill_pattern(data.bytes(), seed);
-      call.reply.bulk_opaque(data);
+      call.reply.bulk_opaque(std::move(data));
     } else {
       std::vector<std::byte> data(bytes);
       fill_pattern(data, seed);
