@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <cstring>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -66,6 +67,10 @@ class Handle {
 
   std::span<const std::byte> bytes() const { return {bytes_.data(), size_}; }
   auto operator<=>(const Handle&) const = default;
+  // Every call compares one, and the default would go a byte at a time.
+  bool operator==(const Handle& other) const {
+    return size_ == other.size_ && std::memcmp(bytes_.data(), other.bytes_.data(), size_) == 0;
+  }
 
  private:
   std::array<std::byte, kMaxBytes> bytes_{};
