@@ -16,12 +16,11 @@ struct StateSettings {
 // A protocol's service. It stops listening when it is destroyed.
 class StateListener : public io::ListNode {
  public:
+  virtual ~StateListener() = default;
+
   virtual void on_grace_ended() = 0;
   // The lock table may have changed: by any protocol, or because a local process let go.
   virtual void on_state_changed() = 0;
-
- protected:
-  ~StateListener() = default;
 };
 
 // Threads: only the StateThread.

@@ -1,5 +1,7 @@
 #include "nfs/local/posix/directory_reader.h"
 
+#include <sys/types.h>
+
 #include <cerrno>
 
 namespace nfs::local {
