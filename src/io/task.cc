@@ -26,16 +26,16 @@ class FrameShelf {
   bool keep(void* frame) {
     if (count_ == kFramesKeptPerClass) return false;
     ++count_;
-    first_ = new (frame) Link{first_};
+    first_ = new (frame) FreeFrame{first_};
     return true;
   }
 
  private:
-  struct Link {
-    Link* next;
+  struct FreeFrame {
+    FreeFrame* next;
   };
 
-  Link* first_ = nullptr;
+  FreeFrame* first_ = nullptr;
   size_t count_ = 0;
 };
 

@@ -51,7 +51,7 @@ bool run_transport_header(rpc::Bytes input) {
           "inline sizes are 1 KiB or more");
 
   TransportHeader header;
-  if (decode_header(input, header) != Verdict::kValid) return false;
+  if (decode_header(input, header) != HeaderCheck::kValid) return false;
   require(header.segments.size() <= kMaxSegments, "segments are bounded");
   require(header.read_bytes() <= rpc::kMaxMessageBytes, "read chunks are bounded");
   require(lies_within(header.inline_message, input), "the message is part of the input");

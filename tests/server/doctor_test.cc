@@ -73,7 +73,7 @@ TEST_F(Doctor, NamesABetterListenAddress) {
 TEST_F(Doctor, EachShortageComesWithItsCommand) {
   facts.machine.memory.lockable_bytes = 8 * kMiB;
   EXPECT_FALSE(has(report(), "FAILED"));
-  EXPECT_TRUE(has(report({"pool.max_size=56M"}), "prlimit --pid $$ --memlock=118489088"));
+  EXPECT_TRUE(has(report({"pool.max_size=56M"}), "prlimit --pid $$ --memlock=116391936"));
   EXPECT_TRUE(has(report({"pool.region_size=2M"}), "transparent_hugepage/enabled"));
   facts.io_uring_problem = "forbidden";
   EXPECT_TRUE(has(report(), "kernel.io_uring_disabled=0"));

@@ -95,7 +95,7 @@ TEST(Sizing, CheckPrintsTheBudget) {
   const std::string text = checked("[pool]\nmax_size = 64M");
   EXPECT_TRUE(has(text, "up to 1.0 MiB: 48 at once, 36 from one client"));
   EXPECT_TRUE(has(text, "280.0 KiB, or 80.0 KiB once half is spent: 132 connections"));
-  EXPECT_TRUE(has(text, "LimitMEMLOCK=128M"));
+  EXPECT_TRUE(has(text, "LimitMEMLOCK=127M"));
 }
 
 }  // namespace

@@ -182,7 +182,7 @@ bool plan_reply(RdmaCall& call, const SendRules& rules, uint32_t credits, Counte
   return true;
 }
 
-void plan_error(RdmaCall& call, Verdict verdict, uint32_t credits) {
+void plan_error(RdmaCall& call, HeaderCheck verdict, uint32_t credits) {
   call.reply_header.clear();
   encode_error(call.reply_header, call.transport, credits, verdict);
   call.transfer.clear();

@@ -41,6 +41,6 @@ void describe_room(RdmaCall& call, const SendRules& rules);
 // client offered.
 bool plan_reply(RdmaCall& call, const SendRules& rules, uint32_t credits, Counters& counters);
 
-void plan_error(RdmaCall& call, Verdict verdict, uint32_t credits);
+void plan_error(RdmaCall& call, HeaderCheck verdict, uint32_t credits);
 
 }  // namespace rpc::rdma

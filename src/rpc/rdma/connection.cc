@@ -15,6 +15,21 @@ constexpr size_t kMaxUnsentCallbacks = 32;
 // With this many calls in flight, a connection brings receives to a shared queue.
 constexpr uint64_t kCallsOfBusyConnection = 3;
 
+// Releases a link that no loop has watched, and then frees itself.
+class Rejection final : public io::Job {
+ public:
+  static void start(std::unique_ptr<Link> link, io::BlockingPool& device_threads) {
+    device_threads.submit(*new Rejection(std::move(link)));
+  }
+
+  void run() override { delete this; }
+
+ private:
+  explicit Rejection(std::unique_ptr<Link> link) : link_(std::move(link)) {}
+
+  std::unique_ptr<Link> link_;
+};
+
 class RdmaConnection final : public Connection, private LinkEvents {
  public:
   RdmaConnection(Endpoint& endpoint, const Settings& settings, std::unique_ptr<Link> link,
@@ -34,7 +49,6 @@ class RdmaConnection final : public Connection, private LinkEvents {
       link_->watch(*this);
       co_await wait_until_closed();
       co_await disconnect();
-      link_->stop_watching();
     } else {
       note_refusal(endpoint(), peer(), accepted.error().message());
       close("it was refused");
@@ -69,9 +83,11 @@ class RdmaConnection final : public Connection, private LinkEvents {
 
     ReceiveTarget* const shared = receives_->shared_target();
     const QueueDepths wanted = queue_depths_for(settings_, request.device, shared != nullptr);
-    auto open = [&] { return link_->open(wanted, shared); };
+    auto open = [&] {
+      return open_queues(*link_, wanted, shared, settings_, endpoint().memory().pool());
+    };
     const auto depths = co_await io::offload(device_threads_, open);
-    if (!depths) co_return explain_queue_failure(depths.error(), settings_);
+    if (!depths) co_return depths.error();
     if (is_closed()) co_return io::Error::fixed(ECANCELED, "it closed before it was accepted");
     if (shared == nullptr) {
       receives_->attach(*link_, depths->receives);
@@ -83,6 +99,7 @@ class RdmaConnection final : public Connection, private LinkEvents {
     sends_.emplace(*this, *link_, depths->sends,
                    request.device.is_iwarp ? max_reads : depths->sends, std::move(*ring));
 
+    // The first grant is whole, as the kernel's server's is.
     grant_ = CreditGrant(affordable_credits());
     const PrivateData theirs = PrivateData::decode(request.private_data);
     const PrivateData ours{settings_.remote_invalidation && request.device.can_invalidate,
@@ -106,12 +123,16 @@ class RdmaConnection final : public Connection, private LinkEvents {
   }
 
   io::Task<> disconnect() {
+    // Chelsio's provider holds a spin lock, which polling needs, for as long as this sleeps.
+    const bool is_shared = receives_->shared_target() != nullptr;
+    if (!is_shared) link_->stop_watching();
     auto tell_client = [this] { link_->disconnect(); };
     co_await io::offload(device_threads_, tell_client);
-    if (receives_->shared_target() == nullptr) co_return;
+    if (!is_shared) co_return;
     // A receive that is still with this link would be lost to the others.
     co_await receives_drained_.wait(settings_.receive_drain_limit);
     link_->poll();
+    link_->stop_watching();
   }
 
   io::Detached bring_receives() {
@@ -139,9 +160,9 @@ class RdmaConnection final : public Connection, private LinkEvents {
   }
 
   io::Detached answer(Recycled<RdmaCall> call) {
-    Verdict verdict = decode_header(call->received.bytes(), call->transport);
-    if (verdict != Verdict::kValid) counters_.rdma.protocol_errors.add();
-    if (verdict == Verdict::kDiscard) co_return;
+    HeaderCheck verdict = decode_header(call->received.bytes(), call->transport);
+    if (verdict != HeaderCheck::kValid) counters_.rdma.protocol_errors.add();
+    if (verdict == HeaderCheck::kDiscard) co_return;
 
     // Linux gives a call's credit back when its caller is killed, so it may run over a little.
     const uint64_t unanswered = ++calls_taken_ - sends_->replies_posted();
@@ -152,12 +173,12 @@ class RdmaConnection final : public Connection, private LinkEvents {
     if (unanswered >= kCallsOfBusyConnection && receives_.can_grow()) bring_receives();
     const Endpoint::CallInFlight in_flight(endpoint());
 
-    if (verdict == Verdict::kValid) {
+    if (verdict == HeaderCheck::kValid) {
       const bool fetched = co_await fetch(*call);
       if (!fetched) co_return;
       verdict = check_xid(*call);
     }
-    if (verdict == Verdict::kValid) {
+    if (verdict == HeaderCheck::kValid) {
       describe_room(*call, rules_);
       const bool has_reply = co_await endpoint().serve(*call);
       if (!has_reply) {
@@ -170,11 +191,11 @@ class RdmaConnection final : public Connection, private LinkEvents {
     call->release_arguments();
     call->received.release();
     const uint32_t credits = grant();
-    if (verdict != Verdict::kValid) {
+    if (verdict != HeaderCheck::kValid) {
       plan_error(*call, verdict, credits);
     } else if (!plan_reply(*call, rules_, credits, counters_)) {
       counters_.rdma.protocol_errors.add();
-      plan_error(*call, Verdict::kBadChunks, credits);
+      plan_error(*call, HeaderCheck::kBadChunks, credits);
     }
     auto sent = sends_->run(call->transfer);
     co_await sent;
@@ -208,11 +229,11 @@ class RdmaConnection final : public Connection, private LinkEvents {
     co_return succeeded;
   }
 
-  Verdict check_xid(const RdmaCall& call) {
+  HeaderCheck check_xid(const RdmaCall& call) {
     const Bytes xdr = call.message.xdr;
-    if (direction_of(xdr) && load_u32(xdr.data()) == call.transport.xid) return Verdict::kValid;
+    if (direction_of(xdr) && load_u32(xdr.data()) == call.transport.xid) return HeaderCheck::kValid;
     counters_.rdma.protocol_errors.add();
-    return Verdict::kBadChunks;
+    return HeaderCheck::kBadChunks;
   }
 
   uint32_t affordable_credits() const {
@@ -265,7 +286,8 @@ void serve_link(Endpoint& endpoint, const Settings& settings, std::unique_ptr<Li
                 SharedReceives& shared, io::BlockingPool& device_threads) {
   const io::Address& peer = link->request().peer;
   if (!endpoint.has_room_for(peer, Transport::kRdma)) {
-    return note_refusal(endpoint, peer, "too many are open; raise max_connections or max_size");
+    note_refusal(endpoint, peer, "too many are open; raise max_connections or max_size");
+    return Rejection::start(std::move(link), device_threads);
   }
   const auto connection =
       std::make_shared<RdmaConnection>(endpoint, settings, std::move(link), shared, device_threads);

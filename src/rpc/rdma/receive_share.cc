@@ -62,12 +62,12 @@ io::Task<io::Result<void>> ReceiveShare::provide(Cancellation& cancellation) {
 }
 
 io::Task<> ReceiveShare::grow(Cancellation& cancellation) {
-  has_claim_ = queue_->claim_set();
-  if (!has_claim_ || !queue_->lacks_a_set()) co_return;
-  const auto added = co_await add_set(settings_.receive_set_bytes(), cancellation);
-  if (added) co_return;
-  queue_->unclaim_set();
-  has_claim_ = false;
+  has_claim_ = has_claim_ || queue_->claim_set();
+  if (!queue_->lacks_a_set()) co_return;
+  is_growing_ = true;
+  // Without it the connection only has fewer credits, and asks again when it is next busy.
+  [[maybe_unused]] const auto added = co_await add_set(settings_.receive_set_bytes(), cancellation);
+  is_growing_ = false;
 }
 
 io::Task<io::Result<void>> ReceiveShare::add_set(size_t bytes, Cancellation& cancellation) {

@@ -34,7 +34,9 @@ class ReceiveShare {
   io::Task<io::Result<void>> provide(Cancellation& cancellation);
 
   bool can_grow() const {
-    return !has_claim_ && queue_->shared_target() != nullptr && can_spare_a_set();
+    // A set that was given back while memory was scarce can be had again.
+    return (!has_claim_ || queue_->lacks_a_set()) && !is_growing_ &&
+           queue_->shared_target() != nullptr && can_spare_a_set();
   }
   io::Task<> grow(Cancellation& cancellation);
 
@@ -49,6 +51,7 @@ class ReceiveShare {
   Memory& memory_;
   bool is_among_first_ = false;
   bool has_claim_ = false;
+  bool is_growing_ = false;
   std::shared_ptr<ReceiveQueue> queue_;
 };
 

@@ -37,7 +37,7 @@ class Server::Internals {
     return bound;
   }
 
-  Listeners& listeners() { return listeners_; }
+  ListenerSet& listeners() { return listeners_; }
 
   io::Result<void> register_preallocated() {
     rdmapool::Pool& pool = memory_.pool();
@@ -158,7 +158,7 @@ class Server::Internals {
   Contexts contexts_;
   io::BlockingPool device_threads_;
   std::list<DeviceInUse> devices_;
-  Listeners listeners_;
+  ListenerSet listeners_;
   io::Timer review_timer_;
   io::Duration review_delay_ = kFirstReviewDelay;
   HotplugMonitor hotplug_;

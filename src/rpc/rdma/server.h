@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "rpc/dispatch/endpoint.h"
-#include "rpc/rdma/listeners.h"
+#include "rpc/rdma/listener_set.h"
 
 namespace rpc::rdma {
 

@@ -1,7 +1,8 @@
 #include "rpc/rdma/terms.h"
 
 #include <fmt/core.h>
-#include <rdmapool/settings.h>
+
+#include <fstream>
 
 namespace rpc::rdma {
 namespace {
@@ -9,6 +10,48 @@ namespace {
 // Some iWARP drivers report their own card's depth as the client's, and a client that gets more
 // Reads than it can hold disconnects. Every iWARP card holds this many.
 constexpr uint32_t kIwarpReads = 32;
+
+std::string lock_limit_remedy(const Settings& settings, size_t limit) {
+  return fmt::format(
+      "each connection locks about {} beside the pool, and the lock limit "
+      "(RLIMIT_MEMLOCK) is {}: raise LimitMEMLOCK= or ulimit -l, or lower max_size "
+      "or credits",
+      rdmapool::format_size(settings.device_queue_bytes()), rdmapool::format_size(limit));
+}
+
+io::Error explain_queue_failure(const io::Error& error, const Settings& settings) {
+  const int code = error.code();
+  if (code == EMFILE || code == ENFILE) {
+    return {code, fmt::format("{}; raise LimitNOFILE= or ulimit -n", error.message())};
+  }
+  if (code != ENOMEM && code != EPERM && code != EAGAIN && code != ENOSPC) return error;
+  const std::optional<size_t> limit = rdmapool::memory_limits().lockable_bytes;
+  return {code, fmt::format("{}; {}, or the device has no queue left (max_qp and max_cq in "
+                            "ibv_devinfo -v)",
+                            error.message(),
+                            limit ? lock_limit_remedy(settings, *limit)
+                                  : "with no lock limit (RLIMIT_MEMLOCK), memory has run out")};
+}
+
+size_t pinned_bytes() {
+  std::ifstream status("/proc/self/status");
+  size_t kibibytes = 0;
+  for (std::string word; status >> word;) {
+    if (word == "VmPin:" && status >> kibibytes) break;
+  }
+  return kibibytes << 10;
+}
+
+// Measured, because cards differ, and software devices lock nothing. Queues may have what a full
+// pool leaves of the limit, and a quarter of it in any case.
+bool queues_crowd_out_pool(const rdmapool::Pool& pool, size_t limit) {
+  const rdmapool::PoolStats before = pool.stats();
+  const size_t pinned = pinned_bytes();
+  const size_t by_pool = std::max(before.locked_bytes, pool.stats().locked_bytes);
+  const size_t for_pool =
+      std::min(std::min(pool.settings().max_size, limit) * before.devices, limit / 4 * 3);
+  return pinned > by_pool + (limit - for_pool);
+}
 
 }  // namespace
 
@@ -23,25 +66,16 @@ uint32_t reads_in_flight_for(const ConnectRequest& request) {
   return request.device.is_iwarp ? std::min(agreed, kIwarpReads) : agreed;
 }
 
-io::Error explain_queue_failure(const io::Error& error, const Settings& settings) {
-  const int code = error.code();
-  if (code == EMFILE || code == ENFILE) {
-    return {code, fmt::format("{}; raise LimitNOFILE= or ulimit -n", error.message())};
-  }
-  if (code != ENOMEM && code != EPERM && code != EAGAIN && code != ENOSPC) return error;
-  constexpr std::string_view kDeviceLimits = "max_qp and max_cq in ibv_devinfo -v";
+io::Result<QueueDepths> open_queues(Link& link, QueueDepths wanted, ReceiveTarget* shared,
+                                    const Settings& settings, const rdmapool::Pool& pool) {
+  auto depths = link.open(wanted, shared);
+  if (!depths) return explain_queue_failure(depths.error(), settings);
   const std::optional<size_t> limit = rdmapool::memory_limits().lockable_bytes;
-  if (!limit) {
-    return {code, fmt::format("{}; the lock limit (RLIMIT_MEMLOCK) does not apply, so the device "
-                              "has no queue left ({}), or the machine no memory",
-                              error.message(), kDeviceLimits)};
+  if (limit && queues_crowd_out_pool(pool, *limit)) {
+    return io::Error(ENOMEM, "the rest of the lock limit is kept for the pool; " +
+                                 lock_limit_remedy(settings, *limit));
   }
-  return {code,
-          fmt::format("{}; each connection locks about {} beside the pool, and the lock limit "
-                      "(RLIMIT_MEMLOCK) is {}: raise LimitMEMLOCK= or ulimit -l, or lower "
-                      "max_size or credits (else see {})",
-                      error.message(), rdmapool::format_size(settings.device_queue_bytes()),
-                      rdmapool::format_size(*limit), kDeviceLimits)};
+  return depths;
 }
 
 }  // namespace rpc::rdma

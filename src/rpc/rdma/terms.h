@@ -1,6 +1,8 @@
 // What a connection asks of its device.
 #pragma once
 
+#include <rdmapool/pool.h>
+
 #include "rpc/rdma/link.h"
 #include "rpc/rdma/settings.h"
 
@@ -12,7 +14,9 @@ QueueDepths queue_depths_for(const Settings& settings, const DeviceTraits& devic
 // The most RDMA Reads to have in flight. 0 if the client allows none.
 uint32_t reads_in_flight_for(const ConnectRequest& request);
 
-// Adds the limit that probably kept Link::open() from making its queues.
-io::Error explain_queue_failure(const io::Error& error, const Settings& settings);
+// Link::open(), with errors that name the limit. It also fails if the queues would lock memory that
+// `pool` needs, since all clients' calls would then find none.
+io::Result<QueueDepths> open_queues(Link& link, QueueDepths wanted, ReceiveTarget* shared,
+                                    const Settings& settings, const rdmapool::Pool& pool);
 
 }  // namespace rpc::rdma

@@ -89,31 +89,31 @@ size_t TransportHeader::reply_header_bytes() const {
   return bytes + (reply_chunk ? 4 + reply_chunk->count * kSegmentBytes : 0);
 }
 
-Verdict decode_header(Bytes received, TransportHeader& header) {
+HeaderCheck decode_header(Bytes received, TransportHeader& header) {
   header.segments.clear();
   header.read_chunks.clear();
   header.write_chunks.clear();
   header.call_chunk = header.reply_chunk = std::nullopt;
   header.inline_message = {};
-  if (received.size() < kMinHeaderBytes) return Verdict::kDiscard;
+  if (received.size() < kMinHeaderBytes) return HeaderCheck::kDiscard;
 
   XdrReader in(received);
   header.xid = in.u32();
   header.version = in.u32();
   in.u32();  // The credits that the client would like.
   const auto type = static_cast<Type>(in.u32());
-  if (header.version != kVersion) return Verdict::kBadVersion;
-  if (type == Type::kDone || type == Type::kError) return Verdict::kDiscard;
-  if (type != Type::kMessage && type != Type::kNoMessage) return Verdict::kBadChunks;
+  if (header.version != kVersion) return HeaderCheck::kBadVersion;
+  if (type == Type::kDone || type == Type::kError) return HeaderCheck::kDiscard;
+  if (type != Type::kMessage && type != Type::kNoMessage) return HeaderCheck::kBadChunks;
 
   decode_read_list(in, header);
   while (in.boolean()) {
-    if (header.write_chunks.size() == kMaxChunks) return Verdict::kBadChunks;
+    if (header.write_chunks.size() == kMaxChunks) return HeaderCheck::kBadChunks;
     header.write_chunks.push_back(decode_write_chunk(in, header));
   }
   if (in.boolean()) header.reply_chunk = decode_write_chunk(in, header);
   if (!in.ok() || header.call_chunk.has_value() != (type == Type::kNoMessage)) {
-    return Verdict::kBadChunks;
+    return HeaderCheck::kBadChunks;
   }
 
   if (type == Type::kMessage) header.inline_message = received.subspan(in.position());
@@ -121,7 +121,7 @@ Verdict decode_header(Bytes received, TransportHeader& header) {
       header.call_chunk ? header.call_chunk->bytes : header.inline_message.size();
   const bool valid =
       header.read_bytes() <= kMaxMessageBytes && reduce_positions(header.read_chunks, stream_bytes);
-  return valid ? Verdict::kValid : Verdict::kBadChunks;
+  return valid ? HeaderCheck::kValid : HeaderCheck::kBadChunks;
 }
 
 void encode_header(XdrWriter& out, const TransportHeader& header, uint32_t credits,
@@ -142,12 +142,12 @@ void encode_header(XdrWriter& out, const TransportHeader& header, uint32_t credi
 }
 
 void encode_error(XdrWriter& out, const TransportHeader& header, uint32_t credits,
-                  Verdict verdict) {
+                  HeaderCheck verdict) {
   out.u32(header.xid);
   out.u32(header.version);
   out.u32(credits);
   out.u32(static_cast<uint32_t>(Type::kError));
-  if (verdict == Verdict::kBadVersion) {
+  if (verdict == HeaderCheck::kBadVersion) {
     out.u32(kErrorVersion);
     out.u32(kVersion);
     out.u32(kVersion);

@@ -51,11 +51,11 @@ struct TransportHeader {
   size_t reply_header_bytes() const;
 };
 
-enum class Verdict { kValid, kDiscard, kBadVersion, kBadChunks };
+enum class HeaderCheck { kValid, kDiscard, kBadVersion, kBadChunks };
 
 // A valid header's read chunks are in order, lie within the call, and are no larger than a
 // message may be. `header` keeps its storage from use to use.
-Verdict decode_header(Bytes received, TransportHeader& header);
+HeaderCheck decode_header(Bytes received, TransportHeader& header);
 
 enum class Placement { kInline, kReplyChunk };
 
@@ -63,7 +63,8 @@ enum class Placement { kInline, kReplyChunk };
 void encode_header(XdrWriter& out, const TransportHeader& header, uint32_t credits,
                    Placement placement);
 // For kBadVersion or kBadChunks.
-void encode_error(XdrWriter& out, const TransportHeader& header, uint32_t credits, Verdict verdict);
+void encode_error(XdrWriter& out, const TransportHeader& header, uint32_t credits,
+                  HeaderCheck verdict);
 
 // The defaults are those of a peer that says nothing.
 struct PrivateData {

@@ -7,6 +7,9 @@
 
 namespace server::selftest {
 
+// What the client locks at the least: its buffers, and a card's queues.
+inline constexpr size_t kLeastClientLockedBytes = 3 << 20;
+
 struct ClientSettings {
   io::Address server;
   io::Duration duration{};

@@ -1,5 +1,7 @@
 #include "server/selftest/responder.h"
 
+#include <fmt/core.h>
+
 #include "server/selftest/pattern.h"
 #include "server/selftest/protocol.h"
 
@@ -41,6 +43,16 @@ io::Result<io::Address> Responder::listen(const io::Address& address) {
   return transport_.listeners().back().address;
 }
 
+// The connection manager chooses a port with no regard to TCP, which on iWARP may have it.
+io::Result<io::Address> Responder::listen_on_spare_port(const io::Address& host) {
+  constexpr int kTries = 16;
+  for (int tries = 1;; ++tries) {
+    auto listening = listen(host.with_port(0));
+    if (listening || listening.error().code() != EADDRINUSE || tries == kTries) return listening;
+    transport_.stop_listening();
+  }
+}
+
 io::Task<> Responder::wait_for_end(io::Duration patience) {
   const bool ended = co_await ended_.wait(patience);
   if (has_verdict_) co_return;
@@ -55,6 +67,7 @@ void Responder::describe(Outcome& outcome) const {
         features.fabric,
         features.shares_receives ? "shared receive queue" : "a receive queue for each connection",
         rdmapool::format_size(settings_.inline_bytes) + " inline",
+        fmt::format("{} credits", settings_.credits),
         "a pool of " + rdmapool::format_size(pool_->settings().max_size)};
   }
 }

@@ -19,8 +19,9 @@ class Responder final : private rpc::Program {
   static io::Result<std::unique_ptr<Responder>> create(const rpc::rdma::Settings& settings,
                                                        rpc::Admission admits);
 
-  // Gives the address, with the port that the system chose if it was 0.
+  // These give the address, with its port.
   io::Result<io::Address> listen(const io::Address& address);
+  io::Result<io::Address> listen_on_spare_port(const io::Address& host);
 
   // Until a client has finished or hung up, or `patience` has passed.
   io::Task<> wait_for_end(io::Duration patience);

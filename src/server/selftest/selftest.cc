@@ -13,6 +13,30 @@ namespace {
 constexpr io::Duration kLeastTimePerDevice = std::chrono::seconds(1);
 constexpr auto kWaitForClient = std::chrono::minutes(30);
 
+size_t locked_by_responder(const rpc::rdma::Settings& settings) {
+  return responder_pool_bytes(settings) + (kConnections + 1) * settings.device_queue_bytes();
+}
+
+// A user's lock limit is often far below the server's. A good card must not fail for that.
+io::Result<rpc::rdma::Settings> fit_lock_limit(rpc::rdma::Settings settings, size_t other_bytes) {
+  const size_t limit = rdmapool::memory_limits().lockable_bytes.value_or(SIZE_MAX);
+  const rpc::rdma::Settings usual;
+  if (locked_by_responder(settings) + other_bytes <= limit) return settings;
+  settings.credits = std::min(settings.credits, usual.credits);
+  settings.inline_bytes = std::min(settings.inline_bytes, usual.inline_bytes);
+  const size_t needed = locked_by_responder(settings) + other_bytes;
+  if (needed > limit) {
+    return io::Error(ENOMEM,
+                     fmt::format("nothing was tested: the lock limit is {}, and the test "
+                                 "needs {}; raise ulimit -l, or use sudo",
+                                 rdmapool::format_size(limit), rdmapool::format_size(needed)));
+  }
+  io::log(
+      io::LogLevel::kWarning,
+      "the lock limit is too low for the conf's credits and inline_size, so the test uses less");
+  return settings;
+}
+
 // IPv4 first, since some devices take nothing else.
 std::optional<io::Address> address_of(std::string_view device,
                                       const std::vector<rpc::rdma::LocalAddress>& addresses) {
@@ -34,9 +58,10 @@ io::Task<Outcome> test_at(io::Address address, const rpc::rdma::Settings& settin
   };
   Outcome outcome;
   auto responder = Responder::create(settings, only_itself);
-  const auto listening = responder ? (*responder)->listen(address) : responder.error();
+  const auto listening =
+      responder ? (*responder)->listen_on_spare_port(address) : responder.error();
   if (listening) {
-    const ClientSettings client{*listening, duration, settings.tos, responder_pool_bytes(settings)};
+    const ClientSettings client{*listening, duration, settings.tos, locked_by_responder(settings)};
     auto run = [&client] { return run_client(client); };
     outcome = co_await io::offload(run);
     (*responder)->describe(outcome);
@@ -57,7 +82,7 @@ bool all_passed(const std::vector<Outcome>& outcomes) {
          std::none_of(outcomes.begin(), outcomes.end(), failed);
 }
 
-io::Result<std::vector<Outcome>> test_devices(const rpc::rdma::Settings& settings,
+io::Result<std::vector<Outcome>> test_devices(const rpc::rdma::Settings& wanted,
                                               std::string_view device, io::Duration duration) {
   std::vector<std::string> devices = rdmapool::Device::names();
   if (devices.empty()) {
@@ -70,6 +95,8 @@ io::Result<std::vector<Outcome>> test_devices(const rpc::rdma::Settings& setting
     }
     devices = {std::string(device)};
   }
+  const auto settings = fit_lock_limit(wanted, kLeastClientLockedBytes);
+  if (!settings) return settings.error();
   io::BlockingPool blocking;
   auto loop = io::Loop::create(blocking, io::UseIoUring::kNo);
   if (!loop) return loop.error();
@@ -85,7 +112,7 @@ io::Result<std::vector<Outcome>> test_devices(const rpc::rdma::Settings& setting
     Outcome outcome{.tested = false,
                     .problem = "it has no address on an interface that is up; give it one"};
     if (const auto address = address_of(name, addresses)) {
-      outcome = (*loop)->block_on(test_at(*address, settings, each));
+      outcome = (*loop)->block_on(test_at(*address, *settings, each));
     }
     outcome.device = name;
     outcomes.push_back(std::move(outcome));
@@ -93,12 +120,14 @@ io::Result<std::vector<Outcome>> test_devices(const rpc::rdma::Settings& setting
   return outcomes;
 }
 
-io::Result<Outcome> serve_one_test(const rpc::rdma::Settings& settings,
+io::Result<Outcome> serve_one_test(const rpc::rdma::Settings& wanted,
                                    const std::vector<io::Address>& addresses) {
+  const auto settings = fit_lock_limit(wanted, 0);
+  if (!settings) return settings.error();
   io::BlockingPool blocking;
   auto loop = io::Loop::create(blocking, io::UseIoUring::kNo);
   if (!loop) return loop.error();
-  auto responder = Responder::create(settings, {});
+  auto responder = Responder::create(*settings, {});
   if (!responder) return responder.error();
 
   std::vector<std::string> places;

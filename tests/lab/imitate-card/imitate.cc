@@ -4,6 +4,7 @@
 //   no-ipv6        listening is refused on the IPv6 wildcard, and on addresses that end in :bad
 //   sleepy         accepting and destroying sleep for as long as /tmp/hold-accept and
 //                  /tmp/hold-destroy exist, and make them one byte long to say so
+//   locks-queues   each queue pair pins 132 KiB, for as long as the process lives
 //   damage         one byte of the tenth large RDMA Write is changed
 //   tell           prints the options that a connection gets
 
@@ -12,6 +13,7 @@
 #include <rdma/rdma_cma.h>
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
 #include <cerrno>
 #include <cstdio>
@@ -77,6 +79,15 @@ int rdma_accept(rdma_cm_id* id, rdma_conn_param* parameters) {
     std::fprintf(stderr, "card: the timeout is %d\n", attributes.timeout);
   }
   return status;
+}
+
+int rdma_create_qp(rdma_cm_id* id, ibv_pd* domain, ibv_qp_init_attr* attributes) {
+  alignas(4096) static std::array<char, 132 << 10> queues;
+  if (imitates("locks-queues") &&
+      ibv_reg_mr(domain, queues.data(), queues.size(), unsigned{IBV_ACCESS_LOCAL_WRITE}) == nullptr) {
+    return -1;
+  }
+  return real(rdma_create_qp, "rdma_create_qp")(id, domain, attributes);
 }
 
 void rdma_destroy_qp(rdma_cm_id* id) {

@@ -1,6 +1,6 @@
 # shellcheck shell=bash disable=SC2034
 # The kernel's client and the self-test on Soft-RoCE, with the habits of other cards imitated.
-needs=(bin/nfs-rdma-proxy lab/imitate-card.so lab/file-sizes lab/rdma-connect)
+needs=(bin/nfs-rdma-proxy lab/imitate-card.so lab/file-sizes lab/rdma-connect lab/crowd)
 
 # imitate HABITS: for the servers that this check starts. See tests/lab/imitate-card.
 imitate() { SERVER_WRAPPER=(env "LD_PRELOAD=$BIN/lab/imitate-card.so" "IMITATE=$1"); }
@@ -30,6 +30,20 @@ a_sleeping_card_stops_no_other_connection() {
   wait_until 30 test -s /tmp/hold-accept
   cp /busybox /mnt/data/beside
   cmp /busybox /srv/data/beside
+}
+
+a_cards_queues_leave_the_pool_its_share_of_the_lock_limit() {
+  imitate locks-queues
+  SERVER_WRAPPER+=(setpriv --bounding-set -ipc_lock prlimit --memlock=8388608)
+  with_server
+  mount_ours /mnt/data
+  defer unmount /mnt/data
+  expect_failure rdma_connect crowd hold "$ADDRESS" 30 0 1
+  expect_match "$(server_log)" 'refused an RDMA connection.*RLIMIT_MEMLOCK. is 8M'
+  cp /busybox /mnt/data/beside
+  cmp /busybox /srv/data/beside
+  stats_load
+  expect_equal "${STATS[rdma.accepted]} ${STATS[pool.refused_registrations]}" '15 0'
 }
 
 a_device_that_refuses_ipv6_leaves_the_others_theirs() {
@@ -64,10 +78,13 @@ preallocation_that_cannot_fit_is_refused() {
 
 the_selftest_passes_for_an_ordinary_user() {
   local report
-  report=$(as_user alice prlimit --memlock=8388608 nfs-rdma-proxy selftest --seconds 2 --json)
+  report=$(as_user alice prlimit --memlock=8388608 nfs-rdma-proxy selftest --seconds 2 --json \
+    --set rdma.credits=1024 --set rdma.inline_size=64K)
   expect_equal "$(jq -c '.devices[0] | [.device, .provider, .passed, .features[1],
     (.calls_by_form | length), ([.calls_by_form[]] | min >= 8), .latency_seconds > 0]' <<<"$report")" \
     '["rxe0","rxe",true,"shared receive queue",8,true,true]'
+  expect_failure 'nothing was tested.*ulimit -l' \
+    as_user alice prlimit --memlock=65536 nfs-rdma-proxy selftest
 }
 
 the_selftest_finds_one_wrong_byte() {
@@ -81,6 +98,7 @@ the_selftest_finds_one_wrong_byte() {
 scenario() {
   check a_refused_send_with_invalidate_costs_no_connection
   check a_sleeping_card_stops_no_other_connection
+  check a_cards_queues_leave_the_pool_its_share_of_the_lock_limit
   check preallocated_memory_is_pinned_before_any_mount
   check a_reload_pins_what_it_preallocates
   check preallocation_that_cannot_fit_is_refused

@@ -7,11 +7,21 @@ in_make_test=no
 
 on_client() { on_peer "$@"; }
 
-slow_the_link() { tc qdisc add dev lab0 root tbf rate 100mbit burst 64k latency 500ms; }
+slow_the_link() { tc qdisc add dev lab0 root tbf rate 50mbit burst 64k latency 500ms; }
 
-the_socket_backed_up() {
-  expect_match "$(tc -s qdisc show dev lab0)" 'overlimits ([0-9]+)'
-  expect_number "${BASH_REMATCH[1]}" -gt 100
+socket_is_backed_up() {
+  ss -Htn state established sport = :20049 | /busybox awk '$2 > 100000 { found = 1 } END { exit !found }'
+}
+
+reads_are_right_while_the_socket_is_backed_up() {
+  with_server pool.max_size=8M
+  with_mount
+  /busybox head -c $((24 << 20)) /dev/urandom >/srv/data/long
+  on_peer eval '/busybox dd if=/mnt/data/long bs=8M iflag=direct | /busybox md5sum' >/tmp/sum &
+  local reader=$!
+  wait_until 60 socket_is_backed_up
+  wait $reader
+  expect_equal "$(</tmp/sum)" "$(/busybox md5sum </srv/data/long)"
 }
 
 the_selftest_passes_across_the_fabric() {
@@ -26,7 +36,7 @@ the_selftest_passes_across_the_fabric() {
 
 scenario() {
   prepare slow_the_link
+  check reads_are_right_while_the_socket_is_backed_up
   checks_with_a_mount
   check the_selftest_passes_across_the_fabric
-  check the_socket_backed_up
 }

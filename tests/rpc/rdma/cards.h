@@ -34,7 +34,7 @@ struct Card {
   uint32_t completions = 0;
   uint32_t shared_depth = 0;
   uint32_t reads = 0;
-  uint32_t real_queue_depth = UINT32_MAX;  // A deeper queue is cut to this, with no error.
+  uint32_t real_queue_depth = UINT32_MAX;  // A deeper queue is cut to this, as open() then says.
 
   bool has(Quirk quirk) const { return (quirks & quirk) != 0; }
 };
@@ -57,8 +57,8 @@ inline constexpr Card kCards[] = {
      kIwarp | kSleepsInRelease | kStepsOverUnsignalledReads | kRefusesPostsAfterError |
          kNegatesErrors,
      4, 1, 8185, 65518, 8185, 32},
-    {"qedr_roce", kQedr, 4, 4, 32767, 8388480, 32767, 16, 32766},
-    {"qedr_iwarp", kQedr | kIwarp, 4, 4, 32767, 8388480, 32767, 32, 32766},
+    {"qedr_roce", kQedr, 4, 4, 32767, 8388480, 32767, 16},
+    {"qedr_iwarp", kQedr | kIwarp, 4, 4, 32767, 8388480, 32767, 32},
     {"erdma", kIwarp | kRefusesInvalidation | kReportsOwnReadDepth | kNeverReportsDrained, 6, 1,
      8192, 1048576, 0, 128},
     {"hfi1", 0, 96, 96, 16383, 3145727, 131071, 255},

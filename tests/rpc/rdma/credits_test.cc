@@ -97,7 +97,7 @@ TEST_F(Credits, ASetThatWasOnItsWayOutServesTheNextConnection) {
   EXPECT_EQ(receive_bytes(), before);
 }
 
-TEST_F(Credits, ReceivesKeepToTheirBudgetAndGiveWayToNewConnections) {
+TEST_F(Credits, ReceivesKeepToTheirBudgetGiveWayToNewConnectionsAndComeBack) {
   const size_t budget = rpc::MemoryBudget::of(server.pool->settings()).queue_bytes;
   add_busy_clients(40);
   const size_t grown = receive_bytes();
@@ -107,6 +107,10 @@ TEST_F(Credits, ReceivesKeepToTheirBudgetAndGiveWayToNewConnections) {
   }
   pass_through(clients.front(), settings.shared_receive_depth());
   EXPECT_LT(receive_bytes(), grown);
+
+  keep_only(8);
+  for (RdmaClient& client : clients) burst(client, 3);
+  EXPECT_EQ(receive_bytes(), settings.shared_receive_depth() * settings.inline_bytes);
 }
 
 }  // namespace

@@ -140,11 +140,17 @@ class FakeFabric::FakeLink final : public rpc::rdma::Link, public io::ListNode {
                   .max_completions = card_.completions,
                   .max_shared_depth = card_.shared_depth,
                   .max_reads = card_.reads}},
-        step_timer_([this] { step(); }) {
+        step_timer_(std::in_place, [this] { step(); }) {
     wire_->wake_server = [this] { wake(); };
   }
 
-  ~FakeLink() override { let_go(); }
+  ~FakeLink() override {
+    if (!is_released_) FakeLink::release();
+    on_loop([this] {
+      unlink();
+      step_timer_.reset();
+    });
+  }
 
   const rpc::rdma::ConnectRequest& request() const override { return request_; }
 
@@ -196,7 +202,7 @@ class FakeFabric::FakeLink final : public rpc::rdma::Link, public io::ListNode {
 
   void stop_watching() override {
     events_ = nullptr;
-    step_timer_.stop();
+    step_timer_->stop();
   }
 
   PostStatus post_receive(uint64_t id, ibv_sge memory) override {
@@ -237,7 +243,7 @@ class FakeFabric::FakeLink final : public rpc::rdma::Link, public io::ListNode {
   }
 
   void wake() {
-    if (events_ != nullptr && !step_timer_.running()) step_timer_.start({});
+    if (events_ != nullptr && !step_timer_->running()) step_timer_->start({});
   }
 
  private:
@@ -292,6 +298,7 @@ class FakeFabric::FakeLink final : public rpc::rdma::Link, public io::ListNode {
   }
 
   void let_go() {
+    is_released_ = true;
     // The device could have used these up to now.
     for (auto* queue : {&posted_, &reading_}) {
       for (const Work& work : std::exchange(*queue, {})) check_unchanged(work);
@@ -482,7 +489,8 @@ class FakeFabric::FakeLink final : public rpc::rdma::Link, public io::ListNode {
   std::array<size_t, 2> unreported_{};
   size_t locked_bytes_ = 0;
   bool after_unsignalled_read_ = false;
-  io::Timer step_timer_;
+  bool is_released_ = false;
+  std::optional<io::Timer> step_timer_;
 };
 
 FakeFabric::FakeFabric(ProbeServer& server, const rpc::rdma::Settings& settings, const Card& model)
@@ -498,6 +506,7 @@ FakeFabric::~FakeFabric() {
   for (Sleep* sleep : {&in_accept, &in_release}) sleep->end();
   server_.program.set_gate(true);
   server_.stop();
+  EXPECT_TRUE(server_.run_until([this] { return links_.empty(); }));
   server_.pool->detach(keys_);
 }
 

@@ -160,8 +160,9 @@ TEST(TransportHeader, HasAtMost512Segments) {
     }
     for (const uint32_t word : {0U, 0U, 7U, 0U}) out.u32(word);
     rpc::rdma::TransportHeader header;
-    EXPECT_EQ(rpc::rdma::decode_header(out.xdr(), header),
-              segments == 512 ? rpc::rdma::Verdict::kValid : rpc::rdma::Verdict::kBadChunks);
+    EXPECT_EQ(
+        rpc::rdma::decode_header(out.xdr(), header),
+        segments == 512 ? rpc::rdma::HeaderCheck::kValid : rpc::rdma::HeaderCheck::kBadChunks);
   }
 }
 

@@ -22,11 +22,11 @@ struct ListenerState {
 // for a listener on each IPv6 address of the other devices.
 //
 // Threads: the loop that made it.
-class Listeners {
+class ListenerSet {
  public:
   // `on_request` takes over the request's id. `on_change` asks for a review() soon.
-  Listeners(const Settings& settings, std::function<void(CmEvent)> on_request,
-            std::function<void()> on_change);
+  ListenerSet(const Settings& settings, std::function<void(CmEvent)> on_request,
+              std::function<void()> on_change);
 
   // As Server::listen().
   io::Result<void> add(const io::Address& address);

@@ -1,4 +1,4 @@
-#include "rpc/rdma/listeners.h"
+#include "rpc/rdma/listener_set.h"
 
 #include <rdmapool/verbs.h>
 
@@ -40,11 +40,11 @@ io::Error explain_bind_failure(const io::Address& address, int code) {
 
 }  // namespace
 
-Listeners::Listeners(const Settings& settings, std::function<void(CmEvent)> on_request,
-                     std::function<void()> on_change)
+ListenerSet::ListenerSet(const Settings& settings, std::function<void(CmEvent)> on_request,
+                         std::function<void()> on_change)
     : settings_(settings), on_request_(std::move(on_request)), on_change_(std::move(on_change)) {}
 
-io::Result<void> Listeners::add(const io::Address& address) {
+io::Result<void> ListenerSet::add(const io::Address& address) {
   if (address.is_loopback()) {
     return io::Error(EINVAL, fmt::format("RDMA cannot listen on {} alone; set listen to the "
                                          "address of an RDMA interface",
@@ -57,7 +57,7 @@ io::Result<void> Listeners::add(const io::Address& address) {
   return bound;
 }
 
-io::Result<void> Listeners::bind(Listener& listener) {
+io::Result<void> ListenerSet::bind(Listener& listener) {
   auto id = open_listening_id(listener.state.address);
   listener.state.listening = id.ok();
   listener.state.problem = id ? "" : id.error().message();
@@ -74,7 +74,7 @@ io::Result<void> Listeners::bind(Listener& listener) {
 }
 
 // True if it added any.
-bool Listeners::add_stand_ins(const io::Address& wildcard) {
+bool ListenerSet::add_stand_ins(const io::Address& wildcard) {
   bool added = false;
   for (const LocalAddress& local : interface_addresses()) {
     if (local.address.family() != wildcard.family() || covers(local.address)) continue;
@@ -87,7 +87,7 @@ bool Listeners::add_stand_ins(const io::Address& wildcard) {
   return added;
 }
 
-io::Result<void> Listeners::open_channel() {
+io::Result<void> ListenerSet::open_channel() {
   if (channel_) return {};
   auto channel = open_event_channel();
   if (!channel) {
@@ -99,7 +99,7 @@ io::Result<void> Listeners::open_channel() {
   return {};
 }
 
-io::Result<CmId> Listeners::open_listening_id(const io::Address& address) {
+io::Result<CmId> ListenerSet::open_listening_id(const io::Address& address) {
   if (rdmapool::Device::names().empty()) return no_device();
   if (const auto opened = open_channel(); !opened) return opened.error();
   auto id = create_id(channel_.get());
@@ -117,7 +117,7 @@ io::Result<CmId> Listeners::open_listening_id(const io::Address& address) {
   return std::move(*id);
 }
 
-void Listeners::read_events() {
+void ListenerSet::read_events() {
   while (std::optional<CmEvent> event = next_event(channel_.get())) {
     if (event->type == RDMA_CM_EVENT_CONNECT_REQUEST) {
       on_request_(std::move(*event));
@@ -132,7 +132,7 @@ void Listeners::read_events() {
 }
 
 // The kernel tells a listener nothing when its address is deleted, or given to another device.
-bool Listeners::has_lost_its_address(const Listener& listener) {
+bool ListenerSet::has_lost_its_address(const Listener& listener) {
   if (listener.state.address.is_wildcard()) return false;
   const auto probe = create_id(channel_.get());
   if (!probe) return false;
@@ -142,7 +142,7 @@ bool Listeners::has_lost_its_address(const Listener& listener) {
   return (*probe)->verbs != listener.id->verbs || (*probe)->port_num != listener.id->port_num;
 }
 
-void Listeners::lose(Listener& listener, std::string problem) {
+void ListenerSet::lose(Listener& listener, std::string problem) {
   io::log(io::LogLevel::kWarning, "no longer listening on RDMA {}: {}",
           listener.state.address.text(), problem);
   listener.id.reset();
@@ -150,7 +150,7 @@ void Listeners::lose(Listener& listener, std::string problem) {
   listener.state.problem = std::move(problem);
 }
 
-bool Listeners::review() {
+bool ListenerSet::review() {
   for (Listener& listener : listeners_) {
     if (listener.id && has_lost_its_address(listener)) lose(listener, "its address went away");
   }
@@ -170,7 +170,7 @@ bool Listeners::review() {
   return settled;
 }
 
-bool Listeners::covers(const io::Address& local) const {
+bool ListenerSet::covers(const io::Address& local) const {
   return std::any_of(listeners_.begin(), listeners_.end(), [&](const Listener& listener) {
     const io::Address& bound = listener.state.address;
     return listener.id &&
@@ -178,7 +178,7 @@ bool Listeners::covers(const io::Address& local) const {
   });
 }
 
-std::vector<ListenerState> Listeners::states() const {
+std::vector<ListenerState> ListenerSet::states() const {
   const bool any_listens = std::any_of(listeners_.begin(), listeners_.end(),
                                        [](const Listener& one) { return one.state.listening; });
   std::vector<ListenerState> states;
