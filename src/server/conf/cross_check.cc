@@ -96,7 +96,7 @@ void check_export(Draft& draft, const nfs::access::Export& one) {
   }
   check_reach(draft, one.clients, section);
   const std::string& state_dir = draft.loaded.config.server.state_dir;
-  if (one.path == "/" || (state_dir + "/").starts_with(one.path + "/")) {
+  if (one.holds(state_dir)) {
     draft.loaded.warnings.push_back(Draft::at(
         draft.place_of(section + ".path"),
         fmt::format("path: it holds {}, so a client that acts as the server's user could read the "

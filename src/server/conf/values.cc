@@ -2,19 +2,15 @@
 
 #include <charconv>
 
+#include "io/text.h"
 #include "server/conf/text.h"
 
 namespace server::conf {
 namespace {
 
-// `..` stays, since what it means depends on symbolic links.
 std::string tidy_path(std::string_view path) {
   std::string result;
-  while (!path.empty()) {
-    const std::string_view part = path.substr(0, path.find('/'));
-    if (!part.empty() && part != ".") result.append("/").append(part);
-    path.remove_prefix(std::min(path.size(), part.size() + 1));
-  }
+  for (const std::string_view part : io::path_components(path)) result.append("/").append(part);
   return result.empty() ? "/" : result;
 }
 
