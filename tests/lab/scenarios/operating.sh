@@ -98,7 +98,9 @@ a_reload_leaves_the_mount_live() {
   with_mount
   write_mib 4
   connects=$(rdma_counter /mnt/data connects)
-  stats_is pool.unused_bytes -gt 0 || stats_is pool.cached_bytes -gt 0
+  # In one report, since a tick moves bytes from the one figure to the other.
+  stats_load
+  expect_number $((${STATS[pool.unused_bytes]} + ${STATS[pool.cached_bytes]})) -gt 0
 
   reload export.read_only=yes pool.max_unused=0 pool.max_size=8M
   expect_failure 'Read-only' mkdir /mnt/data/refused
