@@ -1,7 +1,10 @@
 #include "server/selftest/selftest.h"
 
+#include <rdmapool/verbs.h>
+
 #include <algorithm>
 
+#include "io/blocking_pool.h"
 #include "rpc/rdma/addresses.h"
 #include "server/conf/text.h"
 #include "server/selftest/client.h"

@@ -83,8 +83,8 @@ int rdma_accept(rdma_cm_id* id, rdma_conn_param* parameters) {
 
 int rdma_create_qp(rdma_cm_id* id, ibv_pd* domain, ibv_qp_init_attr* attributes) {
   alignas(4096) static std::array<char, 132 << 10> queues;
-  if (imitates("locks-queues") &&
-      ibv_reg_mr(domain, queues.data(), queues.size(), unsigned{IBV_ACCESS_LOCAL_WRITE}) == nullptr) {
+  if (imitates("locks-queues") && ibv_reg_mr(domain, queues.data(), queues.size(),
+                                             unsigned{IBV_ACCESS_LOCAL_WRITE}) == nullptr) {
     return -1;
   }
   return real(rdma_create_qp, "rdma_create_qp")(id, domain, attributes);
