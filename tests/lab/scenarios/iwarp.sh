@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2034
+# shellcheck shell=bash disable=SC2034,SC2154
 # No wrong byte on Soft-iWARP, where Sends overtake Reads and a completion says only that TCP has
 # the bytes. iwarp_pair.sh runs the same checks between two guests.
 needs=(bin/nfs-rdma-proxy lab/file-sizes)
@@ -87,8 +87,8 @@ the_doctor_knows_that_iwarp_is_tcp() {
 checks_with_a_mount() {
   check every_size_and_a_long_copy_arrive_whole
   check a_directory_under_pressure
-  check a_proxy_under_pressure
-  check a_kill_and_a_restart_under_load_lose_nothing
+  matrix_check a_proxy_under_pressure
+  matrix_check a_kill_and_a_restart_under_load_lose_nothing
 }
 
 scenario() {

@@ -4,6 +4,7 @@
 . tests/lab/scenarios/iwarp.sh
 guests=2
 in_make_test=no
+LAB_MATRIX=whole
 
 on_client() { on_peer "$@"; }
 

@@ -49,6 +49,6 @@ a_stop_under_load_loses_nothing() {
 
 scenario() {
   check a_directory_under_pressure
-  check a_proxy_under_pressure
+  matrix_check a_proxy_under_pressure
   check a_stop_under_load_loses_nothing
 }

@@ -33,6 +33,16 @@ struct PostedReceives final : rpc::rdma::ReceiveTarget {
   std::set<uint64_t> ids;
 };
 
+// A sanitizer makes the suites five times slower, and the hostile cards reach the same code.
+bool runs_every_card() {
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+  const char* const matrix = std::getenv("LAB_MATRIX");
+  return matrix != nullptr && std::string_view(matrix) == "whole";
+#else
+  return true;
+#endif
+}
+
 std::span<std::byte> span_at(uint64_t address, size_t bytes) {
   return {reinterpret_cast<std::byte*>(address), bytes};
 }
@@ -530,6 +540,7 @@ void FakeFabric::wake() {
 std::vector<Rig> rigs() {
   std::vector<Rig> all;
   for (const Card& card : kCards) {
+    if (!runs_every_card() && !card.name.starts_with("hostile")) continue;
     all.push_back({card.name, false});
     if (!card.has(kIwarp) && card.shared_depth > 0) all.push_back({card.name, true});
   }
