@@ -6,7 +6,8 @@ SCRIPTS = $(shell grep -rlE '^(\#!.*sh$$|\# shellcheck shell=)' $(ONLY))
 
 # clang-tidy spends ten seconds on the system's headers in every unit, so its units are larger still.
 # tests/nfs/v3 has an operator new of its own.
-TIDY_TREES := src/rdma/package src/rdma src/rpc src/nfs src/server tests/rpc tests/nfs/v3 tests/nfs tests/server
+TIDY_TREES := src/rdma/package src/rdma src/rpc src/nfs src/server/cli src/server/report src/server \
+  tests/rpc tests/nfs/v3 tests/nfs tests/server
 TIDY_TARGETS := $(addprefix tidy/,$(call units_of,$(call folders_under,$(ONLY)),$(TIDY_TREES)))
 # In a unit, one file's includes serve the next. So each of the product's is compiled alone too.
 ALONE_TARGETS := $(addprefix alone/,$(filter src/%,$(call sources,$(call folders_under,$(ONLY)))))
