@@ -6,5 +6,7 @@ cpus=2
 
 scenario() {
   check_gtest lab-cache
+  # The host runs these too, on its own kernel.
+  runs_whole_matrix || return 0
   check_gtest rdma-cache --gtest_filter='-Reuse.*:Stress.ThreeThousand*:Cache.Agrees*'
 }

@@ -147,7 +147,7 @@ scenario() {
   # The same checks on the kernel's server show only that they ask for the right thing.
   if runs_whole_matrix; then check_gtest lab-exports; else check_gtest lab-exports '--gtest_filter=-*/kernel'; fi
   check random_operations_with_caching
-  check random_operations_without_caching
+  matrix_check random_operations_without_caching
   check_against ours check
   check_against kernel matrix_check
   check a_full_disk_is_reported

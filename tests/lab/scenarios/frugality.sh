@@ -69,5 +69,5 @@ sleeps_for_three_seconds() {
 
 scenario() {
   check on_ext4
-  check through_the_proxy
+  matrix_check through_the_proxy
 }

@@ -276,10 +276,10 @@ scenario() {
   check without_statd_locks_are_refused_at_once
   check the_server_can_be_its_own_client
   prepare restart_beside_rpcbind
-  check flock_excludes locks_exclude flock
+  matrix_check flock_excludes locks_exclude flock
   check fcntl_excludes locks_exclude fcntl
   check only_overlapping_ranges_conflict
-  check flock_waiters waiters_get_the_lock_in_turn flock
+  matrix_check flock_waiters waiters_get_the_lock_in_turn flock
   check fcntl_waiters waiters_get_the_lock_in_turn fcntl
   check interrupted_waiters_leave_nothing
   check a_removed_files_lock_is_released

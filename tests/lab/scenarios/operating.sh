@@ -195,7 +195,7 @@ scenario() {
   check another_user_gets_no_stats
   check another_user_gets_no_stats_from_a_proxy another_user_gets_no_stats "upstream.address=$ADDRESS:3049"
   check metrics_pass_promtool
-  check installed-by_make serves_a_mount "$BIN/deb/root/usr/bin"
+  matrix_check installed-by_make serves_a_mount "$BIN/deb/root/usr/bin"
   prepare install_the_packages
   check installed-packages serves_a_mount /usr/bin
   check installed-unit the_unit_is_valid

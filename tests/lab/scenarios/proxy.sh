@@ -220,26 +220,26 @@ scenario() {
   prepare proxy_start
   check sizes-v3 sizes 3
   check sizes-v4.2 sizes 4.2
-  check tree-v4.2 source_tree 4.2
+  matrix_check tree-v4.2 source_tree 4.2
   for version in 4.0 4.1; do matrix_check "sizes-v$version" sizes $version; done
   for version in 3 4.0 4.1; do matrix_check "tree-v$version" source_tree $version; done
   check plain-mount plain_mount rdma 4.2
-  check plain-mount-v3 plain_mount rdma,vers=3,nolock 3
+  matrix_check plain-mount-v3 plain_mount rdma,vers=3,nolock 3
   check tcp-client tcp_client
   check overwrite
   check acls-and-xattrs acls_and_extended_attributes
   check lock-contention lock_contention
   check v3-locks-refused version_3_locks_are_refused
   check recall-v4.2 delegation_recall 4.2 -gt
-  check recall-v4.0-direct delegation_recall 4.0 -eq
+  matrix_check recall-v4.0-direct delegation_recall 4.0 -eq
   check restart-proxy survives proxy_outage
   check restart-upstream survives upstream_outage
-  check handles-64 longest_handles 3 64
+  matrix_check handles-64 longest_handles 3 64
   check handles-128 longest_handles 4.2 128
   check squash-and-clients squash_and_clients
   check no-reserved-port no_reserved_port
   check name-moves a_name_is_looked_up_again
-  check ganesha-sizes-v4.1 behind_ganesha sizes 4.1 /ganesha /srv/disk/ganesha
+  matrix_check ganesha-sizes-v4.1 behind_ganesha sizes 4.1 /ganesha /srv/disk/ganesha
   matrix_check ganesha-sizes-v3 behind_ganesha sizes 3 /ganesha /srv/disk/ganesha
   for version in 3 4.1; do
     matrix_check "ganesha-tree-v$version" behind_ganesha ganesha_source_tree $version

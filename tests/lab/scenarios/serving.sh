@@ -117,10 +117,10 @@ scenario() {
   matrix_check source_tree_over_tcp on_mount proto=tcp workload_source_tree /mnt/data
   prepare server_stop
 
-  check small_inline_buffers
+  matrix_check small_inline_buffers
   check small_inline_buffers_and_long_calls
   check the_pool_grows_and_falls_to_max_unused
-  check a_larger_max_unused_keeps_regions
+  matrix_check a_larger_max_unused_keeps_regions
   check region_size_sets_each_registration
   check pinned_memory_returns_when_clients_go
 }

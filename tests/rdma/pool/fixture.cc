@@ -10,6 +10,16 @@ namespace {
 
 thread_local size_t calls_of_new = 0;
 
+}  // namespace
+
+#ifdef __SANITIZE_THREAD__
+// Clang's runtime has an operator new that cannot be replaced. It calls this instead.
+extern "C" void __sanitizer_malloc_hook(const volatile void* /*memory*/, size_t /*bytes*/) {
+  ++calls_of_new;
+}
+#else
+namespace {
+
 void* counted_allocation(size_t bytes, std::align_val_t alignment = std::align_val_t{16}) noexcept {
   ++calls_of_new;
   void* memory = nullptr;
@@ -35,6 +45,7 @@ void operator delete(void* memory) noexcept { std::free(memory); }
 void operator delete(void* memory, size_t) noexcept { std::free(memory); }
 void operator delete(void* memory, std::align_val_t) noexcept { std::free(memory); }
 void operator delete(void* memory, size_t, std::align_val_t) noexcept { std::free(memory); }
+#endif
 
 namespace rdmapool::testing {
 

@@ -37,7 +37,8 @@ class PublisherTest : public testing::Test {
   io::BlockingPool blocking_;
   std::unique_ptr<io::Loop> loop_ = must(io::Loop::create(blocking_));
   io::Fd own_ = must(io::listen_tcp(address_at("127.0.0.1")));
-  io::Fd other_ = must(io::listen_tcp(address_at("127.0.0.2")));
+  // A port that is in use at any other address would look alive after this has closed.
+  io::Fd other_ = must(io::listen_tcp(address_at("127.0.0.2", free_port())));
   uint16_t own_port_ = bound_port(own_);
   io::Address address_ = address_at("127.0.0.1", free_port());
   std::unique_ptr<Publisher> publisher_;
