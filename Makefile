@@ -43,7 +43,7 @@ test: setup
 
 test-all: export LAB_MATRIX := whole
 test-all: setup
-	+@$(call run_tests,all-results results-long)
+	+@$(call run_tests,alone-checks all-results results-long)
 
 # One at a time, so that no benchmark shares the machine with another, or with a compiler.
 bench: setup

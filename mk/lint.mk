@@ -4,16 +4,19 @@ ONLY ?= $(wildcard src tests examples mk .ci)
 CODE = $(shell find $(ONLY) -name '*.cc' -o -name '*.h' -o -name '*.c')
 SCRIPTS = $(shell grep -rlE '^(\#!.*sh$$|\# shellcheck shell=)' $(ONLY))
 
-# clang-tidy spends ten seconds on the system's headers in every unit, so its units are larger still.
+# clang-tidy spends seconds on the system's headers in every unit, so its units are larger still.
 # tests/nfs/v3 has an operator new of its own.
 TIDY_TREES := src/rdma/package src/rdma src/rpc src/nfs src/server/cli src/server/report src/server \
   tests/rpc tests/nfs/v3 tests/nfs tests/server
 TIDY_TARGETS := $(addprefix tidy/,$(call units_of,$(call folders_under,$(ONLY)),$(TIDY_TREES)))
-# In a unit, one file's includes serve the next. So each of the product's is compiled alone too.
+# In a unit, one file's includes serve the next. So each of the product's is compiled alone too: all of
+# them by make test-all, and here those that have changed since the last commit but one.
 ALONE_TARGETS := $(addprefix alone/,$(filter src/%,$(call sources,$(call folders_under,$(ONLY)))))
+CHANGED = $(shell git diff --name-only HEAD~ 2>/dev/null && git ls-files --others --exclude-standard || echo $(CODE))
 
-.PHONY: lint-checks format format-check layer-check script-check $(TIDY_TARGETS) $(ALONE_TARGETS)
-lint-checks: format-check layer-check script-check $(TIDY_TARGETS) $(ALONE_TARGETS)
+.PHONY: lint-checks alone-checks format format-check layer-check script-check $(TIDY_TARGETS) $(ALONE_TARGETS)
+lint-checks: format-check layer-check script-check $(TIDY_TARGETS)
+alone-checks: $(ALONE_TARGETS)
 
 layer-check:
 	@mk/check-layers
@@ -27,9 +30,10 @@ format: setup
 format-check:
 	@echo $(CODE) | $(call timed,lint) xargs -r clang-format-19 --dry-run --Werror
 
-ifneq ($(filter lint-checks tidy/% alone/%,$(MAKECMDGOALS)),)
-export SYSTEM_SUM := $(shell find -H /usr/include $$(command -v clang++-19 clang-tidy-19) -type f \
+ifneq ($(filter lint-checks alone-checks tidy/% alone/%,$(MAKECMDGOALS)),)
+export SYSTEM_SUM := $(shell find -H /usr/include $$(command -v clang++-19 clang-tidy-22) -type f \
   -printf '%p %s %T@\n' | sort | sha256sum)
+lint-checks: $(filter $(addprefix alone/,$(CHANGED:.h=.cc)),$(ALONE_TARGETS))
 endif
 
 .PRECIOUS: build/units/%/tidy.cc

@@ -36,6 +36,7 @@ $(call test_program,$1): $(call objects,$1) $(call test_layers,$1)
 endef
 $(foreach folder,$(TEST_FOLDERS),$(eval $(call test_rule,$(folder))))
 
+WHOLE_MATRIX := $(filter whole,$(LAB_MATRIX))
 TSAN_FOLDERS := $(filter tests/rdma/% tests/io tests/rpc tests/rpc/% tests/nfs/proxy,$(TEST_FOLDERS))
 BENCHMARKS := $(sort $(patsubst tests/bench/%/build.mk,%,$(wildcard tests/bench/*/build.mk)))
 
@@ -45,6 +46,10 @@ include $(sort $(shell find tests -name build.mk))
 # $(RESULTS), so tests overlap with the builds and together keep every core busy.
 
 HOST_FOLDERS := $(filter-out tests/lab/%,$(TEST_FOLDERS))
+# All run under ASan. make test also runs these optimised, since they have tests that a sanitizer
+# would spoil, or start the server as it is installed.
+RELEASE_FOLDERS := $(if $(WHOLE_MATRIX),$(HOST_FOLDERS),$(filter tests/rdma/% tests/io tests/rpc \
+  tests/rpc/rdma tests/nfs/local tests/nfs/v3 tests/nfs/proxy tests/server/process,$(HOST_FOLDERS)))
 SCRIPT_TESTS := $(sort $(shell find tests -name '*_test.sh'))
 program_results = $(foreach folder,$1,result/program/$(notdir $(call test_program,$(folder))))
 
@@ -71,7 +76,7 @@ $(if $(filter 0,$(.SHELLSTATUS)),,$(error cannot read the lab's scenarios))
 $(foreach name,$(ALL_SCENARIOS),\
   $(eval result/lab/$(name) result/lab-6.12/$(name): $(shell BUILD=$(BUILD) tests/lab/run --needs $(name))))
 results-release: $(addprefix result/lab/,$(filter $(SCENARIOS),$(LONGEST_SCENARIOS)) $(SCENARIOS)) \
-  $(SCRIPT_TESTS:tests/%=result/script/%) $(call program_results,$(HOST_FOLDERS))
+  $(SCRIPT_TESTS:tests/%=result/script/%) $(call program_results,$(RELEASE_FOLDERS))
 endif
 
 # What make test leaves out. One at a time, since several of them measure, or fill the machine.

@@ -1,3 +1,3 @@
 $(OUT)/tests/server-libnfs: TEST_LIBS += -lnfs
 $(OUT)/tests/server-libnfs: | $(SERVER)
-TSAN_FOLDERS += tests/server/libnfs
+TSAN_FOLDERS += $(if $(WHOLE_MATRIX),tests/server/libnfs)

@@ -1,2 +1,2 @@
 $(OUT)/tests/server-process: | $(SERVER)
-TSAN_FOLDERS += tests/server/process
+TSAN_FOLDERS += $(if $(WHOLE_MATRIX),tests/server/process)
