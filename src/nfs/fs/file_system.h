@@ -42,6 +42,9 @@ class File {
 
 using FileRef = std::unique_ptr<File>;
 
+// With kChange, a read-only export refuses before anything else can fail or wait.
+enum class Intent : uint8_t { kLook, kChange };
+
 // resolve() applies the export's rules, and each operation then acts as the caller's mapped user:
 // a protocol handler checks nothing itself. Names come straight from the wire. Whatever changes a
 // directory or attributes is on stable storage when it returns.
@@ -62,7 +65,8 @@ class FileSystem {
   // It does not touch the disk. The operation that follows finds the file, in the same trip to a
   // thread as its own work if it needs one, and is the one to say that the handle is stale or
   // forged.
-  virtual Async<FileRef> resolve(const access::Caller& caller, const Handle& handle) = 0;
+  virtual Async<FileRef> resolve(const access::Caller& caller, const Handle& handle,
+                                 Intent intent = Intent::kLook) = 0;
 
   virtual Async<FileInfo> get_attributes(const FileRef& file, AttributeMask mask) = 0;
   // With a `guard`, only if that is the file's time of last change.

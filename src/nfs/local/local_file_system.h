@@ -16,7 +16,8 @@ class LocalFileSystem final : public fs::FileSystem {
   std::vector<access::Export> exports() const override;
 
   // admitted_file.cc
-  Async<fs::FileRef> resolve(const access::Caller& caller, const fs::Handle& handle) override;
+  Async<fs::FileRef> resolve(const access::Caller& caller, const fs::Handle& handle,
+                             fs::Intent intent) override;
 
   // open.cc
   Async<fs::OpenFile> open(const fs::FileRef& file, fs::DataAccess access, fs::DataAccess deny,

@@ -30,7 +30,7 @@ Handled handle_getattr(const CallContext& context, const fs::Handle& handle) {
 }
 
 Handled handle_setattr(const CallContext& context, const SetattrArguments& arguments) {
-  const auto file = co_await context.resolve(arguments.file);
+  const auto file = co_await context.resolve_to_change(arguments.file);
   if (!file) co_return refuse(context.out, file.error(), FailureBody::kChange);
   fs::Change change;
   const auto set =

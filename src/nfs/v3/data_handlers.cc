@@ -67,7 +67,7 @@ Handled handle_read(const CallContext& context, const RangeArguments& arguments)
 }
 
 Handled handle_write(const CallContext& context, const WriteArguments& arguments) {
-  const auto file = co_await context.resolve(arguments.file);
+  const auto file = co_await context.resolve_to_change(arguments.file);
   if (!file) co_return refuse(context.out, file.error(), FailureBody::kChange);
   const auto open = co_await open_for_call(context, *file, fs::DataAccess::kWrite);
   if (!open) co_return refuse(context.out, open.error(), FailureBody::kChange);
@@ -86,7 +86,7 @@ Handled handle_write(const CallContext& context, const WriteArguments& arguments
 
 // Commits the whole file, which covers any range.
 Handled handle_commit(const CallContext& context, const RangeArguments& arguments) {
-  const auto file = co_await context.resolve(arguments.file);
+  const auto file = co_await context.resolve_to_change(arguments.file);
   if (!file) co_return refuse(context.out, file.error(), FailureBody::kChange);
   const auto open = co_await open_for_call(context, *file, fs::DataAccess::kWrite);
   if (!open) co_return refuse(context.out, open.error(), FailureBody::kChange);

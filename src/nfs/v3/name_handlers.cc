@@ -31,7 +31,7 @@ Handled handle_lookup(const CallContext& context, const NameInDirectory& where) 
 }
 
 Handled handle_create(const CallContext& context, const CreateArguments& arguments) {
-  const auto directory = co_await context.resolve(arguments.where.directory);
+  const auto directory = co_await context.resolve_to_change(arguments.where.directory);
   if (!directory) co_return refuse(context.out, directory.error(), FailureBody::kChange);
   fs::Change change;
   const auto created =
@@ -54,7 +54,7 @@ Handled handle_mknod(const CallContext& context, const CreateArguments& argument
 }
 
 Handled handle_remove(const CallContext& context, const NameInDirectory& where) {
-  const auto directory = co_await context.resolve(where.directory);
+  const auto directory = co_await context.resolve_to_change(where.directory);
   if (!directory) co_return refuse(context.out, directory.error(), FailureBody::kChange);
   fs::Change change;
   const auto removed = co_await context.files.remove(*directory, where.name, change);
@@ -64,7 +64,7 @@ Handled handle_remove(const CallContext& context, const NameInDirectory& where) 
 }
 
 Handled handle_rmdir(const CallContext& context, const NameInDirectory& where) {
-  const auto directory = co_await context.resolve(where.directory);
+  const auto directory = co_await context.resolve_to_change(where.directory);
   if (!directory) co_return refuse(context.out, directory.error(), FailureBody::kChange);
   fs::Change change;
   const auto removed = co_await context.files.remove_directory(*directory, where.name, change);
@@ -74,7 +74,7 @@ Handled handle_rmdir(const CallContext& context, const NameInDirectory& where) {
 }
 
 Handled handle_rename(const CallContext& context, const RenameArguments& arguments) {
-  const auto from = co_await context.resolve(arguments.from.directory);
+  const auto from = co_await context.resolve_to_change(arguments.from.directory);
   if (!from) co_return refuse(context.out, from.error(), FailureBody::kTwoChanges);
   const auto to = co_await context.resolve(arguments.to.directory);
   if (!to) co_return refuse(context.out, as_second(to.error()), FailureBody::kTwoChanges);
@@ -89,7 +89,7 @@ Handled handle_rename(const CallContext& context, const RenameArguments& argumen
 }
 
 Handled handle_link(const CallContext& context, const LinkArguments& arguments) {
-  const auto directory = co_await context.resolve(arguments.where.directory);
+  const auto directory = co_await context.resolve_to_change(arguments.where.directory);
   if (!directory) co_return refuse(context.out, directory.error(), FailureBody::kPostOpAndChange);
   const auto file = co_await context.resolve(arguments.file);
   if (!file) co_return refuse(context.out, as_second(file.error()), FailureBody::kPostOpAndChange);

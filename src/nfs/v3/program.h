@@ -22,6 +22,9 @@ struct CallContext {
   io::Task<fs::Result<fs::FileRef>> resolve(const fs::Handle& handle) const {
     return files.resolve(caller, handle);
   }
+  io::Task<fs::Result<fs::FileRef>> resolve_to_change(const fs::Handle& handle) const {
+    return files.resolve(caller, handle, fs::Intent::kChange);
+  }
 
   // How much more the client can take in the reply's stream.
   size_t room_bytes() const {

@@ -92,6 +92,19 @@ TEST_F(Names, RenamesAndLinksDoNotReachAnExportThatIsClosedToTheCaller) {
   EXPECT_FALSE(scratch.has("other/file"));
 }
 
+TEST_F(Names, AReadOnlyExportSaysSoBeforeTheSecondHandleIsLookedAt) {
+  make_file("file", "");
+  std::vector exports{export_of("/data", scratch.path("data")),
+                      export_of("/other", scratch.make_folder("other"))};
+  testing_rpc::must(store->reload(exports));
+  const Handle other = client.mount("/other");
+  exports.front().read_only = true;
+  exports.back().clients.this_machine = false;
+  testing_rpc::must(store->reload(exports));
+  EXPECT_EQ(client.status_of(Procedure::kRename, root, "file", other, "file"), Status::kRoFs);
+  EXPECT_EQ(client.status_of(Procedure::kLink, other, root, "name"), Status::kRoFs);
+}
+
 TEST_F(Names, LongNamesAndTargetsAreRefusedWhole) {
   const std::string long_name(256, 'n');
   EXPECT_EQ(client.status_of(Procedure::kLookup, root, long_name), Status::kNameTooLong);

@@ -6,12 +6,16 @@
 namespace nfs::local {
 
 LocalFileSystem::Async<fs::FileRef> LocalFileSystem::resolve(const access::Caller& caller,
-                                                             const fs::Handle& handle) {
+                                                             const fs::Handle& handle,
+                                                             fs::Intent intent) {
   const std::shared_ptr<const ExportTable>& table = exports_.current();
   const auto served = export_of_handle(*table, handle);
   if (!served) co_return served.error();
   auto file = AdmittedFile::admit(resources_, permissions_, table, **served, caller, handle);
   if (!file) co_return file.error();
+  if (intent == fs::Intent::kChange && (*file)->admission.is_read_only()) {
+    co_return fs::Failure::kReadOnly;
+  }
 
   if (GroupCache* cache = (*served)->groups.get(); cache != nullptr && caller.credentials) {
     const uint32_t uid = caller.credentials->uid;

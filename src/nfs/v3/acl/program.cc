@@ -18,7 +18,7 @@ Handled handle_getacl(const CallContext& context, const GetaclArguments& argumen
 }
 
 Handled handle_setacl(const CallContext& context, const SetaclArguments& arguments) {
-  const auto file = co_await context.resolve(arguments.file);
+  const auto file = co_await context.resolve_to_change(arguments.file);
   if (!file) co_return refuse(context.out, file.error(), FailureBody::kPostOp);
   const fs::Acl* access = (arguments.parts & kAccessEntries) != 0 ? &arguments.access : nullptr;
   const fs::Acl* defaults =

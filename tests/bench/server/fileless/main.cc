@@ -29,7 +29,7 @@ class NoFiles final : public FileSystem {
  public:
   std::vector<Export> exports() const override { return {}; }
   Async<Handle> mount(const Caller&, std::string_view) override { co_return kDirectory; }
-  Async<FileRef> resolve(const Caller&, const Handle& handle) override {
+  Async<FileRef> resolve(const Caller&, const Handle& handle, nfs::fs::Intent) override {
     co_return std::make_unique<NoFile>(handle == kDirectory);
   }
   Async<FileInfo> get_attributes(const FileRef& file, AttributeMask mask) override {
