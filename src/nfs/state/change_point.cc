@@ -11,12 +11,11 @@ fs::Result<ChangeWindow> ChangePoint::begin(const FileKey& file, const ChangeMar
   if (ChangeWatcher* watcher = watcher_.load()) {
     if (auto allowed = watcher->before_change(file); !allowed) return allowed.error();
   }
-  return ChangeWindow(slots_[index_of(file.inode)], tag_of(file.inode), mark);
+  return ChangeWindow(slots_[index_of(file.inode)], mark);
 }
 
-ChangeWindow::ChangeWindow(Slot& slot, uint32_t tag, const ChangeMark& mark)
+ChangeWindow::ChangeWindow(Slot& slot, const ChangeMark& mark)
     : slot_(&slot),
-      tag_(tag),
       windows_(slot.windows += kOneWindow),
       began_alone_(windows_ == mark.windows_ + kOneWindow && static_cast<uint32_t>(windows_) == 1) {
 }
@@ -34,7 +33,7 @@ void ChangeWindow::close(const fs::Attributes& before, const fs::Result<fs::Attr
 // True if no other window on the file overlapped this one.
 bool ChangeWindow::leave() {
   Slot& slot = *std::exchange(slot_, nullptr);
-  slot.last_closed.store(uint64_t{tag_} << 32 | number(), std::memory_order_release);
+  slot.last_closed.store(number(), std::memory_order_release);
   const bool nobody_came = slot.windows.fetch_sub(1) == windows_;
   return began_alone_ && nobody_came;
 }

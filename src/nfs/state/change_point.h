@@ -49,7 +49,7 @@ class ChangeMark {
       : windows_(windows), last_change_(last_change) {}
 
   uint64_t windows_ = 0;
-  uint32_t last_change_ = 0;  // The number of the file's latest window, or 0 if that is forgotten.
+  uint32_t last_change_ = 0;  // The number of the window that closed last in the file's slot.
 };
 
 // One change to one file, from ChangePoint::begin() until it is closed or destroyed.
@@ -57,7 +57,6 @@ class [[nodiscard]] ChangeWindow {
  public:
   ChangeWindow(ChangeWindow&& other) noexcept
       : slot_(std::exchange(other.slot_, nullptr)),
-        tag_(other.tag_),
         windows_(other.windows_),
         began_alone_(other.began_alone_) {}
   ~ChangeWindow() {
@@ -77,16 +76,14 @@ class [[nodiscard]] ChangeWindow {
     // The high half counts the windows ever opened, and so numbers them. The low half counts those
     // that are open.
     std::atomic<uint64_t> windows = 0;
-    // The high half tells which file's window closed last, and the low half is its number.
-    std::atomic<uint64_t> last_closed = 0;
+    std::atomic<uint32_t> last_closed = 0;  // That window's number.
   };
 
-  ChangeWindow(Slot& slot, uint32_t tag, const ChangeMark& mark);
+  ChangeWindow(Slot& slot, const ChangeMark& mark);
   uint32_t number() const { return static_cast<uint32_t>(windows_ >> 32); }
   bool leave();
 
   Slot* slot_;
-  uint32_t tag_;
   uint64_t windows_;  // The slot's count, with this one in it.
   bool began_alone_;
 };
@@ -102,8 +99,7 @@ class ChangePoint {
   ChangeMark mark(uint64_t inode) const {
     const ChangeWindow::Slot& slot = slots_[index_of(inode)];
     const uint64_t windows = slot.windows.load();
-    const uint64_t last = slot.last_closed.load(std::memory_order_acquire);
-    return {windows, last >> 32 == tag_of(inode) ? static_cast<uint32_t>(last) : 0};
+    return {windows, slot.last_closed.load(std::memory_order_acquire)};
   }
 
   // Change the file only while the window is open. The change is atomic if no other overlaps the
@@ -114,7 +110,6 @@ class ChangePoint {
   static constexpr size_t kSlots = 16384;
 
   static size_t index_of(uint64_t inode) { return fs::scatter(inode) % kSlots; }
-  static uint32_t tag_of(uint64_t inode) { return static_cast<uint32_t>(inode ^ inode >> 32); }
 
   std::atomic<ChangeWatcher*> watcher_ = nullptr;
   std::array<ChangeWindow::Slot, kSlots> slots_;

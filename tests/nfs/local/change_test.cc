@@ -117,6 +117,18 @@ TEST_P(Changes, ByALocalProgramMoveTheIdToo) {
   }));
 }
 
+TEST(ChangePoint, AnIdNeverReturnsThoughOtherFilesChange) {
+  constexpr uint64_t kFiles = 100000;  // Enough that some share a slot with the first.
+  const auto point = std::make_unique<nfs::state::ChangePoint>();
+  const Attributes same{.changed = {1000, 0}};
+  const ChangeId before = point->mark(0).change_id(same.changed);
+  Change change;
+  for (uint64_t inode = 0; inode < kFiles; ++inode) {
+    must(point->begin({1, inode})).close(same, same, change);
+    ASSERT_NE(point->mark(0).change_id(same.changed), before) << inode;
+  }
+}
+
 TEST(ChangePoint, TellsChangesInOneTickApartAndKnowsAnOverlap) {
   const auto point = std::make_unique<nfs::state::ChangePoint>();
   const FileKey key{1, 2};

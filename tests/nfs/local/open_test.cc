@@ -58,6 +58,16 @@ TEST_P(Opens, ServeOnlyTheirOwnFileAccessAndPurpose) {
   EXPECT_EQ(read_local(path("file")) + read_local(path("other")), "texttext");
 }
 
+TEST_P(Opens, ConflictAcrossExports) {
+  const Handle folder = make_directory(root, "folder", 0777);
+  const Handle file = must(create(folder, "file", {.attributes = {.mode = 0666}})).handle;
+  settings.exports.push_back({.name = "/data/folder", .path = path("folder")});
+  reload();
+  const OpenFile held = must(open_file(file, DataAccess::kRead, DataAccess::kWrite));
+  const Handle same_file = must(look_up(must(mount("/data/folder")), "file")).handle;
+  EXPECT_EQ(failure(write(same_file, "x")), Failure::kShareDenied);
+}
+
 TEST_P(Opens, ConflictWhereOneDeniesTheOthersAccess) {
   const Handle file = make_file("file", "text");
   const auto access_of = [](unsigned bits) { return static_cast<DataAccess>(bits & 3); };

@@ -36,7 +36,9 @@ class CachedFile final : public fs::OpenFile::Pin {
 
   DataDescriptors& data() { return data_; }
   const DataDescriptors& data() const { return data_; }
-  state::ShareReservations& shares() { return shares_; }
+  state::ShareReservations& shares() { return *shares_; }
+  // For the same file under another export. Call it before any other thread has this one.
+  void use_shares_of(const CachedFile& same_file) { shares_ = same_file.shares_; }
   SyncQueue& syncs() { return syncs_; }
   ListingCookies& cookies() { return cookies_; }
   // Held while attributes are set.
@@ -49,7 +51,7 @@ class CachedFile final : public fs::OpenFile::Pin {
   std::atomic<bool> acl_is_loaded = false;
 
  private:
-  void close(fs::DataAccess access, fs::DataAccess deny) override { shares_.remove(access, deny); }
+  void close(fs::DataAccess access, fs::DataAccess deny) override { shares_->remove(access, deny); }
 
   const std::shared_ptr<Volume> volume_;
   const Located place_;
@@ -60,7 +62,7 @@ class CachedFile final : public fs::OpenFile::Pin {
   const uint64_t serial_;
   std::recursive_mutex attribute_mutex_;
   DataDescriptors data_;
-  state::ShareReservations shares_;
+  std::shared_ptr<state::ShareReservations> shares_ = std::make_shared<state::ShareReservations>();
   SyncQueue syncs_;
   ListingCookies cookies_;
 };

@@ -86,6 +86,9 @@ CachedFileRef OpenFileCache::insert(std::shared_ptr<Volume> volume, Located plac
   {
     const std::lock_guard lock(shard.mutex);
     if (const Slot* present = shard.find(file->handle())) return present->file;
+    for (auto [at, last] = shard.slots.equal_range(identified.inode); at != last; ++at) {
+      if (at->second.file->key() == file->key()) file->use_shares_of(*at->second.file);
+    }
     Slot& slot =
         shard.slots.emplace(std::piecewise_construct, std::tuple(identified.inode), std::tuple())
             ->second;
