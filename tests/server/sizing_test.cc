@@ -31,6 +31,14 @@ TEST(Sizing, AutoFitsAnOrdinaryUsersLockLimit) {
   EXPECT_EQ(budget.largest_calls_per_client, 3U);
 }
 
+TEST(Sizing, AutoGrowsToHoldPreallocateWithinSevenEighthsOfTheLockLimit) {
+  const conf::Machine machine{
+      .processors = 2, .rdma_devices = 1, .memory = {8 * kMiB, 8192 * kMiB}};
+  for (const char* text : {"[pool]\npreallocate = 7M", "[pool]\npreallocate = 8M"}) {
+    EXPECT_EQ(conf::resolve_auto(config_of(text), machine).pool.max_size, 7 * kMiB) << text;
+  }
+}
+
 TEST(Sizing, AutoLeavesACardRoomForTheQueuesOfEveryConnectionThatItPromises) {
   for (const size_t limit : {8 * kMiB, 11 * kMiB + 4096, 64 * kMiB, 1000 * kMiB}) {
     for (const unsigned devices : {1U, 2U}) {

@@ -88,11 +88,16 @@ size_t auto_max_size(const Config& config, const Machine& machine) {
   // Available memory drifts; a power of two keeps check, serve and a reload in agreement.
   rdmapool::MemoryLimits limits = machine.memory;
   limits.available_bytes = std::bit_floor(limits.available_bytes);
+  const size_t most = resolve_max_size(config.pool, lock_charges(config, machine), limits);
   if (limits.lockable_bytes) {
     limits.lockable_bytes = lockable_for_pool(config, *limits.lockable_bytes);
   }
   const size_t affordable = resolve_max_size(config.pool, lock_charges(config, machine), limits);
-  return std::max(affordable, smallest_max_size(config));
+  // Preallocated memory may take some of the queues' part.
+  const size_t region = config.pool.region_size;
+  const size_t preallocated =
+      (std::min(config.pool.preallocate, most) + region - 1) / region * region;
+  return std::max({affordable, preallocated, smallest_max_size(config)});
 }
 
 // Each worker needs receive buffers of its own, so a small pool affords few.
