@@ -1,10 +1,9 @@
 #include "server/run/reloader.h"
 
-#include <systemd/sd-daemon.h>
-
 #include "server/conf/keys.h"
 #include "server/conf/sizing.h"
 #include "server/conf/text.h"
+#include "server/run/notify.h"
 
 namespace server::run {
 namespace {
@@ -54,7 +53,7 @@ io::Task<> Reloader::reload(const ReloadTargets& targets) {
   wanted_ = false;
   const auto now =
       std::chrono::duration_cast<std::chrono::microseconds>(io::Clock::now().time_since_epoch());
-  sd_notify(0, fmt::format("RELOADING=1\nMONOTONIC_USEC={}", now.count()).c_str());
+  notify_service_manager(fmt::format("RELOADING=1\nMONOTONIC_USEC={}", now.count()));
   report::ReloadOutcome outcome;
   auto apply = [&] { return read_and_apply(targets, outcome); };
   auto applied = co_await io::offload(apply);
@@ -77,7 +76,7 @@ io::Task<> Reloader::reload(const ReloadTargets& targets) {
   for (const std::string& text : outcome.warnings) io::log_unlimited(LogLevel::kWarning, text);
   outcome.finished = !wanted_;
   last_outcome_ = std::move(outcome);
-  sd_notify(0, "READY=1");
+  notify_service_manager("READY=1");
 }
 
 void Reloader::add_stats(stats::Snapshot& snapshot) const {

@@ -1,7 +1,5 @@
 #include "server/run/server.h"
 
-#include <systemd/sd-daemon.h>
-
 #include <csignal>
 #include <cstdlib>
 
@@ -10,6 +8,7 @@
 #include "server/run/control_server.h"
 #include "server/run/listeners.h"
 #include "server/run/metrics.h"
+#include "server/run/notify.h"
 #include "server/run/reloader.h"
 
 namespace server::run {
@@ -105,7 +104,7 @@ class LifeCycle {
                     places.empty() ? "no address yet" : conf::join(places));
     io::log(LogLevel::kInfo, "ready: {}", status);
     io::set_log_level(settings().log_level);
-    sd_notify(0, ("READY=1\nSTATUS=" + io::printable(status)).c_str());
+    notify_service_manager("READY=1\nSTATUS=" + io::printable(status));
   }
 
   io::Task<> serve_until_stopped() {
@@ -136,7 +135,7 @@ class LifeCycle {
   }
 
   io::Task<io::Result<void>> stop() {
-    sd_notify(0, "STOPPING=1");
+    notify_service_manager("STOPPING=1");
     want_stop();
     // Clients that find the port closed wait and try again, while they give up if it is not
     // registered. So the registration goes last.

@@ -261,6 +261,11 @@ TEST_F(Program, TellsTheServiceManager) {
   EXPECT_EQ(server_->wait(), 0);
 }
 
+TEST_F(Program, SaysWhenItCannotTellTheServiceManager) {
+  start({"env", "NOTIFY_SOCKET=" + scratch_.path("missing")});
+  EXPECT_TRUE(server_->logs("cannot notify the service manager"));
+}
+
 std::string http_exchange(const io::Address& address, const std::string& request) {
   const io::Fd fd = connect_to(address);
   send(fd.get(), request.data(), request.size(), MSG_NOSIGNAL);
