@@ -60,7 +60,7 @@ on_disk() { DISK=${DEVICES[$1]} DISK_TYPE=$2 run_cases "$3" "$BIN/tests/lab-loca
 scenario() {
   prepare set_up
   check ext4 as_root ext4 '*'
-  matrix_check xfs as_root xfs KernelHandles
+  check xfs as_root xfs KernelHandles
   matrix_check btrfs as_root btrfs KernelHandles
   check tmpfs as_root tmpfs KernelHandles
   check overlay as_root overlay KernelHandles
