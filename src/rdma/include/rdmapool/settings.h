@@ -41,6 +41,8 @@ struct PoolSettings {
   std::optional<unsigned> numa_node;
   // The most that one thread keeps for itself in a partition. At most an eighth of max_size is.
   size_t thread_cache = size_t{128} << 20;
+  // Whether buffers of 4 KiB and more start on a page and take whole pages, as O_DIRECT needs.
+  bool page_align = true;
 };
 
 // The keys that set_option takes: the names of the fields above.
