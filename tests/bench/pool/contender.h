@@ -3,42 +3,45 @@
 
 #include <memory>
 #include <optional>
-#include <span>
-#include <vector>
 
+#include "tests/bench/pool/timing.h"
 #include "tests/bench/pool/workload.h"
 
 namespace pool_bench {
 
-inline constexpr size_t kMostThreads = 2;
-
-struct Registered {
-  size_t peak_bytes;
-  uint64_t registrations;
+struct PoolCounters {
+  size_t peak_registered_bytes = 0;
+  uint64_t registrations = 0;
+  std::optional<uint64_t> cache_drains;
 };
 
-// One allocator with one workload's live buffers. `thread` selects a set of slots.
+// One allocator with one workload's live buffers. `thread` selects a set of slots. Unless
+// `latencies` is null, each operation is timed by itself.
 class Contender {
  public:
   virtual ~Contender() = default;
 
-  virtual void replace(size_t thread, std::span<const Operation> operations) = 0;
+  virtual void allocate_long_lived() = 0;
+  virtual void replace(size_t thread, Batch batch, Latencies* latencies) = 0;
+  virtual void replay(Batch batch, Latencies* latencies) = 0;
   // The two halves of `replace`, for different threads. Both use the first set of slots.
-  virtual void allocate(std::span<const Operation> operations) = 0;
-  virtual void free(std::span<const Operation> operations) = 0;
+  virtual void allocate(Batch batch, Latencies* latencies) = 0;
+  virtual void free(Batch batch, Latencies* latencies) = 0;
 
   // Writes to each page of a buffer, as a program would.
-  virtual void touch(const Operation& operation) = 0;
+  virtual void touch(uint32_t slot, size_t bytes) = 0;
   // Empty for an allocator that registers nothing.
-  virtual std::optional<Registered> registered() const = 0;
+  virtual std::optional<PoolCounters> counters() const = 0;
 };
 
 struct Entrant {
-  const char* name;
+  std::string_view name;
+  Field field;
   // Null if the allocator cannot run the workload.
-  std::unique_ptr<Contender> (*make)(Workload workload);
+  std::unique_ptr<Contender> (*make)(const Workload& workload);
 };
 
-std::span<const Entrant> entrants();
+inline constexpr size_t kEntrantCount = 11;
+std::span<const Entrant, kEntrantCount> entrants();
 
 }  // namespace pool_bench

@@ -1,189 +1,188 @@
 #include "tests/bench/pool/trial.h"
 
-#include <sys/prctl.h>
-#include <sys/wait.h>
-#include <unistd.h>
+#include <sys/resource.h>
 
-#include <algorithm>
-#include <chrono>
+#include <map>
 
-#include "rdma/verbs/system.h"
+#include "tests/bench/pool/crew.h"
 
 namespace pool_bench {
 namespace {
 
-// Rounds are short, so that some of them have the machine to themselves, and long enough to
-// include a fair share of the slow paths.
-constexpr double kRoundSeconds = 0.005;
-constexpr size_t kMostInRound = size_t{1} << 18;
-constexpr size_t kRoundUnit = 1024;
-constexpr size_t kWarmUpRounds = 8;
-// The first round after another allocator's turn finds the processor's caches cold.
-constexpr size_t kRoundsInTurn = 5;
-constexpr size_t kHandoffBatch = 256;
+using std::chrono::milliseconds;
 
-double seconds_now() {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+constexpr milliseconds kShortestRound{40};
+// On two cores that is 12 ms of running for each thread, or several of the scheduler's slices.
+constexpr milliseconds kRoundForEachThread{6};
+constexpr milliseconds kWarmUpTime{80};
+constexpr milliseconds kMeanTime{400};
+constexpr milliseconds kTailTime{120};
+constexpr size_t kLeastMeanRounds = 3;
+constexpr size_t kHandoffOperations = 256;
+
+uint64_t preemptions_of_this_thread() {
+  rusage usage{};
+  getrusage(RUSAGE_THREAD, &usage);
+  return usage.ru_nivcsw;
 }
 
-template <class Condition>
-void spin_until(Condition condition) {
-  constexpr int kSpinsBeforeYielding = 100000;
-  for (int spins = 0; !condition(); ++spins) {
-    if (spins > kSpinsBeforeYielding) std::this_thread::yield();
+enum class Pass : uint8_t { kWarmUp, kMean, kTail };
+
+class Trial {
+ public:
+  Trial(std::unique_ptr<Contender> contender, const Script& script)
+      : contender_(std::move(contender)),
+        script_(script),
+        workers_(script.workload().threads),
+        crew_(workers_.size()) {
+    crew_.run([this](size_t thread, Clock::time_point /*start*/) {
+      workers_[thread].seed = first_seed(thread);
+      if (thread == 0) contender_->allocate_long_lived();
+      contender_->replace(thread, script_.filling(), nullptr);
+    });
   }
-}
 
-double memory_status(const char* label) {
-  using namespace rdmapool::detail;
-  const size_t kibibytes = number_after(read_small_file("/proc/self/status"), label).value_or(0);
-  return static_cast<double>(kibibytes) * 1024;
-}
-
-double measure_resident(const Entrant& entrant, Workload workload) {
-  constexpr size_t kOperations = 200000;
-  prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
-  const auto contender = entrant.make(workload);
-  if (!contender || contender->registered()) return 0;
-  Stream stream(workload, 1);
-  std::vector<Operation> operations = stream.next(0);
-  stream.next(kOperations);
-  operations.insert(operations.end(), stream.current().begin(), stream.current().end());
-  LiveBytes live(workload);
-  live.apply(operations);
-
-  const double before = memory_status("VmRSS:");
-  for (const Operation& operation : operations) {
-    contender->replace(0, {&operation, 1});
-    contender->touch(operation);
+  void run_round(Pass pass, Clock::duration length) {
+    const uint64_t batches_before = batches();
+    handed_ = 0;
+    freed_ = 0;
+    handing_ended_ = false;
+    const Clock::duration elapsed = crew_.run([&](size_t thread, Clock::time_point start) {
+      Worker& worker = workers_[thread];
+      const uint64_t preemptions_before = preemptions_of_this_thread();
+      work(thread, start + length, pass == Pass::kTail ? &worker.latencies : nullptr);
+      if (pass == Pass::kMean)
+        worker.preemptions += preemptions_of_this_thread() - preemptions_before;
+    });
+    if (pass == Pass::kWarmUp) counters_when_warm_ = contender_->counters();
+    if (pass != Pass::kMean) return;
+    counters_when_timed_ = contender_->counters();
+    timed_ += elapsed;
+    ++timed_rounds_;
+    timed_operations_ += (batches() - batches_before) * script_.allocations_in_batch();
   }
-  return (memory_status("VmHWM:") - before) / static_cast<double>(live.peak());
-}
+
+  TrialFigures figures() const {
+    Latencies latencies;
+    uint64_t preemptions = 0;
+    std::vector<uint64_t> batches_of_thread;
+    for (const Worker& worker : workers_) {
+      latencies.add(worker.latencies);
+      preemptions += worker.preemptions;
+      batches_of_thread.push_back(worker.batches);
+    }
+    const auto operations = static_cast<double>(timed_operations_);
+    TrialFigures figures{
+        nanoseconds_in(timed_) / operations, latencies.tail_nanoseconds(),
+        static_cast<double>(preemptions) / static_cast<double>(timed_rounds_ * workers_.size())};
+    const auto counters = contender_->counters();
+    if (!counters) return figures;
+
+    const auto peak_bytes = static_cast<double>(counters->peak_registered_bytes);
+    figures.peak_registered_mebibytes = peak_bytes / kMiB;
+    figures.peak_over_live =
+        peak_bytes / static_cast<double>(peak_live_bytes(script_, batches_of_thread));
+    const auto in_million = [&](uint64_t count) {
+      return static_cast<double>(count) * 1e6 / operations;
+    };
+    const PoolCounters& warm = *counters_when_warm_;
+    const PoolCounters& timed = *counters_when_timed_;
+    figures.registrations = in_million(timed.registrations - warm.registrations);
+    if (timed.cache_drains)
+      figures.cache_drains = in_million(*timed.cache_drains - *warm.cache_drains);
+    return figures;
+  }
+
+ private:
+  struct alignas(128) Worker {
+    uint64_t seed = 0;
+    uint64_t batches = 0;
+    uint64_t preemptions = 0;
+    Latencies latencies;
+  };
+
+  uint64_t batches() const {
+    uint64_t sum = 0;
+    for (const Worker& worker : workers_) sum += worker.batches;
+    return sum;
+  }
+
+  void work(size_t thread, Clock::time_point deadline, Latencies* latencies) {
+    const Pattern pattern = script_.workload().pattern;
+    Worker& worker = workers_[thread];
+    if (pattern == Pattern::kHandoff && thread == 1) return free_what_is_handed(latencies);
+    do {
+      const Batch batch = script_.next(worker.seed);
+      if (pattern == Pattern::kReplace) contender_->replace(thread, batch, latencies);
+      if (pattern == Pattern::kReplay) contender_->replay(batch, latencies);
+      if (pattern == Pattern::kHandoff) hand_off(batch, latencies);
+      ++worker.batches;
+    } while (Clock::now() < deadline);
+    if (pattern == Pattern::kHandoff) handing_ended_ = true;
+  }
+
+  // A batch goes once round the ring.
+  void hand_off(Batch batch, Latencies* latencies) {
+    size_t handed = handed_.load(std::memory_order_relaxed);
+    for (size_t first = 0; first < batch.count; first += kHandoffOperations) {
+      spin_until([&] { return handed - freed_.load(std::memory_order_acquire) < batch.count; });
+      contender_->allocate(batch.part(first, kHandoffOperations), latencies);
+      handed_.store(handed += kHandoffOperations, std::memory_order_release);
+    }
+  }
+
+  void free_what_is_handed(Latencies* latencies) {
+    const Batch ring = script_.next(workers_[1].seed);
+    for (size_t freed = 0;;) {
+      const auto has_work = [&] { return handed_.load(std::memory_order_acquire) > freed; };
+      spin_until([&] { return has_work() || handing_ended_; });
+      if (!has_work()) return;
+      contender_->free(ring.part(freed % ring.count, kHandoffOperations), latencies);
+      freed_.store(freed += kHandoffOperations, std::memory_order_release);
+    }
+  }
+
+  std::unique_ptr<Contender> contender_;
+  const Script& script_;
+  std::vector<Worker> workers_;
+  Crew crew_;
+  Clock::duration timed_{};
+  uint64_t timed_rounds_ = 0;
+  uint64_t timed_operations_ = 0;
+  std::optional<PoolCounters> counters_when_warm_;
+  std::optional<PoolCounters> counters_when_timed_;
+  alignas(64) std::atomic<size_t> handed_{0};
+  std::atomic<bool> handing_ended_{false};
+  alignas(64) std::atomic<size_t> freed_{0};
+};
 
 }  // namespace
 
-Crew::Crew() {
-  for (size_t thread = 0; thread < kMostThreads; ++thread) {
-    threads_.emplace_back([this, thread] { work(thread); });
-  }
-}
-
-Crew::~Crew() {
-  job_ = nullptr;
-  gate_.arrive_and_wait();
-}
-
-double Crew::run(size_t threads, const std::function<void(size_t)>& job) {
-  job_ = &job;
-  active_ = threads;
-  arrived_ = 0;
-  gate_.arrive_and_wait();
-  gate_.arrive_and_wait();
-  return *std::max_element(ended_, ended_ + threads) -
-         *std::min_element(started_, started_ + threads);
-}
-
-void Crew::work(size_t thread) {
-  for (gate_.arrive_and_wait(); job_ != nullptr; gate_.arrive_and_wait()) {
-    if (thread < active_) {
-      ++arrived_;
-      spin_until([this] { return arrived_ == active_; });
-      started_[thread] = seconds_now();
-      (*job_)(thread);
-      ended_[thread] = seconds_now();
-    }
-    gate_.arrive_and_wait();
-  }
-}
-
-Trial::Trial(std::unique_ptr<Contender> contender, Workload workload, size_t threads)
-    : contender_(std::move(contender)), workload_(workload), threads_(threads), live_(workload) {
-  const size_t streams = workload == Workload::kHandoff ? 1 : threads;
-  for (size_t stream = 0; stream < streams; ++stream) streams_.emplace_back(workload, stream + 1);
-}
-
-// The first thread allocates batches into a ring of slots, and the last frees them.
-void Trial::hand_off(size_t thread, std::span<const Operation> operations) {
-  const size_t ring_slots = slots_of(workload_);
-  for (size_t done = 0; done < operations.size(); done += kHandoffBatch) {
-    const auto batch = operations.subspan(done, kHandoffBatch);
-    if (thread == 0) {
-      spin_until([&] { return done - freed_.load(std::memory_order_acquire) < ring_slots; });
-      contender_->allocate(batch);
-      allocated_.store(done + kHandoffBatch, std::memory_order_release);
-    }
-    if (thread == threads_ - 1) {
-      spin_until([&] { return allocated_.load(std::memory_order_acquire) > done; });
-      contender_->free(batch);
-      freed_.store(done + kHandoffBatch, std::memory_order_release);
+WorkloadFigures run_trials(const Workload& workload, Lineup lineup) {
+  const Script script(workload);
+  std::map<size_t, Trial> trials;
+  for (size_t index = 0; index < kEntrantCount; ++index) {
+    if (!lineup[index]) continue;
+    if (auto contender = entrants()[index].make(workload)) {
+      trials.try_emplace(index, std::move(contender), script);
     }
   }
-}
 
-double Trial::run(Crew& crew, size_t count) {
-  crew.run(streams_.size(), [&](size_t thread) { streams_[thread].next(count); });
-  allocated_ = 0;
-  freed_ = 0;
-  const double seconds = crew.run(threads_, [this](size_t thread) {
-    if (workload_ == Workload::kHandoff) return hand_off(thread, streams_[0].current());
-    contender_->replace(thread, streams_[thread].current());
-  });
-  live_.apply(streams_[0].current());
-  return seconds;
-}
+  // Allocators take turns, so that a slow spell of the machine falls on all alike.
+  const milliseconds length =
+      std::max(kShortestRound, kRoundForEachThread * static_cast<int>(workload.threads));
+  const auto run_pass = [&](Pass pass, milliseconds time, size_t least_rounds) {
+    for (size_t round = 0; round < std::max<size_t>(time / length, least_rounds); ++round) {
+      for (auto& [index, trial] : trials) trial.run_round(pass, length);
+    }
+  };
+  run_pass(Pass::kWarmUp, kWarmUpTime, 1);
+  run_pass(Pass::kMean, kMeanTime, kLeastMeanRounds);
+  run_pass(Pass::kTail, kTailTime, 1);
 
-void Trial::warm_up(Crew& crew) {
-  run(crew, 0);
-  round_operations_ = kRoundUnit;
-  double best_seconds_each = 1;
-  for (size_t round = 0; round < kWarmUpRounds; ++round) {
-    const double seconds = run(crew, round_operations_);
-    best_seconds_each =
-        std::min(best_seconds_each, seconds / static_cast<double>(round_operations_));
-    const auto affordable = static_cast<size_t>(kRoundSeconds / best_seconds_each);
-    round_operations_ = std::clamp(affordable / kRoundUnit * kRoundUnit, kRoundUnit, kMostInRound);
-  }
-  if (const auto registered = contender_->registered()) {
-    warm_registrations_ = registered->registrations;
-  }
-}
-
-void Trial::run_turn(Crew& crew) {
-  const size_t operations = round_operations_ * streams_.size();
-  for (size_t round = 0; round < kRoundsInTurn; ++round) {
-    const double nanoseconds = run(crew, round_operations_) * 1e9;
-    timed_operations_ += operations;
-    best_nanoseconds_ = std::min(best_nanoseconds_, nanoseconds / static_cast<double>(operations));
-  }
-}
-
-std::optional<double> Trial::peak_registered_over_live() const {
-  const auto registered = contender_->registered();
-  if (!registered) return std::nullopt;
-  return static_cast<double>(registered->peak_bytes) / static_cast<double>(live_.peak());
-}
-
-std::optional<double> Trial::registrations_per_million() const {
-  const auto registered = contender_->registered();
-  if (!registered) return std::nullopt;
-  return static_cast<double>(registered->registrations - warm_registrations_) * 1e6 /
-         static_cast<double>(timed_operations_);
-}
-
-std::optional<double> peak_resident_over_live(const Entrant& entrant, Workload workload) {
-  int ends[2];
-  if (pipe(ends) != 0) return std::nullopt;
-  double ratio = 0;
-  const pid_t child = fork();
-  if (child == 0) {
-    ratio = measure_resident(entrant, workload);
-    _exit(write(ends[1], &ratio, sizeof ratio) == sizeof ratio ? 0 : 1);
-  }
-  close(ends[1]);
-  const bool reported = read(ends[0], &ratio, sizeof ratio) == sizeof ratio;
-  close(ends[0]);
-  if (child > 0) waitpid(child, nullptr, 0);
-  return reported && ratio > 0 ? std::optional(ratio) : std::nullopt;
+  WorkloadFigures figures;
+  for (const auto& [index, trial] : trials) figures[index] = trial.figures();
+  return figures;
 }
 
 }  // namespace pool_bench
