@@ -33,6 +33,7 @@ TEST(Conf, AnEmptyFileGivesTheDocumentedDefaults) {
   EXPECT_FALSE(config.server.metrics);
   EXPECT_EQ(config.pool.max_unused, 500 * kMiB);
   EXPECT_EQ(config.pool.trim_delay, 1s);
+  EXPECT_TRUE(config.pool.page_align);
   EXPECT_EQ(config.rdma.credits, 64U);
 }
 
@@ -187,6 +188,7 @@ TEST(Conf, EachMistakeGetsItsLineItsCauseAndAFix) {
       {"[pool]\nmax_size = 1M", 2, "the smallest value that works is 3M"},
       {"[pool]\nmax_size = 8M\npreallocate = 9M", 3, "lower preallocate"},
       {"[pool]\n\nregion_size = 1000", 3, "region_size"},
+      {"[pool]\npage_align = 4K", 2, "neither yes nor no"},
       {"[server]\ntcp_port = 65536", 2, "from 0 to 65535"},
       {"[server]\ntcp_port = 2,049", 2, "digits only"},
       {"[server]\nworkers = 18446744073709551617", 2, "out of range"},
@@ -280,7 +282,7 @@ TEST(Conf, AReloadTakesExactlyTheKeysMarkedForIt) {
       "portmap=off\nworkers=3\nstate_dir=/s\ngrace=1\nlog_level=error\nmetrics=on\nio_uring=off\n"
       "max_connections=9\nstall_timeout=1\ndrain_timeout=1\n"
       "[pool]\nstrategy=buddy\nregion_size=2M\nmax_unused=0\nmax_size=1G\npreallocate=2M\n"
-      "trim_delay=0\nhuge_pages=off\nthread_cache=0\n"
+      "trim_delay=0\nhuge_pages=off\nthread_cache=0\npage_align=no\n"
       "[rdma]\ncredits=2\ninline_size=1K\nshared_receive_queue=no\nremote_invalidation=no\n"
       "tos=8\nack_timeout=14\n"
       "[upstream]\naddress=b\nmount_port=5\nclients=*\nsquash=all\nanon_uid=6\nanon_gid=7\n"

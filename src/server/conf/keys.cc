@@ -17,6 +17,7 @@ constexpr uint32_t kMaxConnections = 1 << 20;
 constexpr uint16_t kDefaultMetricsPort = 20050;
 
 Value word_value(std::string_view word) { return {std::string(word), std::string(word)}; }
+Value flag_value(bool flag) { return {flag, flag ? "yes" : "no"}; }
 Value number_value(uint64_t number) { return {number, std::to_string(number)}; }
 Value size_value(size_t bytes) { return {uint64_t{bytes}, rdmapool::format_size(bytes)}; }
 Value list_value(const std::vector<std::string>& items) { return {items, join(items)}; }
@@ -56,7 +57,7 @@ Key reloadable(Key key) {
 Key flag_key(std::string_view name, bool& field) {
   return {name,
           [&field](const Input& input) { return store(field, parse_boolean(scalar_of(input))); },
-          [&field] { return Value{field, field ? "yes" : "no"}; }};
+          [&field] { return flag_value(field); }};
 }
 
 template <class Number>
@@ -319,6 +320,7 @@ std::vector<Key> keys_of(rdmapool::PoolSettings& settings) {
       key("huge_pages", [&settings] { return word_value(to_string(settings.huge_pages)); }),
       key("numa_node", numa_node),
       reloadable(size_key("thread_cache", settings.thread_cache)),
+      key("page_align", [&settings] { return flag_value(settings.page_align); }),
   };
 }
 

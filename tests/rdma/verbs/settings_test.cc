@@ -54,7 +54,7 @@ TEST(Durations, AreRead) {
 TEST(Settings, EveryKeyIsRead) {
   const PoolSettings settings = must(parse_settings(
       "strategy=buddy, region_size = 2M,max_unused=0,max_size=1G,preallocate=4M,trim_delay=2s,"
-      "huge_pages=off,numa_node=0,thread_cache=1M,"));
+      "huge_pages=off,numa_node=0,thread_cache=1M,page_align=no,"));
   EXPECT_EQ(settings.strategy, Strategy::kBuddy);
   EXPECT_EQ(settings.region_size, 2 * kMiB);
   EXPECT_EQ(settings.max_unused, 0);
@@ -64,9 +64,27 @@ TEST(Settings, EveryKeyIsRead) {
   EXPECT_EQ(settings.huge_pages, HugePages::kOff);
   EXPECT_EQ(settings.numa_node, 0);
   EXPECT_EQ(settings.thread_cache, kMiB);
+  EXPECT_FALSE(settings.page_align);
   const PoolSettings undone = must(parse_settings("max_size=auto,numa_node=any", settings));
   EXPECT_EQ(undone.max_size, kAutoMaxSize);
   EXPECT_EQ(undone.numa_node, std::nullopt);
+}
+
+TEST(Settings, AFlagTakesTheUsualSpellings) {
+  PoolSettings settings;
+  EXPECT_TRUE(settings.page_align);
+  const std::pair<const char*, const char*> spellings[] = {
+      {"no", "yes"}, {"N", "Y"}, {" Off ", " On "}, {"FALSE", "TRUE"}, {"f", "t"}, {"0", "1"}};
+  for (const auto& [no, yes] : spellings) {
+    must(set_option(settings, "page_align", no));
+    EXPECT_FALSE(settings.page_align) << no;
+    must(set_option(settings, "page_align", yes));
+    EXPECT_TRUE(settings.page_align) << yes;
+  }
+  for (const char* text : {"", "2", "auto", "4K", "nope"}) {
+    EXPECT_TRUE(fails_with(set_option(settings, "page_align", text), EINVAL, "neither yes nor no"));
+    EXPECT_TRUE(settings.page_align) << text;
+  }
 }
 
 TEST(Settings, AnErrorNamesItsKey) {

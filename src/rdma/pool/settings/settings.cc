@@ -10,9 +10,10 @@
 namespace rdmapool {
 namespace {
 
-constexpr std::string_view kOptionNames[] = {"strategy",   "region_size", "max_unused",
-                                             "max_size",   "preallocate", "trim_delay",
-                                             "huge_pages", "numa_node",   "thread_cache"};
+// In the order of the fields.
+constexpr std::string_view kOptionNames[] = {
+    "strategy",   "region_size", "max_unused", "max_size",     "preallocate",
+    "trim_delay", "huge_pages",  "numa_node",  "thread_cache", "page_align"};
 constexpr size_t kLargestRegionSize = size_t{1} << 40;
 
 Result<Strategy> parse_strategy(std::string_view text) {
@@ -48,6 +49,17 @@ Result<std::optional<unsigned>> parse_numa_node(std::string_view text) {
   if (parsed.ec == std::errc{} && parsed.ptr == text.data() + text.size())
     return std::optional(node);
   return Error(EINVAL, detail::quoted(text) + " is not a NUMA node; give its number, or any");
+}
+
+Result<bool> parse_flag(std::string_view text) {
+  const std::string word = detail::lower_case(text);
+  for (const std::string_view yes : {"yes", "y", "on", "true", "t", "1"}) {
+    if (word == yes) return true;
+  }
+  for (const std::string_view no : {"no", "n", "off", "false", "f", "0"}) {
+    if (word == no) return false;
+  }
+  return Error(EINVAL, detail::quoted(text) + " is neither yes nor no; use one of those");
 }
 
 template <class T>
@@ -102,6 +114,7 @@ Result<void> set_option(PoolSettings& settings, std::string_view key, std::strin
   if (key == "huge_pages") return assign(settings.huge_pages, key, parse_huge_pages(value));
   if (key == "numa_node") return assign(settings.numa_node, key, parse_numa_node(value));
   if (key == "thread_cache") return assign(settings.thread_cache, key, parse_size(value));
+  if (key == "page_align") return assign(settings.page_align, key, parse_flag(value));
   return unknown_option(key);
 }
 
