@@ -8,6 +8,7 @@ namespace rdmapool::detail {
 // Keeps the message for the calling thread, and returns the code.
 [[gnu::cold]] int report(const Error& error) noexcept;
 [[gnu::cold]] int null_argument() noexcept;
+// Stays valid until the thread ends, and shows its later failures too.
 const char* last_error() noexcept;
 
 template <class T>
