@@ -1,9 +1,20 @@
 #include <rdmapool/memory_resource.h>
 
 #include <algorithm>
+#include <cstring>
 #include <new>
 
 namespace rdmapool {
+namespace {
+
+// The first word of the object, in the Itanium C++ ABI.
+const void* virtual_table_of(const std::pmr::memory_resource& resource) noexcept {
+  const void* table = nullptr;
+  std::memcpy(&table, static_cast<const void*>(&resource), sizeof table);
+  return table;
+}
+
+}  // namespace
 
 void* MemoryResource::do_allocate(size_t bytes, size_t alignment) {
   auto buffer = pool_->allocate(std::max<size_t>(bytes, 1),
@@ -18,8 +29,10 @@ void MemoryResource::do_deallocate(void* address, size_t /*bytes*/, size_t /*ali
 }
 
 bool MemoryResource::do_is_equal(const std::pmr::memory_resource& other) const noexcept {
-  const auto* same = dynamic_cast<const MemoryResource*>(&other);
-  return same != nullptr && same->pool_ == pool_ && same->partition_ == partition_;
+  // A dynamic_cast would crash on a resource that was compiled without RTTI.
+  if (virtual_table_of(other) != virtual_table_of(*this)) return false;
+  const auto& same = static_cast<const MemoryResource&>(other);
+  return same.pool_ == pool_ && same.partition_ == partition_;
 }
 
 }  // namespace rdmapool

@@ -16,12 +16,14 @@ extern "C" {
 #endif
 
 /* The pool's type is `rdmapool`. In C++ that is also the library's namespace, so a file that uses
- * both interfaces includes the C++ headers first, and writes `rdmapool_pool`. */
+ * both interfaces writes `rdmapool_pool`. There the short name is a macro, which the C++ headers
+ * remove. */
 /* NOLINTBEGIN(modernize-use-using) */
 typedef struct rdmapool_pool rdmapool_pool;
-#ifndef RDMAPOOL_IS_A_NAMESPACE
-#define RDMAPOOL_IS_A_TYPE
+#ifndef __cplusplus
 typedef rdmapool_pool rdmapool;
+#elif !defined(RDMAPOOL_IS_A_NAMESPACE)
+#define rdmapool rdmapool_pool
 #endif
 /* NOLINTEND(modernize-use-using) */
 

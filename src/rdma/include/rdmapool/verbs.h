@@ -6,6 +6,7 @@
 
 #include <infiniband/verbs.h>
 #include <rdmapool/access.h>
+#include <rdmapool/detail/type_of.h>
 #include <rdmapool/keys.h>
 #include <rdmapool/result.h>
 
@@ -71,6 +72,9 @@ class ProtectionDomain {
 
 // A value of any type that travels with a MemoryRegion, and is destroyed after deregistration. It
 // can therefore own the memory.
+//
+// Without RTTI, a type is known by the address of a symbol. Two shared libraries then agree on a
+// type only if neither hides its symbols; otherwise get() gives null.
 class Metadata {
  public:
   Metadata() noexcept = default;
@@ -78,14 +82,14 @@ class Metadata {
   static Metadata of(T value) {
     Metadata metadata;
     metadata.value_ = std::make_shared<T>(std::move(value));
-    metadata.type_ = &typeid(T);
+    metadata.type_ = &detail::type_of<T>();
     return metadata;
   }
 
   // Null unless the value is a T.
   template <class T>
   T* get() const noexcept {
-    return value_ && *type_ == typeid(T) ? static_cast<T*>(value_.get()) : nullptr;
+    return value_ && *type_ == detail::type_of<T>() ? static_cast<T*>(value_.get()) : nullptr;
   }
 
  private:

@@ -1,7 +1,6 @@
-// The C interface has a type named rdmapool, and C++ cannot have that beside the namespace.
+// The C interface has a type named rdmapool, and C++ cannot have that beside the namespace. Every
+// C++ header includes this one, which takes the name back.
 #pragma once
 
-#ifdef RDMAPOOL_IS_A_TYPE
-#error "include <rdmapool/rdmapool.h> after the C++ headers, and call the C type rdmapool_pool"
-#endif
+#undef rdmapool
 #define RDMAPOOL_IS_A_NAMESPACE
