@@ -2,16 +2,17 @@
 // build reads the figures from its assembly, and compares them with released_layout.txt.
 #include <rdmapool/memory_resource.h>
 #include <rdmapool/pool.h>
+#include <rdmapool/rdmapool.h>
+#include <rdmapool/rdmapool_cache.h>
 #include <rdmapool/registrar.h>
 #include <rdmapool/registration_cache.h>
 #include <rdmapool/slice.h>
 #include <rdmapool/unmap_notifier.h>
 #include <rdmapool/verbs.h>
-// The C interface comes last.
-#include <rdmapool/rdmapool.h>
-#include <rdmapool/rdmapool_cache.h>
 
 #include <cstddef>
+
+#include "rdma/pool/settings/settings_v1.h"
 
 // NOLINTBEGIN(bugprone-macro-parentheses,bugprone-sizeof-expression)
 #define FIGURE(name, value) asm volatile(".ascii \"layout: " name " %c0\"" : : "i"(long(value)))
@@ -93,16 +94,6 @@ void lay_out_pool() {
   TYPE(MemoryResource);
   FIELD(MemoryResource, pool_);
   FIELD(MemoryResource, partition_);
-  TYPE(PoolSettings);
-  FIELD(PoolSettings, strategy);
-  FIELD(PoolSettings, region_size);
-  FIELD(PoolSettings, max_unused);
-  FIELD(PoolSettings, max_size);
-  FIELD(PoolSettings, preallocate);
-  FIELD(PoolSettings, trim_delay);
-  FIELD(PoolSettings, huge_pages);
-  FIELD(PoolSettings, numa_node);
-  FIELD(PoolSettings, thread_cache);
   TYPE(MemoryLimits);
   FIELD(MemoryLimits, lockable_bytes);
   FIELD(MemoryLimits, available_bytes);
@@ -135,6 +126,33 @@ void lay_out_pool() {
   FIELD(RegionInfo, partition);
   FIELD(RegionInfo, access);
   FIELD(RegionInfo, pages);
+}
+
+// Each version of the settings keeps the name that its figures were recorded under.
+void lay_out_settings() {
+  using PoolSettingsV2 = rdmapool::PoolSettings;
+  using v1::PoolSettings;
+  TYPE(PoolSettings);
+  FIELD(PoolSettings, strategy);
+  FIELD(PoolSettings, region_size);
+  FIELD(PoolSettings, max_unused);
+  FIELD(PoolSettings, max_size);
+  FIELD(PoolSettings, preallocate);
+  FIELD(PoolSettings, trim_delay);
+  FIELD(PoolSettings, huge_pages);
+  FIELD(PoolSettings, numa_node);
+  FIELD(PoolSettings, thread_cache);
+  TYPE(PoolSettingsV2);
+  FIELD(PoolSettingsV2, strategy);
+  FIELD(PoolSettingsV2, region_size);
+  FIELD(PoolSettingsV2, max_unused);
+  FIELD(PoolSettingsV2, max_size);
+  FIELD(PoolSettingsV2, preallocate);
+  FIELD(PoolSettingsV2, trim_delay);
+  FIELD(PoolSettingsV2, huge_pages);
+  FIELD(PoolSettingsV2, numa_node);
+  FIELD(PoolSettingsV2, thread_cache);
+  FIELD(PoolSettingsV2, page_align);
 }
 
 // Only the library makes devices, domains and regions, so they may grow at the end.

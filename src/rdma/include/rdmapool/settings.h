@@ -24,8 +24,9 @@ enum class HugePages : uint8_t {
 
 inline constexpr size_t kAutoMaxSize = 0;
 
-// Sizes are in bytes.
-struct PoolSettings {
+// Sizes are in bytes. The tag names this layout in every symbol that depends on it, so that
+// programs built when there were fewer fields keep functions of their own.
+struct [[gnu::abi_tag("v2")]] PoolSettings {
   Strategy strategy = Strategy::kFit;
   // Regions are a multiple of this.
   size_t region_size = size_t{1} << 20;
@@ -38,7 +39,7 @@ struct PoolSettings {
   // How long a region beyond max_unused may stay idle. Other than 0, it needs Pool::tick.
   std::chrono::milliseconds trim_delay{0};
   HugePages huge_pages = HugePages::kAuto;
-  std::optional<unsigned> numa_node;
+  std::optional<unsigned> numa_node = std::nullopt;
   // The most that one thread keeps for itself in a partition. At most an eighth of max_size is.
   size_t thread_cache = size_t{128} << 20;
   // Whether buffers of 4 KiB and more start on a page and take whole pages, as O_DIRECT needs.
@@ -46,7 +47,7 @@ struct PoolSettings {
 };
 
 // The keys that set_option takes: the names of the fields above.
-std::span<const std::string_view> option_names() noexcept;
+[[gnu::abi_tag("v2")]] std::span<const std::string_view> option_names() noexcept;
 
 // Sets one field from text. An error names the key, the cause and the remedy, and changes nothing.
 Result<void> set_option(PoolSettings& settings, std::string_view key, std::string_view value);
