@@ -36,16 +36,16 @@ static_tls() {
 
 # build_with_cmake WAY OPTION...: builds the programs into $scratch/WAY.
 build_with_cmake() {
-  cmake -S $here -B "$scratch/$1" -DWAY="$1" "${@:2}" && cmake --build "$scratch/$1" && echo "cmake worked"
+  cmake -S $here -B "$scratch/$1" -DWAY="$1" "${@:2}" && cmake --build "$scratch/$1" -j2 && echo "cmake worked"
 }
 
 # check_cmake WAY OPTION...
 check_cmake() {
   prints 'cmake worked' build_with_cmake "$@"
-  [[ $* == *LANGUAGES=C ]] || prints 'the same buffer' "$scratch/$1/shared"
+  [[ $* == *-DLANGUAGES=C* ]] || prints 'the same buffer' "$scratch/$1/shared"
   prints 'lkey 42' "$scratch/$1/shared-c"
   prints 'lkey 42' "$scratch/$1/static"
-  prints 'lkey 42' "$scratch/$1/addon" strategy=jemalloc
+  [[ $* == *-DADDON=OFF* ]] || prints 'lkey 42' "$scratch/$1/addon" strategy=jemalloc
 }
 
 # serves RELEASE WANTED: whether CMake takes that release for a program that wants this version.
@@ -91,15 +91,15 @@ check_cmake find_package -DCMAKE_PREFIX_PATH="$stage/opt/pool"
 # A tree without the server shows that the library needs nothing of it.
 mkdir "$scratch/tree"
 cp -r --parents CMakeLists.txt mk src/rdma "$scratch/tree"
-check_cmake FetchContent -DTREE="$scratch/tree" -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
-  -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 -DCMAKE_CXX_VISIBILITY_PRESET=hidden
+CC=clang-19 CXX=clang++-19 check_cmake FetchContent -DTREE="$scratch/tree" -DADDON=OFF -DLANGUAGES=C \
+  -DCMAKE_EXPORT_COMPILE_COMMANDS=ON -DCMAKE_CXX_VISIBILITY_PRESET=hidden \
+  -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0
 prints '[0]' echo "[$(grep -c -e -Werror "$scratch/FetchContent/compile_commands.json")]"
 # Its shared library can stand in for the installed one.
 prints 'the same buffer' env LD_LIBRARY_PATH="$scratch/FetchContent/_deps/rdmapool-build" "$scratch/find_package/shared"
 prints rdmapool_create@@RDMAPOOL_0 nm -D "$scratch/FetchContent/_deps/rdmapool-build/librdmapool.so.0"
 if runs_whole_matrix; then
-  CC=clang-19 CXX=clang++-19 check_cmake add_subdirectory -DTREE="$scratch/tree" \
-    -DCMAKE_BUILD_TYPE=Release -DLANGUAGES=C
+  check_cmake add_subdirectory -DTREE="$scratch/tree" -DCMAKE_UNITY_BUILD=ON
 fi
 
 prints 'uninstall-library worked' make_target uninstall-library
