@@ -42,6 +42,10 @@ struct AddressRange {
   bool contains(AddressRange other) const noexcept {
     return begin <= other.begin && other.end <= end;
   }
+  // The ranges must overlap.
+  size_t shared_bytes(AddressRange other) const noexcept {
+    return std::min(end, other.end) - std::max(begin, other.begin);
+  }
   AddressRange hull(AddressRange other) const noexcept {
     return {std::min(begin, other.begin), std::max(end, other.end)};
   }

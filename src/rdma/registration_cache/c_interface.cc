@@ -19,8 +19,10 @@ using rdmapool::detail::status_of;
 
 Core* core_of(rdmapool_cache* cache) { return reinterpret_cast<Core*>(cache); }
 
+const Entry* entry_of(const rdmapool_lease* lease) { return reinterpret_cast<const Entry*>(lease); }
+
 rdmapool::Keys keys_of(const rdmapool_lease* lease) {
-  return lease != nullptr ? reinterpret_cast<const Entry*>(lease)->keys : rdmapool::Keys{};
+  return lease != nullptr ? entry_of(lease)->keys : rdmapool::Keys{};
 }
 
 }  // namespace
@@ -51,6 +53,14 @@ int rdmapool_cache_acquire(rdmapool_cache* cache, void* addr, size_t length, int
 uint32_t rdmapool_lease_lkey(const rdmapool_lease* lease) { return raw(keys_of(lease).lkey); }
 
 uint32_t rdmapool_lease_rkey(const rdmapool_lease* lease) { return raw(keys_of(lease).rkey); }
+
+ibv_mr* rdmapool_lease_mr(const rdmapool_lease* lease) {
+  return lease != nullptr ? entry_of(lease)->mr.get() : nullptr;
+}
+
+int rdmapool_lease_access(const rdmapool_lease* lease) {
+  return lease != nullptr ? static_cast<int>(entry_of(lease)->access) : 0;
+}
 
 void rdmapool_lease_release(rdmapool_lease* lease) {
   if (lease != nullptr) Core::release(*reinterpret_cast<Entry*>(lease));

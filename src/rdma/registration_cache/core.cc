@@ -5,6 +5,8 @@
 #include <cerrno>
 #include <new>
 
+#include "rdma/verbs/register_memory.h"
+
 namespace rdmapool::cache {
 namespace {
 
@@ -45,11 +47,16 @@ class Core::Locked {
 
   void invalidate(Entry& entry) noexcept {
     if (entry.state == Entry::State::kInTable) ++core_.counts_.invalidations;
+    drop(entry);
+  }
+
+  // A leased entry goes with its last lease.
+  void drop(Entry& entry) noexcept {
     if (entry.count.close()) doomed_.push(entry);
     core_.table_.detach(entry);
   }
 
-  // Spares those that another thread has hit since they were found idle.
+  // Spares those that are leased, even if they were idle when they were found.
   void evict(LinkedQueue<Entry>& idle) noexcept {
     while (Entry* entry = idle.pop()) {
       if (!entry->count.close_if_idle()) continue;
@@ -83,9 +90,13 @@ Result<std::unique_ptr<Core>> Core::create(std::shared_ptr<ProtectionDomain> dom
 }
 
 Core::Core(std::shared_ptr<ProtectionDomain> domain, const CacheSettings& settings)
-    : settings_(settings), domain_(std::move(domain)), table_(settings.max_entries) {
+    : settings_(settings),
+      domain_(std::move(domain)),
+      table_(settings.max_entries),
+      merges_(settings.max_size) {
   if (auto monitor = UnmapMonitor::join()) {
     monitor_ = std::move(*monitor);
+    idle_.emplace([this](size_t count) { return evict_for_device(count); });
   } else {
     monitor_status_ = monitor.error();
   }
@@ -117,7 +128,10 @@ Result<Entry*> Core::miss(AddressRange range, Access access) {
   }
   if (auto valid = validate(access); !valid) return valid.error();
 
-  Entry* entry = prepare(range_to_register(range, access), access);
+  const AddressRange wanted = range_to_register(range, access);
+  if (Entry* merged = register_merged(wanted, access)) return open(*merged, range.begin);
+
+  Entry* entry = prepare(wanted, access);
   if (entry == nullptr) return cache_out_of_memory();
   if (const auto refusal = watch_and_admit(*entry)) {
     give_up(*entry);
@@ -127,11 +141,38 @@ Result<Entry*> Core::miss(AddressRange range, Access access) {
     give_up(*entry);
     return registered.error();
   }
+  return open(*entry, range.begin);
+}
 
-  const Locked locked(*this);
-  if (entry->state == Entry::State::kInTable) table_.open(*entry, range.begin);
+// Null if no merge pays, or if it fails in any way. It is never worth making room on the device
+// for.
+Entry* Core::register_merged(AddressRange wanted, Access access) noexcept {
+  const AddressRange planned = [&] {
+    const Locked locked(*this);
+    return merges_.plan(table_, wanted, access);
+  }();
+  if (wanted.contains(planned)) return nullptr;
+
+  Entry* entry = prepare(planned, access);
+  if (entry == nullptr) return nullptr;
+  const bool admitted = !watch_and_admit(*entry).has_value();
+  if (admitted && register_entry(*entry, Refusal::kGiveUp)) return entry;
+  give_up(*entry);
+  const std::lock_guard lock(mutex_);
+  merges_.note_refusal(planned);
+  return nullptr;
+}
+
+// The entries that it replaces have served hits until now.
+Entry* Core::open(Entry& entry, uintptr_t start_address) noexcept {
+  Locked locked(*this);
+  if (entry.state == Entry::State::kInTable) {
+    LinkedQueue<Entry> replaced = replaced_by(table_, entry);
+    while (Entry* narrower = replaced.pop()) locked.drop(*narrower);
+    table_.open(entry, start_address);
+  }
   ++counts_.misses;
-  return entry;
+  return &entry;
 }
 
 Entry* Core::prepare(AddressRange range, Access access) noexcept {
@@ -154,8 +195,11 @@ std::optional<Core::Uncached> Core::watch_and_admit(Entry& entry) noexcept {
 
   Locked locked(*this);
   if (entry.state != Entry::State::kPreparing) return Uncached::kBusy;
-  for (auto excess = excess_with(bytes); excess.entries != 0 || excess.bytes != 0;
-       excess = excess_with(bytes)) {
+  if (excess_with(bytes).any()) {
+    LinkedQueue<Entry> replaced = replaced_by(table_, entry);
+    locked.evict(replaced);
+  }
+  for (auto excess = excess_with(bytes); excess.any(); excess = excess_with(bytes)) {
     LinkedQueue<Entry> idle;
     if (!table_.find_idle(excess, idle)) return Uncached::kFull;
     locked.evict(idle);
@@ -172,25 +216,29 @@ EntryTable::Usage Core::excess_with(size_t new_bytes) const noexcept {
           .bytes = new_bytes - std::min(new_bytes, free_bytes)};
 }
 
-// The device does not say how much it lacks. Doubling finds out with few attempts.
-Result<void> Core::register_entry(Entry& entry) noexcept try {
+Result<void> Core::register_entry(Entry& entry, Refusal refusal) noexcept try {
   const std::span memory(static_cast<std::byte*>(entry.range.address()), entry.range.bytes());
-  for (size_t victims = 1;; victims *= 2) {
-    auto region = MemoryRegion::create(domain_, memory, entry.access);
-    if (region) {
-      entry.keys = (*region)->keys();
-      entry.region = std::move(*region);
-      return {};
-    }
-    if (region.error().code() != ENOMEM || !evict_for_device(victims)) return region.error();
-  }
+  // A single-use registration ends with its lease, and an on-demand one is never marked.
+  const bool unmark =
+      !entry.single_use && !includes(entry.access, Access::kOnDemand) && fork_safety_.enabled();
+  const auto attempt = [&] {
+    std::optional<UnmarkPages> unmarking;
+    if (unmark) unmarking.emplace(entry.range.whole_pages());
+    return detail::register_memory_once(domain_.get(), memory, entry.access);
+  };
+  const auto mr = refusal == Refusal::kGiveUp ? attempt()
+                                              : detail::IdleRegistrations::give_way_to(
+                                                    attempt, can_cache() ? &*idle_ : nullptr);
+  if (!mr) return mr.error();
+  entry.mr.reset(*mr);
+  entry.keys = {LocalKey{entry.mr->lkey}, RemoteKey{entry.mr->rkey}};
+  return {};
 } catch (const std::bad_alloc&) {
   return cache_out_of_memory();
 }
 
 // False if there is no point in trying again. Entries found stale on the way make room too.
 bool Core::evict_for_device(size_t count) noexcept {
-  if (!can_cache()) return false;
   Locked locked(*this);
   LinkedQueue<Entry> idle;
   table_.find_idle({.entries = count}, idle);
@@ -210,7 +258,7 @@ void Core::give_up(Entry& entry) noexcept {
 
 void Core::dispose(Entry& entry) noexcept {
   monitor_->unwatch(*entry.watch);
-  entry.region.reset();
+  entry.mr.reset();
   const std::lock_guard lock(mutex_);
   table_.recycle(entry);
 }
@@ -285,6 +333,8 @@ CacheStats Core::stats() noexcept {
 bool Core::in_use() noexcept {
   if (origin_.forked()) return false;
   catch_up();
+  // An entry that is giving way on another thread would pass for a lease being released.
+  const auto paused = detail::IdleRegistrations::pause();
   const std::lock_guard lock(mutex_);
   return table_.totals().leases != 0 || table_.has_entries_outside() || uncached_leases_ != 0;
 }

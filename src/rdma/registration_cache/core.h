@@ -8,13 +8,17 @@
 #include <mutex>
 
 #include "rdma/registration_cache/entry_table.h"
+#include "rdma/registration_cache/fork_safety.h"
+#include "rdma/registration_cache/merging.h"
+#include "rdma/verbs/idle_registrations.h"
 
 namespace rdmapool::cache {
 
 Error cache_out_of_memory();
 
 // Threads: any. Most hits and releases take no lock. The monitor's reader never takes `mutex_`, so
-// its holder may allocate and free. The device is never called under it.
+// its holder may allocate and free. The device is never called under it, because a refused
+// registration asks every cache to give way.
 class Core {
  public:
   static Result<std::unique_ptr<Core>> create(std::shared_ptr<ProtectionDomain> domain,
@@ -56,6 +60,7 @@ class Core {
  private:
   class Locked;
   enum class Uncached : uint8_t { kNoNotifier, kUnwatchable, kBusy, kFull, kCount };
+  enum class Refusal : uint8_t { kMakeRoom, kGiveUp };
 
   Core(std::shared_ptr<ProtectionDomain> domain, const CacheSettings& settings);
 
@@ -65,10 +70,12 @@ class Core {
 
   Result<Entry*> search_or_register(AddressRange range, Access access);
   Result<Entry*> miss(AddressRange range, Access access);
+  Entry* register_merged(AddressRange wanted, Access access) noexcept;
+  Entry* open(Entry& entry, uintptr_t start_address) noexcept;
   Entry* prepare(AddressRange range, Access access) noexcept;
   std::optional<Uncached> watch_and_admit(Entry& entry) noexcept;
   EntryTable::Usage excess_with(size_t new_bytes) const noexcept;
-  Result<void> register_entry(Entry& entry) noexcept;
+  Result<void> register_entry(Entry& entry, Refusal refusal = Refusal::kMakeRoom) noexcept;
   bool evict_for_device(size_t count) noexcept;
   void give_up(Entry& entry) noexcept;
   void invalidate_pages(AddressRange pages) noexcept;
@@ -89,10 +96,15 @@ class Core {
   std::mutex mutex_;
   CacheStats counts_;
   Mailbox mailbox_;
+  MergePlanner merges_;
 
   // Atomic, because a forked child must not take the lock.
   std::array<std::atomic<uint64_t>, static_cast<size_t>(Uncached::kCount)> uncached_{};
   std::atomic<uint64_t> uncached_leases_ = 0;
+
+  ForkSafety fork_safety_;
+  // Other threads call in through this, so it goes first. Empty where there is no userfaultfd.
+  std::optional<detail::IdleRegistrations> idle_;
 };
 
 }  // namespace rdmapool::cache

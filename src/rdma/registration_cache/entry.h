@@ -1,6 +1,7 @@
 // One registration, and the count of its leases.
 #pragma once
 
+#include <infiniband/verbs.h>
 #include <rdmapool/access.h>
 #include <rdmapool/keys.h>
 
@@ -12,10 +13,6 @@
 #include "rdma/registration_cache/linked_queue.h"
 #include "rdma/registration_cache/unmap_monitor.h"
 #include "rdma/verbs/fork_witness.h"
-
-namespace rdmapool {
-class MemoryRegion;
-}
 
 namespace rdmapool::cache {
 
@@ -90,6 +87,10 @@ struct HitFields {
 inline constexpr size_t kCacheLineBytes = 64;
 static_assert(sizeof(HitFields) + sizeof(AddressRange) <= kCacheLineBytes);
 
+struct Deregister {
+  void operator()(ibv_mr* mr) const noexcept { ibv_dereg_mr(mr); }
+};
+
 // Entries by the time of a past use, which may not be their latest.
 using UseOrder = std::set<std::pair<uint64_t, Entry*>>;
 
@@ -120,7 +121,7 @@ struct alignas(kCacheLineBytes) Entry : HitFields, IntervalNode<Entry>, QueueNod
 
   State state = State::kDetached;
   UseOrder::iterator place_in_order;
-  std::shared_ptr<MemoryRegion> region;
+  std::unique_ptr<ibv_mr, Deregister> mr;
   Watch* watch = nullptr;  // The table's. Null for a single-use entry.
 
  private:

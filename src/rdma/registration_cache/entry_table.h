@@ -17,6 +17,8 @@ namespace rdmapool::cache {
 class EntryTable {
  public:
   struct Usage {
+    bool any() const noexcept { return entries != 0 || bytes != 0; }
+
     size_t entries = 0;
     size_t bytes = 0;
   };
@@ -53,6 +55,10 @@ class EntryTable {
 
   Entry* find_overlapping(AddressRange range) const noexcept {
     return tree_.find_overlapping(range);
+  }
+  template <class Visit>
+  void for_each_overlapping(AddressRange range, const Visit& visit) const {
+    tree_.for_each_overlapping(range, visit);
   }
 
   // Queues idle entries, least recently used first, and returns whether they add up to `wanted`.

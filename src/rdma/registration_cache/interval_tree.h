@@ -45,6 +45,12 @@ class IntervalTree {
     return node;
   }
 
+  // `visit` must not change the tree.
+  template <class Visit>
+  void for_each_overlapping(AddressRange range, const Visit& visit) const {
+    overlapping(root_, range, visit);
+  }
+
   // An item that contains all of `range` and that `accept` returns true for.
   template <class Accept>
   Item* find_containing(AddressRange range, const Accept& accept) const {
@@ -103,6 +109,15 @@ class IntervalTree {
     Item*& child = precedes(item, *node) ? node->left : node->right;
     child = without(child, item);
     return refresh(node);
+  }
+
+  template <class Visit>
+  static void overlapping(Item* node, AddressRange range, const Visit& visit) {
+    for (; end_of(node) > range.begin; node = node->left) {
+      if (node->range.begin >= range.end) continue;
+      if (node->range.end > range.begin) visit(*node);
+      overlapping(node->right, range, visit);
+    }
   }
 
   template <class Accept>

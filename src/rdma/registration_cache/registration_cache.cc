@@ -13,6 +13,10 @@ Lease::Lease(const Lease& other) noexcept : entry_(other.entry_), keys_(other.ke
   if (entry_ != nullptr) cache::Core::retain(*entry_);
 }
 
+ibv_mr* Lease::mr() const noexcept { return entry_ != nullptr ? entry_->mr.get() : nullptr; }
+
+Access Lease::access() const noexcept { return entry_ != nullptr ? entry_->access : Access::kNone; }
+
 void Lease::release() noexcept {
   keys_ = {};
   if (entry_ != nullptr) cache::Core::release(*std::exchange(entry_, nullptr));

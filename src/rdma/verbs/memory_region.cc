@@ -2,6 +2,7 @@
 
 #include <cerrno>
 
+#include "rdma/verbs/idle_registrations.h"
 #include "rdma/verbs/register_memory.h"
 #include "rdma/verbs/system.h"
 
@@ -38,8 +39,8 @@ Error registration_error(int code, const ProtectionDomain& domain, size_t bytes,
 
 }  // namespace
 
-Result<ibv_mr*> detail::register_memory(const ProtectionDomain* domain, std::span<std::byte> memory,
-                                        Access access) {
+Result<ibv_mr*> detail::register_memory_once(const ProtectionDomain* domain,
+                                             std::span<std::byte> memory, Access access) {
   if (domain == nullptr) return Error::fixed(EINVAL, "the protection domain is null; allocate one");
   if (memory.empty()) return Error::fixed(EINVAL, "cannot register 0 bytes; give at least 1");
   if (auto supported = domain->supports(access); !supported) return supported.error();
@@ -52,6 +53,12 @@ Result<ibv_mr*> detail::register_memory(const ProtectionDomain* domain, std::spa
                    : ibv_reg_mr(domain->get(), memory.data(), memory.size(), flags);
   if (mr == nullptr) return registration_error(errno, *domain, memory.size(), access);
   return mr;
+}
+
+Result<ibv_mr*> detail::register_memory(const ProtectionDomain* domain, std::span<std::byte> memory,
+                                        Access access) {
+  return IdleRegistrations::give_way_to(
+      [&] { return register_memory_once(domain, memory, access); });
 }
 
 Result<std::shared_ptr<MemoryRegion>> MemoryRegion::create(std::shared_ptr<ProtectionDomain> domain,

@@ -22,7 +22,10 @@ void connect_to(ibv_qp* local, const ibv_qp* remote) {
       .qp_state = IBV_QPS_INIT,
       .path_mtu = IBV_MTU_1024,
       .dest_qp_num = remote->qp_num,
+      .qp_access_flags = IBV_ACCESS_REMOTE_READ,
       .ah_attr = {.grh = route_to_self(local->context), .is_global = 1, .port_num = kPort},
+      .max_rd_atomic = 1,
+      .max_dest_rd_atomic = 1,
       .min_rnr_timer = 12,
       .port_num = kPort,
       .timeout = 20,
@@ -78,12 +81,41 @@ std::string Loopback::send(const void* address, size_t bytes, LocalKey key) {
 
   size_t received = 0;
   for (int done = 0; done < 2; ++done) {
-    ibv_wc completion{};
-    while (ibv_poll_cq(completions_.get(), 1, &completion) == 0) std::this_thread::yield();
+    const ibv_wc completion = next_completion();
     require(completion.status == IBV_WC_SUCCESS, ibv_wc_status_str(completion.status));
     if (completion.opcode == IBV_WC_RECV) received = completion.byte_len;
   }
   return {inbox_.data(), received};
+}
+
+void Loopback::bind(ibv_mw* window, ibv_mr* mr, const void* address, size_t bytes) {
+  ibv_mw_bind request{.send_flags = IBV_SEND_SIGNALED,
+                      .bind_info = {.mr = mr,
+                                    .addr = reinterpret_cast<uintptr_t>(address),
+                                    .length = bytes,
+                                    .mw_access_flags = IBV_ACCESS_REMOTE_READ}};
+  require(ibv_bind_mw(sender_.get(), window, &request) == 0, "ibv_bind_mw");
+  const ibv_wc completion = next_completion();
+  require(completion.status == IBV_WC_SUCCESS, ibv_wc_status_str(completion.status));
+}
+
+std::optional<std::string> Loopback::read(const void* address, size_t bytes, RemoteKey key) {
+  ibv_sge sink{reinterpret_cast<uintptr_t>(inbox_.data()), static_cast<uint32_t>(bytes),
+               raw(inbox_region_->lkey())};
+  ibv_send_wr request{.sg_list = &sink, .num_sge = 1, .opcode = IBV_WR_RDMA_READ};
+  request.wr.rdma = {.remote_addr = reinterpret_cast<uintptr_t>(address), .rkey = raw(key)};
+  ibv_send_wr* refused = nullptr;
+  require(ibv_post_send(receiver_.get(), &request, &refused) == 0, "ibv_post_send");
+  const ibv_wc completion = next_completion();
+  if (completion.status == IBV_WC_REM_ACCESS_ERR) return {};
+  require(completion.status == IBV_WC_SUCCESS, ibv_wc_status_str(completion.status));
+  return std::string(inbox_.data(), bytes);
+}
+
+ibv_wc Loopback::next_completion() {
+  ibv_wc completion{};
+  while (ibv_poll_cq(completions_.get(), 1, &completion) == 0) std::this_thread::yield();
+  return completion;
 }
 
 }  // namespace rdmapool::testing

@@ -4,6 +4,7 @@
 #include <rdmapool/verbs.h>
 
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "tests/rdma/cache/memory.h"
@@ -18,6 +19,11 @@ class Loopback {
   // What the peer receives.
   std::string send(const void* address, size_t bytes, LocalKey key);
 
+  // Binds a type 1 window for remote reads.
+  void bind(ibv_mw* window, ibv_mr* mr, const void* address, size_t bytes);
+  // What the peer reads. Nothing if it is denied, which ends the connection.
+  std::optional<std::string> read(const void* address, size_t bytes, RemoteKey key);
+
  private:
   static constexpr size_t kInboxBytes = 64 * kKiB;
 
@@ -25,6 +31,7 @@ class Loopback {
   using QueuePair = std::unique_ptr<ibv_qp, decltype(&ibv_destroy_qp)>;
 
   QueuePair make_queue_pair(ibv_pd* pd) const;
+  ibv_wc next_completion();
 
   Mapping inbox_{kInboxBytes};
   std::shared_ptr<MemoryRegion> inbox_region_;

@@ -22,10 +22,11 @@ class CachedSend : public ::testing::Test {
   void SetUp() override {
     auto device = Device::open();
     ASSERT_TRUE(device) << device.error().message();
-    auto domain = ProtectionDomain::allocate(*device);
-    ASSERT_TRUE(domain) << domain.error().message();
-    link.emplace(*domain);
-    cache = std::move(*RegistrationCache::create(*domain));
+    auto allocated = ProtectionDomain::allocate(*device);
+    ASSERT_TRUE(allocated) << allocated.error().message();
+    domain = *allocated;
+    link.emplace(domain);
+    cache = std::move(*RegistrationCache::create(domain));
   }
 
   // Whether the peer receives what is at `message`.
@@ -54,6 +55,7 @@ class CachedSend : public ::testing::Test {
   const Mapping memory{kPage + kMessageBytes};
   char* const message = memory.page(1);
   std::string received;
+  std::shared_ptr<ProtectionDomain> domain;
   std::optional<Loopback> link;
   std::unique_ptr<RegistrationCache> cache;
 };
@@ -124,6 +126,10 @@ TEST_F(CachedSend, TheLockLimitEvictsIdleEntries) {
   }
   EXPECT_EQ(cache->stats().entries, 3U);
   EXPECT_EQ(cache->stats().evictions, kBuffers - 3);
+
+  const std::span two_buffers(reinterpret_cast<std::byte*>(buffers.data()), 2 * kBufferBytes);
+  EXPECT_TRUE(MemoryRegion::create(domain, two_buffers, Access::kNone));
+  EXPECT_LE(cache->stats().entries, 1U);
   EXPECT_EQ(seteuid(0), 0);
   EXPECT_EQ(setrlimit(RLIMIT_MEMLOCK, &usual), 0);
 }

@@ -22,6 +22,8 @@ TEST_F(CacheInC, HitsMissesAndRefusesToDestroyWhileLeased) {
   rdmapool_lease* old = acquire();
   EXPECT_EQ(rdmapool_lease_lkey(old), 1U);
   EXPECT_EQ(rdmapool_lease_rkey(old), 1 + StubDevice::kRemoteKeyOffset);
+  EXPECT_EQ(rdmapool_lease_mr(old)->addr, memory.data());
+  EXPECT_EQ(rdmapool_lease_access(old), IBV_ACCESS_LOCAL_WRITE);
   rdmapool_lease_release(acquire());
   map_over(memory.data(), kPage);
   rdmapool_lease* fresh = acquire();
@@ -67,6 +69,8 @@ TEST_F(CacheInC, RefusesBadArguments) {
   rdmapool_lease_release(held);
   EXPECT_EQ(device.live, 0U);
   rdmapool_lease_release(nullptr);
+  EXPECT_EQ(rdmapool_lease_mr(nullptr), nullptr);
+  EXPECT_EQ(rdmapool_lease_access(nullptr), 0);
   EXPECT_EQ(rdmapool_cache_destroy(handle), 0);
   EXPECT_EQ(rdmapool_cache_destroy(nullptr), 0);
 }

@@ -20,8 +20,8 @@ TEST_F(Cache, ARangeInsideACachedOneIsAHit) {
   const CacheStats stats = cache->stats();
   EXPECT_EQ(stats.hits, 2U);
   EXPECT_EQ(stats.misses, 3U);
-  EXPECT_EQ(stats.entries, 3U);
-  EXPECT_EQ(stats.cached_bytes, (4 + 5 + 2) * kPage);
+  EXPECT_EQ(stats.entries, 2U);  // The second has replaced the first.
+  EXPECT_EQ(stats.cached_bytes, (5 + 2) * kPage);
 }
 
 TEST_F(Cache, AHitNeedsEnoughAccessAndTheSameBehaviour) {
@@ -51,6 +51,24 @@ TEST_F(Cache, APeerIsGivenOnlyTheBytesThatWereNamed) {
   key(memory.data() + 100, 50, kPeerWrites);
   EXPECT_EQ(last.addr, memory.data() + 100);
   EXPECT_EQ(last.length, 50U);
+}
+
+TEST_F(Cache, ALeaseGivesItsRegistrationAndThatOnesAccess) {
+  constexpr Access kBinds = Access::kLocalWrite | Access::kMemoryWindowBind;
+  const Mapping cached(kPage);
+  const Mapping uncached(kPage, MAP_SHARED | MAP_ANONYMOUS);
+  for (const char* address : {cached.data(), uncached.data()}) {
+    Lease held = lease(address, kPage, kBinds);
+    const Lease narrower = lease(address, 1, Access::kNone);
+    EXPECT_EQ(narrower.access(), address == cached.data() ? kBinds : Access::kNone);
+    cache->flush();
+    EXPECT_EQ(held.mr()->addr, address);
+    EXPECT_EQ(held.mr()->lkey, raw(held.lkey()));
+    EXPECT_EQ(held.access(), kBinds);
+    held.release();
+    EXPECT_EQ(held.mr(), nullptr);
+    EXPECT_EQ(held.access(), Access::kNone);
+  }
 }
 
 TEST_F(Cache, TheLastLeaseDeregistersADroppedEntry) {
@@ -136,6 +154,7 @@ TEST_F(Cache, InvalidateDropsEntriesThatShareAPage) {
   EXPECT_EQ(key(memory.page(1), 10, kPeerWrites), apart);
 }
 
+// With remote access, so that no entries are merged.
 TEST_F(Cache, AgreesWithASimpleModel) {
   constexpr size_t kPages = 48;
   constexpr size_t kMaxEntries = 24;
@@ -157,7 +176,7 @@ TEST_F(Cache, AgreesWithASimpleModel) {
     }
     const auto covers = [&](const Modelled& m) { return m.first <= first && end <= m.end; };
     const uint32_t newest = device.registrations;
-    Modelled used{first, end, key(memory.page(first), (end - first) * kPage)};
+    Modelled used{first, end, key(memory.page(first), (end - first) * kPage, kPeerWrites)};
     if (std::any_of(model.begin(), model.end(), covers)) {
       const auto hit = std::find_if(model.begin(), model.end(),
                                     [&](const Modelled& m) { return m.key == used.key; });

@@ -17,11 +17,14 @@ using rdmapool::testing::current_stub;
 ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* addr, size_t length, uint64_t /*iova*/,
                          unsigned /*access*/) {
   auto& device = *current_stub;
-  if (device.fail_with != 0 || device.live >= device.capacity) {
+  device.attempted_bytes += length;
+  if (device.fail_with != 0 || device.live >= device.capacity ||
+      device.live_bytes + length > device.capacity_bytes) {
     errno = device.fail_with != 0 ? device.fail_with.load() : ENOMEM;
     return nullptr;
   }
   ++device.live;
+  device.live_bytes += length;
   const uint32_t key = ++device.registrations;
   auto* region = new ibv_mr{.pd = pd,
                             .addr = addr,
@@ -37,9 +40,12 @@ ibv_mr* ibv_reg_mr(ibv_pd* pd, void* addr, size_t length, int access) {
   return ibv_reg_mr_iova2(pd, addr, length, reinterpret_cast<uintptr_t>(addr), access);
 }
 
+ibv_fork_status ibv_is_fork_initialized() { return current_stub->fork_status; }
+
 int ibv_dereg_mr(ibv_mr* mr) {
   if (current_stub->on_deregister) current_stub->on_deregister(*mr);
   --current_stub->live;
+  current_stub->live_bytes -= mr->length;
   delete mr;
   return 0;
 }

@@ -1,4 +1,5 @@
-// Stands in for ibv_reg_mr and ibv_dereg_mr in the program that links it. Nothing is pinned.
+// Stands in for ibv_reg_mr, ibv_dereg_mr and ibv_is_fork_initialized in the program that links it.
+// Nothing is pinned.
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -26,7 +27,11 @@ struct StubDevice {
   std::atomic<uint32_t> registrations = 0;
   std::atomic<size_t> live = 0;
   std::atomic<size_t> capacity = SIZE_MAX;  // Beyond it, ENOMEM.
+  std::atomic<size_t> live_bytes = 0;
+  std::atomic<size_t> capacity_bytes = SIZE_MAX;  // Likewise.
+  std::atomic<size_t> attempted_bytes = 0;        // Of all calls, refused ones included.
   std::atomic<int> fail_with = 0;
+  ibv_fork_status fork_status = IBV_FORK_DISABLED;
   std::function<void(const ibv_mr&)> on_register;
   std::function<void(const ibv_mr&)> on_deregister;
 };

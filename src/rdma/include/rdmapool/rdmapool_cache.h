@@ -44,6 +44,10 @@ int rdmapool_cache_acquire(rdmapool_cache* cache, void* addr, size_t length, int
                            rdmapool_lease** lease);
 uint32_t rdmapool_lease_lkey(const rdmapool_lease* lease);
 uint32_t rdmapool_lease_rkey(const rdmapool_lease* lease);
+/* The registration and its ibv_access_flags, for ibv_bind_mw. It may have more bytes and rights
+ * than were asked for, and stays the cache's. Unbind a window before releasing its lease. */
+struct ibv_mr* rdmapool_lease_mr(const rdmapool_lease* lease);
+int rdmapool_lease_access(const rdmapool_lease* lease);
 /* Does nothing with NULL. */
 void rdmapool_lease_release(rdmapool_lease* lease);
 

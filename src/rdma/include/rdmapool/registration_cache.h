@@ -12,6 +12,8 @@
 #include <string_view>
 #include <utility>
 
+struct ibv_mr;  // NOLINT(readability-identifier-naming)
+
 namespace rdmapool {
 
 class ProtectionDomain;
@@ -39,7 +41,7 @@ struct CacheStats {
   uint64_t hits = 0;
   uint64_t misses = 0;
 
-  uint64_t evictions = 0;      // For a limit, or because the device refused a registration.
+  uint64_t evictions = 0;      // For a limit, or for a refused registration, anyone's.
   uint64_t invalidations = 0;  // By released pages, invalidate() or flush().
 
   // Misses whose registration served one lease only: the sum of the four below.
@@ -79,6 +81,11 @@ class [[nodiscard]] Lease {
   LocalKey lkey() const noexcept { return keys_.lkey; }
   RemoteKey rkey() const noexcept { return keys_.rkey; }
 
+  // The registration, for ibv_bind_mw. It may have more bytes and rights than were asked for, and
+  // stays the cache's. Unbind a window before releasing its lease. Null and kNone if empty.
+  ibv_mr* mr() const noexcept;
+  Access access() const noexcept;
+
   // Leaves the lease empty. Does nothing to an empty one.
   void release() noexcept;
 
@@ -106,10 +113,11 @@ class RegistrationCache {
   ~RegistrationCache();
 
   // A range inside a cached one with at least this access is a hit. A remote key therefore stays
-  // valid after its lease ends: invalidate() revokes it.
+  // valid after its lease ends: invalidate() revokes it. Overlapping ranges may come to share one
+  // registration, unless the access has remote rights.
   //
   // EINVAL for a null, empty or wrapping range or an invalid access. Otherwise the device's error,
-  // which is ENOMEM only once no idle entry is left to evict.
+  // which is ENOMEM only once no cache in the process has an idle entry left to evict.
   Result<Lease> acquire(const void* address, size_t bytes, Access access);
 
   // Drops every entry that shares a page with the range. Leased ones are deregistered on release.
