@@ -12,7 +12,8 @@ constexpr int kMaxWidenings = 8;
 template <class Visit>
 void for_each_mergeable(const EntryTable& table, AddressRange range, Access access,
                         const Visit& visit) {
-  constexpr Access kRemote = Access::kRemoteRead | Access::kRemoteWrite | Access::kRemoteAtomic;
+  constexpr Access kRemote = Access::kRemoteRead | Access::kRemoteWrite | Access::kRemoteAtomic |
+                             Access::kMemoryWindowBind;
   if ((access & kRemote) != Access::kNone) return;
   table.for_each_overlapping(range, [&](Entry& entry) {
     if (entry.access == access && entry.count.is_open() &&

@@ -1,8 +1,9 @@
 // Which overlapping entries one new registration replaces.
 //
 // Entries with remote rights are never merged: a key that was sent to one peer would open what was
-// offered to another. Nor are entries whose access differs, or that share no more than a page, as
-// unrelated neighbours on the heap do.
+// offered to another. That includes the right to bind windows, because Soft-RoCE holds a window's
+// key only to the bounds of its registration. Nor are entries merged whose access differs, or that
+// share no more than a page, as unrelated neighbours on the heap do.
 #pragma once
 
 #include "rdma/registration_cache/entry_table.h"

@@ -9,7 +9,7 @@
 namespace rdmapool::testing {
 namespace {
 
-TEST(WindowOnALease, OpensItsOwnBytesOfAMergedEntryAndNoOthers) {
+TEST(WindowOnALease, OpensItsBytesAndNotThoseOfAnOverlappingEntry) {
   constexpr Access kBinds = Access::kLocalWrite | Access::kMemoryWindowBind;
   constexpr std::string_view kText = "through a window";
   const auto device = Device::open();
@@ -24,7 +24,7 @@ TEST(WindowOnALease, OpensItsOwnBytesOfAMergedEntryAndNoOthers) {
   ASSERT_TRUE(cache->acquire(memory.page(0), 8 * kPage, kBinds));
   const auto lease = cache->acquire(memory.page(2), 8 * kPage, kBinds);
   ASSERT_TRUE(lease) << lease.error().message();
-  EXPECT_EQ(lease->mr()->length, memory.size());
+  EXPECT_EQ(lease->mr()->length, 8 * kPage);
   EXPECT_EQ(lease->access(), kBinds);
 
   const std::unique_ptr<ibv_mw, int (*)(ibv_mw*)> window(ibv_alloc_mw(domain->get(), IBV_MW_TYPE_1),
@@ -33,7 +33,7 @@ TEST(WindowOnALease, OpensItsOwnBytesOfAMergedEntryAndNoOthers) {
   link.bind(window.get(), lease->mr(), offered, kText.size());
   const RemoteKey key{window->rkey};
   EXPECT_EQ(link.read(offered, kText.size(), key), kText);
-  EXPECT_EQ(link.read(offered, kText.size() + 1, key), std::nullopt);
+  EXPECT_EQ(link.read(memory.page(0), 1, key), std::nullopt);
 }
 
 }  // namespace

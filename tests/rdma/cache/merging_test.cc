@@ -46,11 +46,11 @@ class Merging : public CacheTest {
     return {array.data() + random() % (kArrayBytes - kWindowBytes), 1 + random() % kWindowBytes};
   }
 
-  void use_random_windows(size_t count, Access access = Access::kLocalWrite) {
+  void use_random_windows(size_t count) {
     std::mt19937 random(1);
     for (size_t i = 0; i < count; ++i) {
       const std::span window = random_window(random);
-      ASSERT_TRUE(covers(lease(window.data(), window.size(), access), window));
+      ASSERT_TRUE(covers(lease(window.data(), window.size()), window));
     }
   }
 
@@ -73,13 +73,10 @@ class Merging : public CacheTest {
 };
 
 TEST_F(Merging, RandomWindowsLockLittleMoreThanTheirArray) {
-  for (const Access access : {Access::kLocalWrite, Access::kMemoryWindowBind}) {
-    open({});
-    use_random_windows(5000, access);
-    EXPECT_LE(device.live_bytes, kArrayBytes * 3 / 2);
-    EXPECT_LE(peak_bytes, 2 * kArrayBytes);
-    EXPECT_EQ(cache->stats().evictions + cache->stats().invalidations, 0U);
-  }
+  use_random_windows(5000);
+  EXPECT_LE(device.live_bytes, kArrayBytes * 3 / 2);
+  EXPECT_LE(peak_bytes, 2 * kArrayBytes);
+  EXPECT_EQ(cache->stats().evictions + cache->stats().invalidations, 0U);
 }
 
 TEST_F(Merging, ASlidingWindowCostsAMultipleOfWhatItAsksFor) {
@@ -117,7 +114,8 @@ TEST_F(Merging, ReplacingAnyPageDropsTheMergedEntry) {
 }
 
 TEST_F(Merging, ARemoteKeyOpensOnlyWhatOneAcquireNamed) {
-  for (const Access right : {Access::kRemoteRead, Access::kRemoteWrite, Access::kRemoteAtomic}) {
+  for (const Access right : {Access::kRemoteRead, Access::kRemoteWrite, Access::kRemoteAtomic,
+                             Access::kMemoryWindowBind}) {
     open({});
     const Access remote = Access::kLocalWrite | right;
     const Lease first = pages(0, 8, remote);

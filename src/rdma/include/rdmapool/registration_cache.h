@@ -114,7 +114,7 @@ class RegistrationCache {
 
   // A range inside a cached one with at least this access is a hit. A remote key therefore stays
   // valid after its lease ends: invalidate() revokes it. Overlapping ranges may come to share one
-  // registration, unless the access has remote rights.
+  // registration, unless the access has remote rights or binds windows.
   //
   // EINVAL for a null, empty or wrapping range or an invalid access. Otherwise the device's error,
   // which is ENOMEM only once no cache in the process has an idle entry left to evict.
