@@ -8,7 +8,8 @@ LAB_MATRIX=whole
 
 on_client() { on_peer "$@"; }
 
-slow_the_link() { tc qdisc add dev lab0 root tbf rate 50mbit burst 64k latency 500ms; }
+# Without the delay, a client's first call can come while siw is still accepting, and is then never read.
+slow_the_link() { tc qdisc add dev lab0 root netem delay 10ms rate 50mbit limit 4000; }
 
 socket_is_backed_up() {
   ss -Htn state established sport = :20049 | /busybox awk '$2 > 100000 { found = 1 } END { exit !found }'
