@@ -44,6 +44,13 @@ class Loopback {
     await_completion();
   }
 
+  // Binds a window of type 1 on the side that is written to.
+  void bind(ibv_mw* window, ibv_mw_bind_info range) {
+    ibv_mw_bind request{.bind_info = range};
+    check(ibv_bind_mw(receiver_.get(), window, &request), "ibv_bind_mw");
+    await_completion();
+  }
+
  private:
   static constexpr int kDepth = 4;
   static constexpr uint8_t kPort = 1;

@@ -7,17 +7,10 @@
 #include <cstring>
 #include <new>
 
-#include "rdma/pool/by_address.h"
+#include "rdma/c/pool_handle.h"
 #include "rdma/pool/errors.h"
 #include "rdma/pool/pool_allocator.h"
 #include "rdma/verbs/last_error.h"
-
-struct rdmapool_pool {
-  // Copies of the pool's own, which save the fast paths a load.
-  rdmapool::detail::PartitionState* partition;
-  rdmapool::detail::PoolCore* core;
-  std::unique_ptr<rdmapool::Pool> pool;
-};
 
 namespace rdmapool {
 namespace {
@@ -69,17 +62,24 @@ int rdmapool_alloc(rdmapool_pool* pool, size_t length, rdmapool_buffer* buffer) 
       return 0;
     }
   }
-  return rdmapool_alloc_aligned(pool, length, 0, 0, buffer);
+  return rdmapool_alloc_in(pool, RDMAPOOL_FIRST_PARTITION, length, 0, 0, buffer);
 }
 
-[[gnu::noinline]] int rdmapool_alloc_aligned(rdmapool_pool* pool, size_t length, size_t alignment,
-                                             int flags, rdmapool_buffer* buffer) {
+int rdmapool_alloc_aligned(rdmapool_pool* pool, size_t length, size_t alignment, int flags,
+                           rdmapool_buffer* buffer) {
+  return rdmapool_alloc_in(pool, RDMAPOOL_FIRST_PARTITION, length, alignment, flags, buffer);
+}
+
+[[gnu::noinline]] int rdmapool_alloc_in(rdmapool_pool* pool, unsigned partition, size_t length,
+                                        size_t alignment, int flags, rdmapool_buffer* buffer) {
   if (pool == nullptr || buffer == nullptr) return null_argument();
-  if ((flags & ~RDMAPOOL_ZERO) != 0) {
-    return report(Error::fixed(EINVAL, "the flags are unknown; pass 0 or RDMAPOOL_ZERO"));
+  const auto options = detail::options_of(partition, alignment, flags);
+  if (!options) return report(options.error());
+  if (detail::Block cached; pool->core->take_cached(length, *options, cached)) {
+    hand_out(cached, length, buffer);
+    return 0;
   }
-  const AllocateOptions options{.alignment = alignment, .zeroed = (flags & RDMAPOOL_ZERO) != 0};
-  const auto block = pool->core->allocate(length, options);
+  const auto block = pool->core->allocate(length, *options);
   if (!block) return report(block.error());
   hand_out(*block, length, buffer);
   return 0;
@@ -93,12 +93,7 @@ int rdmapool_free(rdmapool_pool* pool, void* addr) {
 }
 
 int rdmapool_keys(rdmapool_pool* pool, const void* inside, uint32_t* lkey, uint32_t* rkey) {
-  if (pool == nullptr) return null_argument();
-  const auto keys = pool->pool->keys(inside);
-  if (!keys) return report(keys.error());
-  if (lkey != nullptr) *lkey = raw(keys->lkey);
-  if (rkey != nullptr) *rkey = raw(keys->rkey);
-  return 0;
+  return rdmapool_device_keys(pool, inside, RDMAPOOL_FIRST_DEVICE, lkey, rkey);
 }
 
 int rdmapool_trim(rdmapool_pool* pool) {
@@ -144,6 +139,9 @@ int rdmapool_get_stats(rdmapool_pool* pool, rdmapool_stats* stats, size_t size) 
 
 int rdmapool_destroy(rdmapool_pool* pool) {
   if (pool == nullptr) return 0;
+  if (pool->queues != 0) {
+    return report(Error::fixed(EBUSY, "the pool has queues; destroy them first"));
+  }
   if (const int code = status_of(Pool::destroy(pool->pool))) return code;
   delete pool;
   return 0;

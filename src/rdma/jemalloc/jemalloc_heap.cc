@@ -31,7 +31,9 @@ struct ArenaConfig {
 class JemallocHeap final : public Heap {
  public:
   JemallocHeap(size_t region_size, FragmentStore& store) noexcept
-      : region_size_(region_size), store_(store), pages_(region_size, store) {}
+      : region_size_(region_size),
+        store_(store),
+        pages_(region_size, store, std::max(2 * region_size, kPreferredRegionBytes)) {}
 
   ~JemallocHeap() override {
     if (arena_) mallctl(control("destroy").c_str(), nullptr, nullptr, nullptr, 0);
@@ -85,10 +87,12 @@ class JemallocHeap final : public Heap {
     const size_t usable_bytes = std::max(nallocx(shape.bytes, flags(shape)), shape.bytes);
     const size_t extent_bytes = std::max(usable_bytes + page_bytes, kLargestSlabPages * page_bytes);
     const size_t preferred_bytes = std::min(kPreferredRegionBytes, room_bytes);
-    return {std::max(round_up(extent_bytes, region_size_),
+    return {std::max(pages_.plan({extent_bytes, page_bytes}, room_bytes).bytes,
                      preferred_bytes / region_size_ * region_size_),
             shape.alignment};
   }
+
+  RegionPlan plan_ahead(size_t bytes) noexcept override { return pages_.plan_ahead(bytes); }
 
   void add(Region& region) noexcept override { pages_.add(region); }
 

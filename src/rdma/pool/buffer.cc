@@ -7,6 +7,12 @@
 
 namespace rdmapool {
 
+ibv_mr* RegisteredBytes::mr(DeviceId device) const noexcept {
+  return detail::region_of(block_).mrs[slot(device)].load(std::memory_order_relaxed);
+}
+
+Access RegisteredBytes::access() const noexcept { return detail::region_of(block_).access; }
+
 std::byte* Buffer::release() noexcept {
   const detail::Block held = forget();
   if (held.origin) detail::AddressMap::hold_by_address(held);

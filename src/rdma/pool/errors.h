@@ -25,4 +25,30 @@ inline Error larger_than_pool() noexcept {
                       "max_size (auto follows RLIMIT_MEMLOCK: see ulimit -l)");
 }
 
+inline Error partition_is_full() noexcept {
+  return Error::fixed(ENOMEM,
+                      "the partition has no room within its own max_size or regions; free its "
+                      "buffers, wait for one, or give it more");
+}
+
+inline Error larger_than_partition() noexcept {
+  return Error::fixed(ENOMEM,
+                      "the buffer is larger than the partition's own max_size or regions allow; "
+                      "ask for less, or give the partition more");
+}
+
+inline Error cannot_zero_dma_buf() noexcept {
+  return Error::fixed(EINVAL, "the pool cannot zero a dma-buf; have the device clear the buffer");
+}
+
+inline Error no_such_partition() noexcept {
+  return Error::fixed(EINVAL, "the pool has no such partition; use one from its add_partition");
+}
+
+inline Error pool_is_inherited() noexcept {
+  return Error::fixed(ECHILD,
+                      "the pool belongs to the process that forked this one; create a pool after "
+                      "the fork");
+}
+
 }  // namespace rdmapool::detail

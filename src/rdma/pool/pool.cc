@@ -42,9 +42,31 @@ Result<DeviceId> Pool::attach(std::shared_ptr<ProtectionDomain> domain) {
 
 void Pool::detach(DeviceId device) noexcept { core_->detach(device); }
 
-Result<Partition> Pool::add_partition(Access access) { return core_->add_partition(access); }
+Result<Partition> Pool::add_partition(Access access) { return add_partition(access, {}); }
+
+Result<Partition> Pool::add_partition(Access access, const PartitionLimits& limits) {
+  return core_->add_partition(access, limits, detail::RegionSource::kPool);
+}
+
+Result<void> Pool::set_limits(Partition partition, const PartitionLimits& limits) {
+  return core_->set_limits(partition, limits);
+}
+
+Result<Partition> Pool::add_caller_partition(Access access) {
+  return core_->add_partition(access, {}, detail::RegionSource::kCaller);
+}
+
+Result<void> Pool::add_region(Partition partition, const CallerMemory& memory) {
+  return core_->add_region(partition, memory);
+}
+
+Result<void> Pool::remove_partition(Partition partition) {
+  return core_->remove_partition(partition);
+}
 
 Result<Buffer> Pool::allocate(size_t bytes, const AllocateOptions& options) noexcept {
+  if (detail::Block cached; core_->take_cached(bytes, options, cached))
+    return Buffer(cached, bytes);
   const auto block = core_->allocate(bytes, options);
   if (!block) return block.error();
   return Buffer(*block, bytes);
@@ -64,13 +86,10 @@ Result<void> Pool::free(void* address) noexcept {
 }
 
 Result<Keys> Pool::keys(const void* inside, DeviceId device) const noexcept {
-  const detail::RegionFront* region = detail::AddressMap::region_at(inside);
-  if (region == nullptr || region->partition->core != core_) {
-    return Error::fixed(EINVAL, "the address is not in this pool; pass one inside a live buffer");
-  }
   const auto index = static_cast<size_t>(device);
-  if (index >= kMaxDevices) return Error::fixed(EINVAL, "no such device; use an id from attach");
-  return detail::keys_of(*region, index);
+  const auto region = detail::find_region(core_, inside, index);
+  if (!region) return region.error();
+  return detail::keys_of(**region, index);
 }
 
 bool Pool::tick(std::chrono::steady_clock::time_point now) noexcept { return core_->tick(now); }

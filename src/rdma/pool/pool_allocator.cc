@@ -1,3 +1,4 @@
+// The pool's life, and allocating and freeing with the memory that it has.
 #include "rdma/pool/pool_allocator.h"
 
 #include <algorithm>
@@ -11,8 +12,8 @@
 namespace rdmapool::detail {
 namespace {
 
-// More than any machine maps, and small enough that no sum of sizes overflows.
-constexpr size_t kLargestRequestBytes = SIZE_MAX / 8;
+// More than any machine maps, and small enough that no sum or small multiple of sizes overflows.
+constexpr size_t kLargestRequestBytes = SIZE_MAX / 64;
 
 }  // namespace
 
@@ -21,20 +22,24 @@ void hand_over(Block block, size_t bytes, const AllocateOptions& options) noexce
   if (options.zeroed) std::memset(block.data, 0, bytes);
 }
 
+// Often the thread's current cache was merely another partition's.
 void release_slowly(Block block) noexcept {
-  block.origin.region()->partition->core->release(block);
-}
-
-PoolCore::Locked::Locked(PoolCore& core) noexcept : core_(core) {
-  pthread_mutex_lock(&core_.mutex_);
+  const Region& region = region_of(block);
+  const void* const key = region.partition.load(std::memory_order_relaxed);
+  if (ThreadCache* cache = this_thread::find_cache(*region.owner)) {
+    const bool kept = cache->enter(key) && cache->bins[block.origin.size_class()].push(block);
+    cache->leave();
+    if (kept) return;
+  }
+  region.core->release(block);
 }
 
 PoolCore::Locked::~Locked() {
-  core_.serve_waiters();
-  core_.enforce_limits();
-  WaitQueue answered = std::exchange(core_.answered_, {});
+  core_.settle(*this);
   std::shared_ptr<PoolCore> last_owner;
-  if (core_.closed_ && core_.regions_.lent_fragments() == 0) last_owner = std::move(core_.self_);
+  if (core_.closed_ && core_.regions_.lent_fragments() == 0 && !core_.devices_are_busy_) {
+    last_owner = std::move(core_.self_);
+  }
   pthread_mutex_unlock(&core_.mutex_);
   if (!answered.empty()) answered.deliver_all();
 }
@@ -51,214 +56,204 @@ PoolCore::PoolCore(const PoolSettings& settings)
   resolve_cap(0);
 }
 
-PoolCore::~PoolCore() { pthread_mutex_destroy(&mutex_); }
+PoolCore::~PoolCore() {
+  pthread_cond_destroy(&devices_are_free_);
+  pthread_mutex_destroy(&mutex_);
+}
 
 void PoolCore::close() noexcept {
-  if (origin_.forked()) return;
-  const Locked locked(*this);
+  if (is_inherited()) return;
+  Locked locked(*this);
+  locked.wait_for_devices();
   closed_ = true;
   cap_bytes_ = 0;
   caches_.abandon();
-  while (!waiters_.empty()) {
-    answer(waiters_.pop(), Error::fixed(ECANCELED, "the pool was destroyed during the wait"));
+  while (PartitionState* state = longest_waiting(partitions_with_waiters_)) {
+    Waiter& waiter = state->waiters.front();
+    dequeue(*state, waiter);
+    answer(locked, waiter, Error::fixed(ECANCELED, "the pool was destroyed during the wait"));
   }
 }
 
 bool PoolCore::in_use() noexcept {
-  if (origin_.forked()) return false;
+  if (is_inherited()) return false;
   const Locked locked(*this);
-  return !waiters_.empty() || regions_.lent_fragments() != caches_.contents().fragments;
-}
-
-PartitionState* PoolCore::partition(Partition id) const noexcept {
-  const auto index = static_cast<size_t>(id);
-  return index < kMaxPartitions ? partitions_[index].load(std::memory_order_acquire) : nullptr;
+  return partitions_with_waiters_ != 0 || regions_.lent_fragments() != caches_.contents().fragments;
 }
 
 Result<PoolCore::WantedBlock> PoolCore::check(size_t bytes,
                                               const AllocateOptions& options) const noexcept {
+  if (is_inherited()) return pool_is_inherited();
   PartitionState* state = partition(options.partition);
-  if (state == nullptr) {
-    return Error::fixed(EINVAL, "the pool has no such partition; use one from its add_partition");
-  }
+  if (state == nullptr) return no_such_partition();
   if (bytes == 0) return Error::fixed(EINVAL, "a buffer cannot have 0 bytes; ask for at least 1");
-  if (options.alignment != 0 && !std::has_single_bit(options.alignment)) {
+  if ((options.alignment & (options.alignment - 1)) != 0) {
     return Error::fixed(EINVAL, "the alignment is not a power of two; give one, or 0 for default");
   }
   if (bytes > kLargestRequestBytes || options.alignment > kLargestRequestBytes) {
     return larger_than_pool();
   }
-  Shape shape = tightest_shape(bytes);
+  if (options.zeroed && state->has_dma_buf.load(std::memory_order_relaxed)) {
+    return cannot_zero_dma_buf();
+  }
+  Shape shape = caches_.classes().tightest_shape(bytes);
   shape.alignment = std::max(shape.alignment, options.alignment);
-  return WantedBlock{state, shape, caches_.classes().find(bytes, options.alignment)};
+  return WantedBlock{state, shape, caches_.classes().find(bytes, options.alignment),
+                     options.zeroed};
+}
+
+Block PoolCore::take_from_cache(const WantedBlock& wanted) noexcept {
+  if (wanted.size_class == 0) return {};
+  const Block block = caches_.pop(*wanted.partition, wanted.size_class);
+  const bool is_anchor = block.origin && block.origin.size_class() == 0;
+  if (is_anchor && !IdleWatch::try_add_anchor(region_of(block))) {
+    const Locked locked(*this);
+    regions_.watch().add_anchor(region_of(block));
+  }
+  return block;
 }
 
 Result<Block> PoolCore::allocate(size_t bytes, const AllocateOptions& options) noexcept {
   const auto wanted = check(bytes, options);
   if (!wanted) return wanted.error();
-  Block block = caches_.pop(*wanted->partition, wanted->size_class);
+  Block block = take_from_cache(*wanted);
   if (!block.origin) {
-    const Locked locked(*this);
-    const auto outcome = obtain_in_turn(*wanted);
+    Locked locked(*this);
+    const auto outcome = obtain_in_turn(locked, *wanted);
     if (!outcome || !outcome->origin) {
       ++failed_allocations_;
-      return outcome ? pool_is_full() : outcome.error();
+      if (!outcome) return outcome.error();
+      return is_at_own_cap(*wanted) ? partition_is_full() : pool_is_full();
     }
-    block = *outcome;
+    block = anchored(*outcome);
   }
   hand_over(block, bytes, options);
   return block;
 }
 
-// While anyone waits, every cache is closed, so a newcomer can only come this way.
-Result<Block> PoolCore::obtain_in_turn(const WantedBlock& wanted) noexcept {
-  if (!waiters_.empty()) {
-    if (can_never_fit(wanted)) return larger_than_pool();
+// While anyone waits in a partition, its caches are closed, so a newcomer can only come this way.
+Result<Block> PoolCore::obtain_in_turn(Locked& locked, WantedBlock wanted) noexcept {
+  PartitionState& partition = *wanted.partition;
+  if (caches_.should_spare(partition, wanted.size_class, wanted.shape.bytes)) wanted.size_class = 0;
+  Block block;
+  bool must_queue = false;
+  for (;; locked.wait_for_devices()) {
+    if (!partition.heap) return no_such_partition();
+    if (wanted.zeroed && partition.has_dma_buf) return cannot_zero_dma_buf();
+    must_queue = !partition.waiters.empty() || must_give_way(wanted);
+    if (!must_queue) block = find_free(rounded(wanted));
+    // The region that another thread is adding may serve this request, or those ahead of it.
+    if (block.origin || !devices_are_busy_) break;
+  }
+  if (must_queue) {
+    if (const auto fits = check_can_ever_fit(wanted); !fits) return fits.error();
     return Block{};
   }
-  auto outcome = obtain(wanted);
-  if (outcome && outcome->origin.size_class() != 0) {
-    if (ThreadCache* cache = own_cache(*wanted.partition)) {
-      caches_.refill(*cache, wanted.size_class, cache_allowance());
-    }
+  if (!block.origin) {
+    auto grown = obtain_by_growing(locked, wanted, !claim_);
+    if (!grown || !grown->origin) return grown;
+    block = *grown;
   }
-  return outcome;
+  if (ThreadCache* cache = block.origin.size_class() != 0 ? own_cache(partition) : nullptr) {
+    caches_.refill(*cache, wanted.size_class, cache_bytes_each());
+  }
+  return block;
 }
 
-bool PoolCore::can_never_fit(const WantedBlock& wanted) const noexcept {
-  return wanted.partition->heap->plan(wanted.tightest, 0).bytes > cap_bytes_;
+// There is no point in rounding up what no cache could keep.
+PoolCore::WantedBlock PoolCore::rounded(const WantedBlock& wanted) const noexcept {
+  const SizeClasses& classes = caches_.classes();
+  if (wanted.size_class == 0 || classes.bytes(wanted.size_class) > cache_bytes_each()) {
+    return {wanted.partition, wanted.shape, 0};
+  }
+  return {wanted.partition, classes.shape(wanted.size_class), wanted.size_class};
 }
 
-Result<Block> PoolCore::obtain(const WantedBlock& wanted) noexcept {
-  PartitionState& partition = *wanted.partition;
-  // There is no point in rounding up what no cache could keep.
-  const bool cacheable =
-      wanted.size_class != 0 && caches_.classes().bytes(wanted.size_class) <= cache_bytes_each();
-  const uint8_t size_class = cacheable ? wanted.size_class : 0;
-  const Shape shape = cacheable ? caches_.classes().shape(size_class) : wanted.tightest;
-
-  Block block = caches_.take_from_depot(partition, size_class);
-  if (!block.origin) block = regions_.lend(partition, shape, size_class);
-  if (!block.origin) block = reclaim_from_caches(partition, shape, size_class);
-  if (block.origin) return block;
-
-  // A reservation beyond max_unused would be released as soon as it fell idle.
-  const size_t spare_bytes = std::max(settings_.max_unused, kHugePageBytes);
-  auto grown = grow_for(partition, shape, size_class, spare_bytes);
-  const bool refused = !grown && grown.error().code() == ENOMEM;
-  const bool at_cap = grown && !grown->origin;
-  return refused || at_cap ? obtain_by_any_means(wanted, refused) : std::move(grown);
-}
-
-Result<Block> PoolCore::obtain_by_any_means(const WantedBlock& wanted, bool was_refused) noexcept {
-  caches_.drain();
-  const Block block = regions_.lend(*wanted.partition, wanted.tightest, 0, Search::kExhaustive);
-  if (block.origin) return block;
-  if (can_never_fit(wanted)) return larger_than_pool();
-  if (was_refused) regions_.release_all_idle();
-  return grow_for(*wanted.partition, wanted.tightest, 0, 0);
+Block PoolCore::find_free(const WantedBlock& wanted) noexcept {
+  Block block = caches_.take_from_depot(*wanted.partition, wanted.size_class);
+  if (!block.origin) block = regions_.lend(*wanted.partition, wanted.shape, wanted.size_class);
+  return block.origin ? block : reclaim_from_caches(wanted);
 }
 
 // Cached memory is used before more is registered, so that caches add little to the pool's peak.
-Block PoolCore::reclaim_from_caches(PartitionState& partition, Shape shape,
-                                    uint8_t size_class) noexcept {
+Block PoolCore::reclaim_from_caches(const WantedBlock& wanted) noexcept {
+  PartitionState& partition = *wanted.partition;
+  const auto lend = [&] { return regions_.lend(partition, wanted.shape, wanted.size_class); };
   for (size_t flushed = kSizeClasses - 1; flushed > 0; --flushed) {
     if (!caches_.flush_own(partition, flushed)) continue;
-    if (const Block block = regions_.lend(partition, shape, size_class); block.origin) return block;
+    if (const Block block = lend(); block.origin) return block;
   }
-  // Other threads are interrupted only for a fair part of the pool.
-  constexpr size_t kShareWorthDraining = 4;
-  const size_t worth_bytes = regions_.registered_bytes() / kShareWorthDraining;
-  if (caches_.contents(&partition).bytes >= std::max(worth_bytes, shape.bytes)) caches_.drain();
-  return regions_.lend(partition, shape, size_class, Search::kExhaustive);
+  // Other threads are interrupted only for a fair part of the partition.
+  constexpr size_t kShareWorthDraining = 2;
+  const size_t worth_bytes = partition.tally.registered_bytes / kShareWorthDraining;
+  if (caches_.contents(&partition).bytes < std::max(worth_bytes, wanted.shape.bytes)) return {};
+  caches_.drain(&partition);
+  return lend();
 }
 
-Result<Block> PoolCore::grow_for(PartitionState& partition, Shape shape, uint8_t size_class,
-                                 size_t spare_bytes) noexcept {
-  if (!make_room(partition.heap->plan(shape, 0).bytes)) return Block{};
-  const RegionPlan plan = partition.heap->plan(shape, std::min(room_bytes(), spare_bytes));
-  if (const auto grown = regions_.grow(partition, plan, settings_); !grown) return grown.error();
-  const Block block = regions_.lend(partition, shape, size_class, Search::kExhaustive);
-  if (block.origin) return block;
-  // A single-use region that stayed would be carved for the next request, whatever its size.
-  regions_.release(regions_.idle().back());
-  return no_bookkeeping_memory();
+// Every block that the program gets under the lock passes here.
+Block PoolCore::anchored(Block block) noexcept {
+  // In a region with few buffers, anchors would be too large a share of the frees.
+  constexpr size_t kFewestBuffers = 4 * IdleWatch::kAnchorsInRegion;
+  Region& region = region_of(block);
+  if (claim_ && claim_->partition != region.owner) ++claim_->overtaken;
+  if (!wants_anchors_.load(std::memory_order_relaxed) || block.origin.size_class() == 0 ||
+      region.keep != Keep::kNo || region.lent_fragments < kFewestBuffers ||
+      !IdleWatch::lacks_anchors(region)) {
+    return block;
+  }
+  regions_.watch().add_anchor(region);
+  return {block.data, Origin(&region, 0)};
+}
+
+size_t PoolCore::cache_bytes_each() const noexcept {
+  constexpr size_t kCachesInCap = 8;
+  return std::min(settings_.thread_cache, cap_bytes_ / kCachesInCap);
 }
 
 ThreadCache* PoolCore::own_cache(PartitionState& partition) noexcept {
-  if (closed_ || !waiters_.empty() || regions_.registered_bytes() > cap_bytes_) return nullptr;
+  const bool is_over_cap = regions_.tally().capped_bytes() > cap_bytes_ ||
+                           partition.tally.capped_bytes() > partition.limits.max_size;
+  if (closed_ || claim_ || !partition.waiters.empty() || is_over_cap) return nullptr;
   return caches_.open_own(partition, weak_self_);
 }
 
-void PoolCore::release(Block block) noexcept {
-  if (origin_.forked()) return;
+[[gnu::noinline]] void PoolCore::release(Block block) noexcept {
+  if (is_inherited()) return;
   if (poisoning()) poison(block.data, AddressMap::fragment_of(block)->bytes);
-  if (caches_.push(block)) return;
-
-  const Locked locked(*this);
-  PartitionState& partition = *block.origin.region()->partition;
-  if (ThreadCache* cache = block.origin.size_class() != 0 ? own_cache(partition) : nullptr) {
-    caches_.keep(*cache, block, cache_allowance());
-  } else {
-    regions_.take_back(block);
+  if (block.origin.size_class() == 0) {
+    Region& region = region_of(block);
+    const uint8_t size_class = AddressMap::fragment_of(block)->size_class;
+    if (size_class == 0 || !IdleWatch::try_remove_anchor(region)) return release_with_lock(block);
+    block.origin = Origin(&region, size_class);
+    if (wants_anchors_.load(std::memory_order_relaxed) && IdleWatch::lacks_anchors(region) &&
+        caches_.push_as_anchor(block)) {
+      return;
+    }
   }
+  if (!caches_.push(block)) release_with_lock(block);
+}
+
+void PoolCore::release_with_lock(Block block) noexcept {
+  const Locked locked(*this);
+  Region& region = region_of(block);
+  const bool was_anchor = block.origin.size_class() == 0;
+  if (was_anchor) {
+    const uint8_t size_class = AddressMap::fragment_of(block)->size_class;
+    if (size_class == 0) return regions_.take_back(block);
+    regions_.watch().remove_anchor(region);
+    block.origin = Origin(&region, size_class);
+  }
+  ThreadCache* cache = own_cache(*region.owner);
+  if (cache == nullptr || !open_to_caching(region)) return regions_.take_back(block);
+  if (was_anchor && wants_anchors_ && caches_.push_as_anchor(block)) return;
+  caches_.keep(*cache, block, cache_bytes_each());
 }
 
 void PoolCore::retire(ThreadCache& cache) noexcept {
-  if (origin_.forked()) return;
+  if (is_inherited()) return;
   const Locked locked(*this);
   if (!closed_) caches_.remove(cache);
-}
-
-void PoolCore::wait(Waiter& waiter, size_t bytes, const AllocateOptions& options) noexcept {
-  const auto wanted = check(bytes, options);
-  const Block cached = wanted ? caches_.pop(*wanted->partition, wanted->size_class) : Block{};
-  Waiter::Place& place = waiter.place_in_pool_;
-  place.bytes = bytes;
-  place.options = options;
-  if (cached.origin) {
-    place.granted = cached;
-    WaitQueue ready;
-    ready.push(waiter);
-    return ready.deliver_all();
-  }
-
-  const Locked locked(*this);
-  if (!wanted) return answer(waiter, wanted.error());
-  const auto outcome = obtain_in_turn(*wanted);
-  if (!outcome || outcome->origin) return answer(waiter, outcome);
-  place.queued = true;
-  waiters_.push(waiter);
-  ++waits_;
-}
-
-bool PoolCore::cancel(Waiter& waiter) noexcept {
-  if (origin_.forked()) return std::exchange(waiter.place_in_pool_.queued, false);
-  const Locked locked(*this);
-  if (!std::exchange(waiter.place_in_pool_.queued, false)) return false;
-  waiters_.erase(waiter);
-  return true;
-}
-
-void PoolCore::serve_waiters() noexcept {
-  while (!waiters_.empty()) {
-    const Waiter::Place& place = waiters_.front().place_in_pool_;
-    const auto outcome = obtain(*check(place.bytes, place.options));
-    if (outcome && !outcome->origin) return;
-    answer(waiters_.pop(), outcome);
-  }
-}
-
-void PoolCore::answer(Waiter& waiter, const Result<Block>& outcome) noexcept {
-  Waiter::Place& place = waiter.place_in_pool_;
-  place.queued = false;
-  if (outcome) {
-    place.granted = *outcome;
-  } else {
-    place.refusal = outcome.error();
-    if (outcome.error().code() == ENOMEM) ++failed_allocations_;
-  }
-  answered_.push(waiter);
 }
 
 }  // namespace rdmapool::detail

@@ -11,6 +11,12 @@ class WaitQueue {
   size_t size() const noexcept { return size_; }
   Waiter& front() const noexcept { return *first_; }
 
+  // Whether this queue's first waiter came before the other's. Tickets wrap.
+  bool is_ahead_of(const WaitQueue& other) const noexcept {
+    return static_cast<int32_t>(front_ticket() - other.front_ticket()) < 0;
+  }
+  uint32_t front_ticket() const noexcept { return first_->place_in_pool_.ticket; }
+
   void push(Waiter& waiter) noexcept;
   void erase(Waiter& waiter) noexcept;
   Waiter& pop() noexcept;

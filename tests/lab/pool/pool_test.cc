@@ -11,6 +11,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include <atomic>
 #include <cstring>
@@ -120,6 +121,59 @@ class OnSoftRoce : public ::testing::Test {
   std::unique_ptr<Pool> pool;
   std::vector<Buffer> held;
 };
+
+TEST_F(OnSoftRoce, AWindowOpensOneBufferOfARegionThatIsOtherwiseClosed) {
+  start("");
+  const Access access = Access::kLocalWrite | Access::kMemoryWindowBind;
+  const AllocateOptions options{.zeroed = true, .partition = must(pool->add_partition(access))};
+  const Buffer target = must(pool->allocate(4096, options));
+  const Buffer neighbour = must(pool->allocate(4096, options));
+  ASSERT_EQ(target.mr(), neighbour.mr());
+  EXPECT_EQ(target.access(), access);
+  const Buffer text = must(pool->allocate(6));
+  std::memcpy(text.data(), "hello", 6);
+
+  const std::unique_ptr<ibv_mw, int (*)(ibv_mw*)> window(ibv_alloc_mw(domain->get(), IBV_MW_TYPE_1),
+                                                         ibv_dealloc_mw);
+  ASSERT_NE(window, nullptr);
+  link.bind(window.get(),
+            {target.mr(), number(target.data()), target.size(), IBV_ACCESS_REMOTE_WRITE});
+  link.write(text.sge(), number(target.data()), window->rkey);
+  EXPECT_STREQ(reinterpret_cast<char*>(target.data()), "hello");
+  EXPECT_THROW(link.write(text.sge(), number(neighbour.data()), window->rkey), std::runtime_error);
+  EXPECT_EQ(neighbour.bytes().front(), std::byte{0});
+}
+
+TEST_F(OnSoftRoce, AnotherProcessSeesWhatTheDeviceWritesToASharedMemfd) {
+  constexpr size_t kBytes = 4 * kMiB;
+  const int file = memfd_create("shared", 0);
+  ASSERT_EQ(ftruncate(file, kBytes), 0);
+  auto* const mapped =
+      static_cast<std::byte*>(mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0));
+  start("");
+  const Partition shared = must(pool->add_caller_partition(Access::kLocalWrite));
+  must(pool->add_region(shared, {.range = {mapped, kBytes}}));
+  Buffer buffer = must(pool->allocate(5000, {.partition = shared}));
+  const Buffer text = must(pool->allocate(5));
+  std::memcpy(text.data(), "ping", 5);
+  link.send(text.sge(), buffer.sge());
+
+  const off_t offset = buffer.data() - mapped;
+  const pid_t child = fork();
+  if (child == 0) {
+    auto* own =
+        static_cast<char*>(mmap(nullptr, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, file, offset));
+    if (std::strcmp(own, "ping") == 0) own[1] = 'o';
+    _exit(0);
+  }
+  ASSERT_EQ(waitpid(child, nullptr, 0), child);
+  link.send(buffer.sge(0, 5), text.sge());
+  EXPECT_STREQ(reinterpret_cast<char*>(text.data()), "pong");
+  buffer.reset();
+  must(pool->remove_partition(shared));
+  munmap(mapped, kBytes);
+  close(file);
+}
 
 TEST_F(OnSoftRoce, EveryStrategyPinsWhatItSaysAndUnpinsIt) {
   for (const char* strategy : {"fit", "buddy", "jemalloc", "direct"}) {

@@ -57,12 +57,22 @@ Result<Registration> FakeRegistrar::register_region(std::span<std::byte> memory,
   if (bytes_ + memory.size() > limit_bytes || entries_.size() >= limit_regions) {
     return Error::fixed(ENOMEM, "the fake device is at its limit");
   }
+  if (memory.size() > limit_one_region)
+    return Error::fixed(EINVAL, "too large for the fake device");
   const uint32_t key = ++last_key;
   const Entry entry{memory, access, {LocalKey{key}, RemoteKey{~key}}};
   EXPECT_TRUE(entries_.emplace(memory.data(), entry).second) << "registered twice";
   bytes_ += memory.size();
   if (on_register) on_register(entry);
   return Registration{entry.keys, memory.data()};
+}
+
+Result<Registration> FakeRegistrar::register_dma_buf(std::span<std::byte> range, int fd,
+                                                     uint64_t offset, Access access) {
+  auto registration = register_region(range, access);
+  const std::lock_guard lock(mutex_);
+  if (registration) entries_.at(range.data()).dma_buf = {fd, offset};
+  return registration;
 }
 
 bool FakeRegistrar::deregister_region(const Registration& registration) noexcept {
@@ -117,9 +127,9 @@ std::vector<Buffer> PoolTest::take_many(size_t count, size_t bytes) {
   return buffers;
 }
 
-std::vector<Buffer> PoolTest::fill(size_t bytes) {
+std::vector<Buffer> PoolTest::fill(size_t bytes, const AllocateOptions& options) {
   std::vector<Buffer> buffers;
-  while (auto buffer = pool->allocate(bytes)) buffers.push_back(std::move(*buffer));
+  while (auto buffer = pool->allocate(bytes, options)) buffers.push_back(std::move(*buffer));
   return buffers;
 }
 

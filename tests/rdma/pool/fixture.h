@@ -20,11 +20,14 @@ class FakeRegistrar final : public Registrar {
     std::span<std::byte> memory;
     Access access;
     Keys keys;
+    std::optional<std::pair<int, uint64_t>> dma_buf;  // Its descriptor and offset.
   };
 
   ~FakeRegistrar() override { EXPECT_TRUE(entries_.empty()) << "a registration was leaked"; }
 
   Result<Registration> register_region(std::span<std::byte> memory, Access access) override;
+  Result<Registration> register_dma_buf(std::span<std::byte> range, int fd, uint64_t offset,
+                                        Access access) override;
   bool deregister_region(const Registration& registration) noexcept override;
   unsigned lock_charges() const noexcept override { return charges; }
 
@@ -36,6 +39,7 @@ class FakeRegistrar final : public Registrar {
   // Set these before other threads use the pool.
   size_t limit_bytes = SIZE_MAX;
   size_t limit_regions = SIZE_MAX;
+  size_t limit_one_region = SIZE_MAX;
   unsigned charges = 1;
   bool keys_stay_valid = false;
   std::function<void(const Entry&)> on_register;
@@ -72,7 +76,7 @@ class PoolTest : public ::testing::Test {
   Buffer take(size_t bytes, const AllocateOptions& options = {});
   std::vector<Buffer> take_many(size_t count, size_t bytes);
   // Until the pool refuses.
-  std::vector<Buffer> fill(size_t bytes);
+  std::vector<Buffer> fill(size_t bytes, const AllocateOptions& options = {});
   void TearDown() override;
 
   Strategy strategy = Strategy::kFit;

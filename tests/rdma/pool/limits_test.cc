@@ -164,7 +164,7 @@ TEST_F(Fit, StatisticsShowFragmentation) {
   EXPECT_EQ(pool->stats().largest_free_bytes, 256 * kKiB);
 }
 
-TEST_F(Fit, MixedSizesNeedAtMostHalfAsMuchAgainAsIsLive) {
+TEST_F(Fit, MixedSizesNeedAtMostThreeTenthsMoreThanIsLive) {
   start();
   std::mt19937 random(1);
   const auto between = [&](size_t least, size_t most) { return least + random() % (most - least); };
@@ -181,7 +181,7 @@ TEST_F(Fit, MixedSizesNeedAtMostHalfAsMuchAgainAsIsLive) {
                                            : between(128 * kKiB, kMiB)));
     peak_live_bytes = std::max(peak_live_bytes, live_bytes += slot.size());
   }
-  EXPECT_LE(pool->stats().peak_registered_bytes, peak_live_bytes * 3 / 2);
+  EXPECT_LE(pool->stats().peak_registered_bytes, peak_live_bytes * 13 / 10);
 }
 
 TEST_F(Fit, OnlyMultiplesOfAHugePageAreOnHugePages) {
@@ -263,19 +263,6 @@ TEST_F(Fit, ARegistrarsExceptionIsAnError) {
   EXPECT_TRUE(fails_with(pool->allocate(100), EIO, "threw"));
   pool->detach(id);
   EXPECT_TRUE(pool->allocate(100).ok());
-}
-
-TEST_F(Fit, AHugeRegionClosesCachesUnlessTrimmingIsDelayedOrNotNeeded) {
-  start("max_unused=8M");
-  const Buffer huge = take(10 * kMiB);
-  const auto caches_with = [this](const char* settings) {
-    change(settings);
-    take(4096);
-    return pool->stats().cached_bytes != 0;
-  };
-  EXPECT_FALSE(caches_with("trim_delay=0"));
-  EXPECT_TRUE(caches_with("trim_delay=1s"));
-  EXPECT_TRUE(caches_with("trim_delay=0,max_unused=1G"));
 }
 
 }  // namespace

@@ -59,6 +59,7 @@ class AgainstModel : public StrategyTest {
     const size_t asked_alignment = random_() % 8 == 0 ? size_t{1} << random_() % 17 : 0;
     const size_t alignment = std::max(unit, asked_alignment);
     const bool has_gap = model_.find(rounded, alignment).has_value();
+    const bool has_plain_gap = has_gap_that_must_be_used(rounded + alignment);
     const size_t busy_bytes = device->bytes() - idle_bytes();
     const uint64_t registrations = pool->stats().registrations;
 
@@ -68,7 +69,9 @@ class AgainstModel : public StrategyTest {
       const size_t region_size = settings_.region_size;
       const size_t new_bytes = (rounded + region_size - 1) / region_size * region_size;
       EXPECT_EQ(buffer.ok(), has_gap || busy_bytes + new_bytes <= settings_.max_size);
-      EXPECT_EQ(pool->stats().registrations - registrations, buffer.ok() && !has_gap ? 1 : 0);
+      const uint64_t grown = pool->stats().registrations - registrations;
+      EXPECT_GE(grown, buffer.ok() && !has_gap ? 1 : 0);
+      EXPECT_LE(grown, buffer.ok() && !has_plain_gap ? 1 : 0);
     }
     if (!buffer) {
       EXPECT_TRUE(fails_with(buffer, ENOMEM, "max_size"));
@@ -90,6 +93,17 @@ class AgainstModel : public StrategyTest {
     model_.release(number(buffer.data()));
     if (random_() % 2 == 0) must(pool->free(buffer.release()));
     live_.pop_back();
+  }
+
+  // The pool may grow rather than search through near misses, or put a small buffer in a large
+  // region. It has no such reason to pass over a roomy gap in a region of two region_sizes or less.
+  bool has_gap_that_must_be_used(size_t bytes) const {
+    return std::ranges::any_of(model_.pieces(), [&](const auto& entry) {
+      const auto& [start, piece] = entry;
+      const auto* address = reinterpret_cast<const std::byte*>(start);
+      return piece.is_free && piece.bytes > bytes + bytes / 16 &&
+             device->covering({address, 1}).memory.size() <= 2 * settings_.region_size;
+    });
   }
 
   size_t idle_bytes() const {

@@ -1,33 +1,7 @@
-#include "tests/rdma/verbs/stub_verbs.h"
-// After the C++ headers.
-#include <rdmapool/rdmapool.h>
-
-#include <cstring>
+#include "tests/rdma/verbs/c_fixture.h"
 
 namespace rdmapool::testing {
 namespace {
-
-class CInterface : public WithStubVerbs {
- protected:
-  int create(const char* settings) {
-    return rdmapool_create(pd(), IBV_ACCESS_LOCAL_WRITE, settings, &pool);
-  }
-  rdmapool_stats stats() const {
-    rdmapool_stats now{};
-    EXPECT_EQ(rdmapool_get_stats(pool, &now, sizeof now), 0);
-    return now;
-  }
-  static bool last_error_has(const char* words) {
-    return std::strstr(rdmapool_last_error(), words) != nullptr;
-  }
-  void TearDown() override {
-    EXPECT_EQ(rdmapool_destroy(pool), 0);
-    WithStubVerbs::TearDown();
-  }
-
-  rdmapool_pool* pool = nullptr;
-  rdmapool_buffer buffer{};
-};
 
 TEST_F(CInterface, ABufferCarriesItsKeys) {
   ASSERT_EQ(create(nullptr), 0);
@@ -85,7 +59,8 @@ TEST_F(CInterface, ARefusedPreallocationIsAnError) {
   EXPECT_EQ(create("preallocate=2M,max_size=4M"), ENOMEM);
   refuse_with = 0;
   ASSERT_EQ(create("preallocate=2M,max_size=4M"), 0);
-  EXPECT_EQ(registered.size(), 2);
+  EXPECT_EQ(stats().registered_bytes, 2 * kMiB);
+  EXPECT_EQ(registered.size(), 1);
 }
 
 TEST_F(CInterface, LimitsChangeAndTicksTrim) {

@@ -17,6 +17,12 @@ ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* addr, size_t length, uint64_t /*iova*
   return mr;
 }
 
+ibv_mr* ibv_reg_dmabuf_mr(ibv_pd* pd, uint64_t offset, size_t length, uint64_t iova, int fd,
+                          int access) {
+  WithStubVerbs::last_dma_buf = {fd, offset};
+  return ibv_reg_mr_iova2(pd, reinterpret_cast<void*>(iova), length, iova, access);
+}
+
 int ibv_dereg_mr(ibv_mr* mr) {
   EXPECT_EQ(WithStubVerbs::registered.erase(mr), 1);
   delete mr;

@@ -1,4 +1,4 @@
-// This program's own ibv_reg_mr and ibv_dereg_mr.
+// This program's own ibv_reg_mr, ibv_reg_dmabuf_mr and ibv_dereg_mr.
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -13,7 +13,8 @@ class WithStubVerbs : public ::testing::Test {
  public:
   static inline std::set<ibv_mr*> registered;
   static inline unsigned last_access = 0;
-  static inline int refuse_with = 0;  // An errno.
+  static inline std::pair<int, uint64_t> last_dma_buf;  // Its descriptor and offset.
+  static inline int refuse_with = 0;                    // An errno.
   static inline int deregister_with = 0;
 
  protected:

@@ -36,6 +36,31 @@ TEST_F(Teardown, AForkedChildDeregistersNothing) {
   pool.reset();
 }
 
+TEST_F(Teardown, AForkedChildIsRefusedMemoryThatItDoesNotHave) {
+  struct Refused final : Waiter {
+    void on_ready(Result<Buffer> buffer) noexcept override { refused = fails_with(buffer, ECHILD); }
+    bool refused = false;
+  } waiter;
+  must(pool->allocate(4096));  // This thread now has one cached.
+  const pid_t child = fork();
+  if (child == 0) {
+    pool->wait(waiter, 4096);
+    const bool refused = fails_with(pool->allocate(4096), ECHILD, "after the fork") &&
+                         fails_with(pool->allocate(9 * kMiB), ECHILD) && waiter.refused &&
+                         fails_with(pool->add_partition({}), ECHILD) &&
+                         fails_with(pool->reconfigure(pool->settings()), ECHILD) &&
+                         fails_with(pool->attach(ProtectionDomain::borrow(pd())), ECHILD);
+    const auto own = must(Pool::create({.max_size = 8 * kMiB}));
+    for (int round = 0; round < 2; ++round) must(own->allocate(4096)).bytes().back() = {};
+    _exit(refused ? 0 : 1);
+  }
+  int status = -1;
+  EXPECT_EQ(waitpid(child, &status, 0), child);
+  EXPECT_EQ(status, 0);
+  EXPECT_TRUE(pool->allocate(4096).ok());
+  pool.reset();
+}
+
 TEST_F(Teardown, OnlyABusyRegionStaysMapped) {
   for (const int code : {0, EIO, EBUSY}) {
     deregister_with = code;

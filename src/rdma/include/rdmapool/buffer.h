@@ -2,6 +2,7 @@
 #pragma once
 
 #include <infiniband/verbs.h>
+#include <rdmapool/access.h>
 #include <rdmapool/detail/fast_path.h>
 #include <rdmapool/keys.h>
 
@@ -32,6 +33,11 @@ class RegisteredBytes {
     return block_.origin.region()->rkeys[slot(device)].load(std::memory_order_relaxed);
   }
   Keys keys(DeviceId device = {}) const noexcept { return {lkey(device), rkey(device)}; }
+
+  // The registration of the whole region, and its access, for binding a memory window. It stays the
+  // pool's. Null unless the device is a protection domain.
+  ibv_mr* mr(DeviceId device = {}) const noexcept;
+  Access access() const noexcept;
 
   // The buf_index for io_uring's fixed reads and writes, given the id of a uring registrar.
   int fixed_index(DeviceId rings) const noexcept { return static_cast<int>(raw(lkey(rings))); }

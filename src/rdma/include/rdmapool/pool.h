@@ -10,8 +10,10 @@
 
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 namespace rdmapool {
@@ -27,10 +29,26 @@ class WaitQueue;
 inline constexpr size_t kMaxPartitions = 64;
 
 struct AllocateOptions {
-  // A power of two. Buffers are aligned to 64 B at least, and from 4 KiB up to a 4 KiB page.
+  // A power of two. Buffers are aligned to 64 B at least: see PoolSettings::page_align.
   size_t alignment = 0;
   bool zeroed = false;
   Partition partition{};
+};
+
+struct PartitionLimits {
+  // Registered at once, and never released or given to another partition.
+  size_t reserve = 0;
+  // The cap on the partition's own regions. The pool's cap holds too.
+  size_t max_size = SIZE_MAX;
+};
+
+// Memory of the caller's, to be a region. It must stay until its partition or the pool has gone.
+struct CallerMemory {
+  // Whole pages. For a dma-buf these only name the memory: give the device's own pointer, or
+  // reserve addresses with mmap and PROT_NONE.
+  std::span<std::byte> range;
+  int dma_buf = -1;  // A descriptor that stays open, or -1 for ordinary memory.
+  uint64_t dma_buf_offset = 0;
 };
 
 // A place in a pool's queue.
@@ -57,6 +75,7 @@ class Waiter {
     Waiter* next = nullptr;
     Waiter* previous = nullptr;
     bool queued = false;
+    uint32_t ticket = 0;
     size_t bytes = 0;
     AllocateOptions options;
     detail::Block granted;
@@ -65,7 +84,8 @@ class Waiter {
   Place place_in_pool_;
 };
 
-// Threads: every method may be called from any thread. The pool starts none.
+// Threads: every method may be called from any thread. The pool keeps no thread of its own.
+// Fork: in a child, an inherited pool refuses to allocate or change, with ECHILD.
 class Pool {
  public:
   // The pool works with no device attached; its memory is then not locked, and its keys are 0.
@@ -86,11 +106,23 @@ class Pool {
   // Buffers stay valid, without this device's keys. An id that is not attached is ignored.
   void detach(DeviceId device) noexcept;
 
-  // Regions of its own, never mixed with another partition's, under the pool's limits and queue.
+  // Regions of its own, never mixed with another partition's, under the pool's limits.
   Result<Partition> add_partition(Access access);
+  Result<Partition> add_partition(Access access, const PartitionLimits& limits);
+  // For the first partition too. ENOMEM if the pool has no room for the reserve.
+  Result<void> set_limits(Partition partition, const PartitionLimits& limits);
 
-  // Never waits. ENOMEM at max_size and while others wait, which allocates no heap memory, or if
-  // a registration is refused. EINVAL for size 0 or bad options.
+  // A partition that has only the regions given to add_region. They do not count towards max_size,
+  // and are never trimmed.
+  Result<Partition> add_caller_partition(Access access);
+  Result<void> add_region(Partition partition, const CallerMemory& memory);
+
+  // Deregisters its regions, and frees its id for another. EBUSY, and nothing changes, while its
+  // buffers are live or waited for. The first partition cannot be removed.
+  Result<void> remove_partition(Partition partition);
+
+  // Never waits for memory. ENOMEM at a cap and behind the partition's waiters, which allocates no
+  // heap memory, or if a registration is refused. EINVAL for size 0 or bad options.
   [[gnu::always_inline]] Result<Buffer> allocate(size_t bytes) noexcept {
     if (detail::Block block; detail::take_cached(first_, bytes, block)) [[likely]] {
       return Buffer(block, bytes);
@@ -102,7 +134,7 @@ class Pool {
   }
   Result<Buffer> allocate(size_t bytes, const AllocateOptions& options) noexcept;
 
-  // Like allocate, but at max_size it queues, first come first served. on_ready runs exactly once
+  // Like allocate, but at a cap it queues, first come first served. on_ready runs exactly once
   // unless cancelled. It gets an error if waiting cannot help: a bad request, one larger than
   // max_size, or a refused registration.
   void wait(Waiter& waiter, size_t bytes, const AllocateOptions& options = {}) noexcept;
@@ -122,7 +154,7 @@ class Pool {
   bool tick() noexcept { return tick(std::chrono::steady_clock::now()); }
   bool tick(std::chrono::steady_clock::time_point now) noexcept;
 
-  // Releases every idle region, and returns their size.
+  // Releases every idle region but reserves and the caller's, and returns their size.
   size_t trim() noexcept;
 
   // Changes max_size, max_unused, preallocate, trim_delay and thread_cache; the other fields must

@@ -5,7 +5,9 @@
 #include <rdmapool/keys.h>
 #include <rdmapool/result.h>
 
+#include <cerrno>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <span>
 
@@ -18,7 +20,7 @@ struct Registration {
   void* handle = nullptr;  // The registrar's own, to find the registration again.
 };
 
-// Threads: a pool calls its registrars from any thread, one call at a time, with its lock held.
+// Threads: a pool calls its registrars from any thread, one call at a time.
 // They must not use that pool or its buffers, nor wait for a thread that does.
 class Registrar {
  public:
@@ -36,9 +38,18 @@ class Registrar {
 
   // How many times the kernel charges each registered byte to RLIMIT_MEMLOCK.
   virtual unsigned lock_charges() const noexcept { return 1; }
+
+  // Like register_region, for the part of a dma-buf that starts at `offset`. Work requests name it
+  // by the addresses of `range`, which may not be readable.
+  virtual Result<Registration> register_dma_buf(std::span<std::byte> /*range*/, int /*fd*/,
+                                                uint64_t /*offset*/, Access /*access*/) {
+    return Error::fixed(EOPNOTSUPP,
+                        "an attached device cannot register a dma-buf; give that memory a pool "
+                        "whose devices are all protection domains");
+  }
 };
 
-// Registers with ibv_reg_mr.
+// Registers with ibv_reg_mr and ibv_reg_dmabuf_mr.
 std::shared_ptr<Registrar> make_verbs_registrar(std::shared_ptr<ProtectionDomain> domain);
 
 inline constexpr unsigned kMaxFixedBuffers = 16384;  // The kernel's limit for one ring.

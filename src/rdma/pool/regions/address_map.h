@@ -1,8 +1,8 @@
 // From an address to its region, and to the buffer that starts there, in two loads.
 //
 // One map serves every pool in the process. Its leaves are sparse, and are never unmapped.
-// Threads: lookups take no lock. A mark is its buffer's holder's to change; the rest is changed
-// under the lock of the region's pool.
+// Threads: lookups take no lock. A mark is its buffer's holder's to change; a fragment is added
+// under its pool's lock, and a region by the thread that has that pool's devices.
 #pragma once
 
 #include <atomic>
@@ -17,6 +17,13 @@ class AddressMap {
   // False if there is no memory for the map.
   static bool add(Region& region) noexcept;
   static void remove(const Region& region) noexcept;
+
+  // Whether the map reaches these addresses.
+  static bool can_hold(std::span<const std::byte> memory) noexcept {
+    const auto start = reinterpret_cast<uintptr_t>(memory.data());
+    constexpr uintptr_t kEnd = uintptr_t{1} << kAddressBits;
+    return start < kEnd && memory.size() <= kEnd - start;
+  }
 
   static Region* region_at(const void* address) noexcept {
     const Leaf* leaf = leaf_of(address);

@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <climits>
 
+#include "rdma/pool/regions/populate.h"
 #include "rdma/verbs/system.h"
 
 namespace rdmapool::detail {
@@ -16,7 +17,6 @@ namespace {
 
 constexpr unsigned kMaxNumaNodes = 1024;
 constexpr int kMapHuge2M = 21 << MAP_HUGE_SHIFT;
-constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, which older C libraries lack.
 
 std::byte* map_anonymous(size_t bytes, int flags) noexcept {
   void* start =
@@ -50,7 +50,7 @@ bool bind_to_node(std::span<std::byte> memory, std::optional<unsigned> node) noe
 std::byte* map_hugetlb(size_t bytes, std::optional<unsigned> node) noexcept {
   std::byte* start = map_anonymous(bytes, MAP_HUGETLB | kMapHuge2M);
   if (start == nullptr) return nullptr;
-  if (bind_to_node({start, bytes}, node) && madvise(start, bytes, kPopulateWrite) == 0 &&
+  if (bind_to_node({start, bytes}, node) && populate({start, bytes}) &&
       madvise(start, bytes, MADV_DONTFORK) == 0) {
     return start;
   }
@@ -107,7 +107,7 @@ Result<Mapping> Mapping::create(size_t bytes, size_t alignment, const PoolSettin
 }
 
 Mapping::~Mapping() {
-  if (!memory_.empty() && !kept_) munmap(memory_.data(), memory_.size());
+  if (!memory_.empty() && !kept_ && !borrowed_) munmap(memory_.data(), memory_.size());
 }
 
 }  // namespace rdmapool::detail

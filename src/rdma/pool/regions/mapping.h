@@ -17,6 +17,10 @@ constexpr size_t round_up(size_t value, size_t multiple) noexcept {
   return (value + multiple - 1) / multiple * multiple;
 }
 
+constexpr size_t left_of(size_t limit, size_t used) noexcept {
+  return used < limit ? limit - used : 0;
+}
+
 // The bytes from `address` up to the next multiple of `alignment`, a power of two.
 inline size_t padding(const void* address, size_t alignment) noexcept {
   return -reinterpret_cast<uintptr_t>(address) & (alignment - 1);
@@ -35,17 +39,27 @@ class Mapping {
   // Follows the huge_pages and numa_node of `settings`.
   static Result<Mapping> create(size_t bytes, size_t alignment, const PoolSettings& settings);
 
+  // Memory that stays its owner's.
+  static Mapping borrow(std::span<std::byte> memory) noexcept {
+    Mapping mapping(memory, PageKind::kPlain);
+    mapping.borrowed_ = true;
+    return mapping;
+  }
+
   Mapping(Mapping&& other) noexcept
-      : memory_(std::exchange(other.memory_, {})), pages_(other.pages_), kept_(other.kept_) {}
+      : memory_(std::exchange(other.memory_, {})),
+        pages_(other.pages_),
+        kept_(other.kept_),
+        borrowed_(other.borrowed_) {}
   Mapping& operator=(Mapping&&) = delete;
   ~Mapping();
 
   std::span<std::byte> memory() const noexcept { return memory_; }
   PageKind pages() const noexcept { return pages_; }
+  bool is_borrowed() const noexcept { return borrowed_; }
 
   // For memory that a device can still reach: it is never unmapped.
   void keep_for_ever() noexcept { kept_ = true; }
-  bool is_kept_for_ever() const noexcept { return kept_; }
 
  private:
   Mapping(std::span<std::byte> memory, PageKind pages) noexcept : memory_(memory), pages_(pages) {}
@@ -53,6 +67,7 @@ class Mapping {
   std::span<std::byte> memory_;
   PageKind pages_;
   bool kept_ = false;
+  bool borrowed_ = false;
 };
 
 }  // namespace rdmapool::detail

@@ -1,100 +1,73 @@
 #include "rdma/pool/regions/region_set.h"
 
 #include <algorithm>
-#include <cerrno>
 
-#include "rdma/pool/errors.h"
-#include "rdma/pool/poison.h"
 #include "rdma/pool/regions/address_map.h"
 
 namespace rdmapool::detail {
-namespace {
 
-// The hugetlb flag is a promise to the device, so it goes only with regions that keep it.
-Access access_of(const Region& region) noexcept {
-  const Access access = region.partition->access;
-  return region.mapping.pages() == PageKind::kHugetlb ? access : without(access, Access::kHugetlb);
+std::list<Region>& RegionSet::list_of(const Region& region) noexcept {
+  if (region.keep != Keep::kNo) return kept_;
+  return is_idle(region) ? idle_ : busy_;
 }
 
-void publish_keys(Region& region, size_t device, Keys keys) noexcept {
-  region.lkeys[device].store(keys.lkey, std::memory_order_relaxed);
-  region.rkeys[device].store(keys.rkey, std::memory_order_relaxed);
-}
-
-}  // namespace
-
-Result<void> RegionSet::grow(PartitionState& partition, RegionPlan plan,
-                             const PoolSettings& settings) noexcept {
-  try {
-    return add_region(partition, plan, settings);
-  } catch (const std::bad_alloc&) {
-    return no_bookkeeping_memory();
+void RegionSet::count(const Region& region, Sign sign) noexcept {
+  const size_t change = region.bytes() * static_cast<size_t>(sign);
+  for (RegionTally* tally : {&tally_, &region.owner->tally}) {
+    tally->registered_bytes += change;
+    if (region.keep == Keep::kPreallocated) tally->preallocated_bytes += change;
+    if (region.keep == Keep::kReserved) tally->reserved_bytes += change;
+    if (region.keep == Keep::kCallers) tally->callers_bytes += change;
   }
+  if (region.mapping.pages() == PageKind::kHugetlb) hugetlb_bytes_ += change;
+  if (is_idle(region)) count_idle(region, sign);
 }
 
-Result<void> RegionSet::add_region(PartitionState& partition, RegionPlan plan,
-                                   const PoolSettings& settings) {
-  if (!store_.reserve()) return no_bookkeeping_memory();
-  auto mapping = Mapping::create(plan.bytes, plan.alignment, settings);
-  if (!mapping) return mapping.error();
-  std::list<Region> fresh;
-  Region& region = fresh.emplace_back(std::move(*mapping));
-  region.partition = &partition;
-  region.single_use = plan.single_use;
+void RegionSet::count_idle(const Region& region, Sign sign) noexcept {
+  const size_t change = region.bytes() * static_cast<size_t>(sign);
+  unused_bytes_ += change;
+  if (!is_spare(region)) return;
+  tally_.spare_bytes += change;
+  region.owner->tally.spare_bytes += change;
+}
+
+bool RegionSet::add(std::list<Region>& fresh) noexcept {
+  Region& region = fresh.front();
   region.position = fresh.begin();
-
-  Result<void> ready;
-  for (size_t device = 0; ready && device < kMaxDevices; ++device) {
-    if (devices_[device]) ready = register_with(device, region);
-  }
-  if (ready && !AddressMap::add(region)) ready = no_bookkeeping_memory();
-  if (!ready) {
-    deregister(region);
-    return ready;
-  }
-
-  idle_.splice(idle_.end(), fresh);
-  poison(region.data(), region.bytes());
-  partition.heap->add(region);
   region.serial = ++registrations_;
-  registered_bytes_ += region.bytes();
-  unused_bytes_ += region.bytes();
-  peak_registered_bytes_ = std::max(peak_registered_bytes_, registered_bytes_);
-  if (region.mapping.pages() == PageKind::kHugetlb) hugetlb_bytes_ += region.bytes();
-  note_size(region);
-  return {};
+  const bool has_records = store_.reserve();
+  std::list<Region>& list = has_records ? list_of(region) : leaving_;
+  list.splice(&list == &kept_ ? list.begin() : list.end(), fresh);
+  if (!has_records) return false;
+  region.owner->heap->add(region);
+  count(region, Sign::kPlus);
+  peak_registered_bytes_ = std::max(peak_registered_bytes_, tally_.registered_bytes);
+  return true;
 }
 
 void RegionSet::release(Region& idle_region) noexcept {
-  const size_t bytes = idle_region.bytes();
-  const bool single_use = idle_region.single_use;
-  idle_region.partition->heap->remove(idle_region);
-  AddressMap::remove(idle_region);
-  unpoison(idle_region.data(), bytes);
-  deregister(idle_region);
-  registered_bytes_ -= bytes;
-  unused_bytes_ -= bytes;
-  if (idle_region.mapping.pages() == PageKind::kHugetlb) hugetlb_bytes_ -= bytes;
-  idle_.erase(idle_region.position);
-  if (!single_use) forget_size(bytes);
+  idle_region.owner->heap->remove(idle_region);
+  count(idle_region, Sign::kMinus);
+  leaving_.splice(leaving_.end(), list_of(idle_region), idle_region.position);
 }
 
-void RegionSet::release_all_idle() noexcept {
-  while (!idle_.empty()) release(idle_.front());
-}
-
-void RegionSet::note_size(const Region& region) noexcept {
-  if (region.single_use || region.bytes() < largest_region_bytes_) return;
-  if (region.bytes() > largest_region_bytes_) regions_of_largest_size_ = 0;
-  largest_region_bytes_ = region.bytes();
-  ++regions_of_largest_size_;
-}
-
-void RegionSet::forget_size(size_t bytes) noexcept {
-  if (bytes != largest_region_bytes_ || --regions_of_largest_size_ > 0) return;
-  largest_region_bytes_ = 0;
-  for (const auto* list : {&busy_, &idle_}) {
-    for (const Region& region : *list) note_size(region);
+void RegionSet::keep_at_most(const PartitionState& partition, Keep keep, size_t bytes) noexcept {
+  const RegionTally& tally = partition.tally;
+  const size_t& kept_bytes =
+      keep == Keep::kReserved ? tally.reserved_bytes : tally.preallocated_bytes;
+  for (auto next = kept_.begin(); next != kept_.end() && kept_bytes > bytes;) {
+    Region& region = *next++;
+    if (region.owner != &partition || region.keep != keep) continue;
+    if (is_idle(region)) {
+      release(region);
+      continue;
+    }
+    if (kept_bytes - region.bytes() < bytes) continue;
+    count(region, Sign::kMinus);
+    region.keep = Keep::kNo;
+    count(region, Sign::kPlus);
+    busy_.splice(busy_.end(), kept_, region.position);
+    watch_.recount(region);
   }
 }
 
@@ -104,26 +77,28 @@ Block RegionSet::lend(PartitionState& partition, Shape shape, uint8_t size_class
   return fragment != nullptr ? note_lent(fragment, size_class) : Block{};
 }
 
-Block RegionSet::lend_from_busy(PartitionState& partition, Shape shape,
-                                uint8_t size_class) noexcept {
-  Fragment* fragment = store_.reserve() ? partition.heap->carve(shape, Search::kQuick) : nullptr;
+Block RegionSet::lend_to_cache(PartitionState& partition, Shape shape,
+                               uint8_t size_class) noexcept {
+  Fragment* fragment = store_.reserve() ? partition.heap->carve(shape, Search::kGaps) : nullptr;
   if (fragment == nullptr) return {};
-  if (fragment->region->lent_fragments == 0) {
-    partition.heap->take_back(fragment);
-    return {};
-  }
-  return note_lent(fragment, size_class);
+  if (fragment->region->admits_caching()) return note_lent(fragment, size_class);
+  partition.heap->take_back(fragment);
+  return {};
 }
 
 Block RegionSet::note_lent(Fragment* fragment, uint8_t size_class) noexcept {
   AddressMap::add(fragment);
+  fragment->size_class = size_class;
   Region& region = *fragment->region;
-  if (region.lent_fragments++ == 0) {
-    busy_.splice(busy_.end(), idle_, region.position);
-    unused_bytes_ -= region.bytes();
+  if (is_idle(region)) {
+    count_idle(region, Sign::kMinus);
+    if (region.keep == Keep::kNo) busy_.splice(busy_.end(), idle_, region.position);
     region.seen_idle_at.reset();
   }
+  ++region.lent_fragments;
+  if (size_class == 0 && region.uncacheable_fragments++ == 0) watch_.recount(region);
   region.lent_bytes += fragment->bytes;
+  region.owner->lent_bytes += fragment->bytes;
   lent_bytes_ += fragment->bytes;
   ++lent_fragments_;
   return {fragment->data, Origin(&region, size_class)};
@@ -133,117 +108,59 @@ void RegionSet::take_back(Block block) noexcept {
   Fragment* fragment = AddressMap::fragment_of(block);
   Region& region = *fragment->region;
   region.lent_bytes -= fragment->bytes;
+  region.owner->lent_bytes -= fragment->bytes;
   lent_bytes_ -= fragment->bytes;
   --lent_fragments_;
-  region.partition->heap->take_back(fragment);
-  if (--region.lent_fragments > 0) return;
-  idle_.splice(idle_.end(), busy_, region.position);
-  unused_bytes_ += region.bytes();
-  if (region.single_use || region.mapping.is_kept_for_ever()) release(region);
+  if (fragment->size_class == 0 && --region.uncacheable_fragments == 0) watch_.recount(region);
+  region.owner->heap->take_back(fragment);
+  if (--region.lent_fragments == 0) note_idle(region);
 }
 
-Result<void> RegionSet::register_with(size_t device, Region& region) noexcept {
-  try {
-    const auto registration =
-        devices_[device]->register_region(region.mapping.memory(), access_of(region));
-    if (!registration) {
-      ++refusals_;
-      return registration.error();
-    }
-    region.registrations[device] = *registration;
-    publish_keys(region, device, registration->keys);
-    return {};
-  } catch (const std::bad_alloc&) {
-    return no_bookkeeping_memory();
-  } catch (...) {
-    ++refusals_;
-    return Error::fixed(EIO, "a registrar's register_region threw; make it return an Error");
+void RegionSet::note_idle(Region& region) noexcept {
+  if (region.keep == Keep::kNo) idle_.splice(idle_.end(), busy_, region.position);
+  count_idle(region, Sign::kPlus);
+  watch_.close(region);
+  const PartitionState& owner = *region.owner;
+  const bool over_own_cap = owner.tally.capped_bytes() > owner.limits.max_size;
+  if (is_spare(region) && (region.single_use || region.has_stray_key || over_own_cap))
+    release(region);
+}
+
+void RegionSet::close_unwatched() noexcept {
+  for (Region& region : busy_) {
+    if (region.is_unwatched) watch_.close(region);
   }
 }
 
-void RegionSet::deregister_from(size_t device, Region& region) noexcept {
-  std::optional<Registration>& registration = region.registrations[device];
-  if (!registration) return;
-  publish_keys(region, device, {});
-  if (!devices_[device]->deregister_region(*registration)) region.mapping.keep_for_ever();
-  registration.reset();
-}
-
-void RegionSet::deregister(Region& region) noexcept {
-  for (size_t device = 0; device < kMaxDevices; ++device) deregister_from(device, region);
-}
-
-Result<DeviceId> RegionSet::attach(const std::shared_ptr<Registrar>& registrar) {
-  const size_t device = std::find(devices_.begin(), devices_.end(), nullptr) - devices_.begin();
-  if (device == kMaxDevices) {
-    return Error(ENOSPC, "a pool has at most " + std::to_string(kMaxDevices) +
-                             " devices; detach one, or use another pool");
-  }
-  const auto id = static_cast<DeviceId>(device);
-  devices_[device] = registrar;
-  for (auto* list : {&busy_, &idle_}) {
-    for (Region& region : *list) {
-      if (const auto registered = register_with(device, region); !registered) {
-        detach(id);
-        return registered.error();
-      }
-    }
-  }
-  return id;
-}
-
-std::shared_ptr<Registrar> RegionSet::detach(DeviceId device) noexcept {
-  const auto index = static_cast<size_t>(device);
-  if (index >= kMaxDevices) return nullptr;
-  for (auto* list : {&busy_, &idle_}) {
-    for (Region& region : *list) deregister_from(index, region);
-  }
-  for (auto next = idle_.begin(); next != idle_.end();) {
-    Region& region = *next++;
-    if (region.mapping.is_kept_for_ever()) release(region);
-  }
-  return std::move(devices_[index]);
-}
-
-Result<void> RegionSet::check_devices_support(Access access) const {
-  for (const auto& device : devices_) {
-    if (!device) continue;
-    if (auto supported = device->supports(access); !supported) return supported;
-  }
-  return {};
-}
-
-unsigned RegionSet::lock_charges() const noexcept {
-  unsigned charges = 0;
-  for (const auto& device : devices_) charges += device ? device->lock_charges() : 0;
-  return charges;
+bool RegionSet::has_lent(const PartitionState& partition) const noexcept {
+  const auto lends = [&](const Region& region) {
+    return region.owner == &partition && !is_idle(region);
+  };
+  return std::ranges::any_of(busy_, lends) || std::ranges::any_of(kept_, lends);
 }
 
 PoolStats RegionSet::stats() const noexcept {
   PoolStats stats;
-  const size_t busy_bytes = registered_bytes_ - unused_bytes_;
-  stats.registered_bytes = registered_bytes_;
+  const size_t busy_bytes = tally_.registered_bytes - unused_bytes_;
+  stats.registered_bytes = tally_.registered_bytes;
   stats.in_use_bytes = lent_bytes_;
   stats.free_bytes = busy_bytes - lent_bytes_;
   stats.unused_bytes = unused_bytes_;
   stats.peak_registered_bytes = peak_registered_bytes_;
-  stats.locked_bytes = registered_bytes_ * lock_charges();
   stats.hugetlb_bytes = hugetlb_bytes_;
   if (busy_bytes != 0) {
     stats.fragmentation = static_cast<double>(stats.free_bytes) / static_cast<double>(busy_bytes);
   }
-  stats.regions = busy_.size() + idle_.size();
+  stats.regions = busy_.size() + idle_.size() + kept_.size();
   stats.live_buffers = lent_fragments_;
-  stats.devices = kMaxDevices - std::count(devices_.begin(), devices_.end(), nullptr);
   stats.registrations = registrations_;
   stats.deregistrations = registrations_ - stats.regions;
-  stats.refused_registrations = refusals_;
   return stats;
 }
 
 std::vector<RegionInfo> RegionSet::describe() const {
   std::vector<const Region*> all;
-  for (const auto* list : {&busy_, &idle_}) {
+  for (const auto* list : {&busy_, &idle_, &kept_}) {
     for (const Region& region : *list) all.push_back(&region);
   }
   std::sort(all.begin(), all.end(),
@@ -252,7 +169,7 @@ std::vector<RegionInfo> RegionSet::describe() const {
   described.reserve(all.size());
   for (const Region* region : all) {
     described.push_back({region->data(), region->bytes(), region->lent_bytes,
-                         region->lent_fragments, region->partition->id, region->partition->access,
+                         region->lent_fragments, region->owner->id, region->owner->access,
                          region->mapping.pages()});
   }
   return described;

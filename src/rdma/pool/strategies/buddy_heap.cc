@@ -7,8 +7,6 @@ namespace rdmapool::detail {
 namespace {
 
 constexpr size_t kLargestBlockBytes = size_t{16} << 20;
-// Registering takes time in proportion, and only a whole reservation can be given back.
-constexpr size_t kLargestReservationBytes = size_t{64} << 20;
 
 bool is_oversize(Shape shape) noexcept {
   return shape.bytes > kLargestBlockBytes || shape.alignment > kHugePageBytes;
@@ -32,10 +30,12 @@ BuddyHeap::BuddyHeap(size_t region_size, FragmentStore& store) noexcept
     : least_reservation_bytes_(std::bit_floor(region_size)), store_(store), oversize_(store) {}
 
 Fragment* BuddyHeap::carve(Shape shape, Search search) noexcept {
-  if (is_oversize(shape)) return oversize_.carve(shape, search);
+  const bool oversize = is_oversize(shape);
+  if (Fragment* own_region = oversize ? oversize_.carve(shape, search) : nullptr) return own_region;
+  if (shape.alignment > kHugePageBytes) return nullptr;
   const size_t bytes = block_bytes(shape);
   Fragment* block = free_.find({bytes, kGranuleBytes}, search);
-  if (block == nullptr) return nullptr;
+  if (block == nullptr || (oversize && !block->region->for_any_size)) return nullptr;
   free_.erase(block);
   while (block->bytes > bytes) free_.insert(store_.split(block, block->bytes / 2));
   return block;
@@ -53,9 +53,14 @@ void BuddyHeap::take_back(Fragment* block) noexcept {
 
 RegionPlan BuddyHeap::plan(Shape shape, size_t room_bytes) noexcept {
   if (is_oversize(shape)) return oversize_.plan(shape, room_bytes);
-  const size_t doubling = std::clamp(reserved_bytes_, kHugePageBytes, kLargestReservationBytes);
+  const size_t doubling = std::clamp(reserved_bytes_, kHugePageBytes, kLargestGrowthBytes);
   const size_t bytes = std::max({std::bit_floor(std::min(doubling, room_bytes)), block_bytes(shape),
                                  least_reservation_bytes_});
+  return {bytes, std::min(bytes, kHugePageBytes)};
+}
+
+RegionPlan BuddyHeap::plan_ahead(size_t bytes) noexcept {
+  bytes = std::max(std::bit_floor(bytes), least_reservation_bytes_);
   return {bytes, std::min(bytes, kHugePageBytes)};
 }
 

@@ -15,6 +15,7 @@ class BuddyHeap final : public Heap {
   Fragment* carve(Shape shape, Search search) noexcept override;
   void take_back(Fragment* fragment) noexcept override;
   RegionPlan plan(Shape shape, size_t room_bytes) noexcept override;
+  RegionPlan plan_ahead(size_t bytes) noexcept override;
   void add(Region& region) noexcept override;
   void remove(Region& region) noexcept override;
   size_t largest_free_bytes() const noexcept override { return free_.largest_bytes(); }

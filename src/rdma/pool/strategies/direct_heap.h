@@ -18,6 +18,7 @@ class DirectHeap final : public Heap {
   RegionPlan plan(Shape shape, size_t /*room_bytes*/) noexcept override {
     return {round_up(shape.bytes, system_page_bytes()), shape.alignment, /*single_use=*/true};
   }
+  RegionPlan plan_ahead(size_t bytes) noexcept override { return plan({bytes, kPageBytes}, 0); }
   void add(Region& region) noexcept override { just_added_ = store_.span(region); }
   void remove(Region& region) noexcept override {
     if (just_added_ == region.lowest) just_added_ = nullptr;

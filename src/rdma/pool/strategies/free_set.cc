@@ -53,15 +53,19 @@ size_t FreeSet::next_occupied(size_t bin) const noexcept {
 
 Fragment* FreeSet::find(Shape shape, Search search) const noexcept {
   // Only the first bins can hold fragments that are too short, or too short once aligned.
-  constexpr size_t kQuickTriesInBin = 4;
+  constexpr size_t kQuickTries = 3;
+  size_t tries = search <= Search::kQuick ? kQuickTries : SIZE_MAX;
   for (size_t bin = next_occupied(bin_of(shape.bytes)); bin < kBins; bin = next_occupied(bin + 1)) {
-    size_t tries = search == Search::kQuick ? kQuickTriesInBin : SIZE_MAX;
-    for (Fragment* fragment = bins_[bin]; fragment != nullptr && tries > 0; --tries) {
+    for (Fragment* fragment = bins_[bin]; fragment != nullptr; fragment = fragment->next) {
       if (padding(fragment->data, shape.alignment) + shape.bytes <= fragment->bytes) {
         return fragment;
       }
-      fragment = fragment->next;
+      if (--tries == 0) break;
     }
+    if (tries != 0) continue;
+    // One more try, in the next bin; and after that, one where every fragment has room.
+    tries = 1;
+    if (bin > bin_of(shape.bytes)) bin = std::max(bin, bin_of(shape.bytes + shape.alignment));
   }
   return nullptr;
 }

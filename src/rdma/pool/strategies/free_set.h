@@ -16,6 +16,7 @@ class FreeSet {
   // A fragment from the smallest bin that has room for `shape`, the last freed first.
   Fragment* find(Shape shape, Search search) const noexcept;
 
+  bool empty() const noexcept { return occupied_words_ == 0; }
   size_t largest_bytes() const noexcept;
 
  private:

@@ -19,12 +19,21 @@ struct Shape {
   size_t alignment;  // A power of two, and at least the granule.
 };
 
-enum class Search : uint8_t { kQuick, kExhaustive };
+enum class Search : uint8_t {
+  kGaps,        // In bounded time, and only in regions that already serve such sizes.
+  kQuick,       // In bounded time.
+  kExhaustive,  // Tries every gap that suits the size.
+  kAnywhere,    // Also those where a small buffer would hold a large region.
+};
+
+// Registering takes time in proportion, and only a whole region can be given back.
+inline constexpr size_t kLargestGrowthBytes = size_t{64} << 20;
 
 struct RegionPlan {
   size_t bytes;
   size_t alignment;
   bool single_use = false;
+  Keep keep = Keep::kNo;
 };
 
 class Heap {
@@ -38,6 +47,8 @@ class Heap {
   // A region from which `shape` can be carved. It is larger than it must be only within
   // `room_bytes`, so with 0 it is the smallest.
   virtual RegionPlan plan(Shape shape, size_t room_bytes) noexcept = 0;
+  // The same for memory that is registered ahead of need: as much of `bytes` as one region can be.
+  virtual RegionPlan plan_ahead(size_t bytes) noexcept = 0;
   virtual void add(Region& region) noexcept = 0;
   // The region is idle.
   virtual void remove(Region& region) noexcept = 0;

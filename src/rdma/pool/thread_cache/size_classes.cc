@@ -1,12 +1,10 @@
 #include "rdma/pool/thread_cache/size_classes.h"
 
 #include <algorithm>
-#include <bit>
 
 namespace rdmapool::detail {
 namespace {
 
-constexpr size_t kClassesInOctave = 4;
 // Bins of smaller sizes are deep, and seldom missed.
 constexpr size_t kSmallestBorrower = size_t{16} << 10;
 
@@ -15,31 +13,65 @@ constexpr size_t kBinBytes = size_t{1} << 20;
 constexpr size_t kShallowestBin = 64;
 constexpr size_t kDeepestBin = 512;
 
-size_t class_bytes_for(size_t bytes, Strategy strategy) noexcept {
-  if (strategy == Strategy::kBuddy) return std::bit_ceil(bytes);
-  return round_up(bytes, std::bit_floor(bytes) / kClassesInOctave);
+// The classes above a power of two, in thirty-seconds of it. The first leaves room for a header.
+constexpr size_t kHeaderStep = 33;
+constexpr size_t kLastQuarterStep = 56;
+constexpr size_t kDoubleStep = 64;
+constexpr size_t kOctaveSteps[] = {kHeaderStep, 40, 48, kLastQuarterStep, kDoubleStep};
+
+bool has_class(size_t power, size_t step, Strategy strategy) noexcept {
+  if (strategy == Strategy::kBuddy) return step == kDoubleStep;
+  if (step == kHeaderStep) return power >= kPageBytes;
+  // There are two classes too few to have these as well.
+  return step != kLastQuarterStep || power < kPageBytes || power > 2 * kPageBytes;
 }
 
 }  // namespace
 
-SizeClasses::SizeClasses(const PoolSettings& settings) noexcept {
-  if (settings.strategy == Strategy::kDirect) return;
-  uint8_t last = 0;
-  for (size_t bytes = kGranuleBytes; bytes <= kLargestCachedBytes;
-       bytes = tightest_shape(bytes + 1).bytes) {
-    const size_t rounded = class_bytes_for(bytes, settings.strategy);
-    // Rounding must not make a buffer need a larger region.
-    if (settings.strategy != Strategy::kBuddy && rounded > round_up(bytes, settings.region_size)) {
-      continue;
+// Returns the last class.
+uint8_t SizeClasses::list_sizes(Strategy strategy) noexcept {
+  uint8_t last = 1;
+  bytes_[last] = kGranuleBytes;
+  for (size_t power = kGranuleBytes; power < kLargestCachedBytes; power *= 2) {
+    for (const size_t step : kOctaveSteps) {
+      const size_t size = tightest_shape(power * step / 32).bytes;
+      if (has_class(power, step, strategy) && size != bytes_[last]) {
+        bytes_[++last] = static_cast<uint32_t>(size);
+      }
     }
-    if (rounded != bytes_[last]) bytes_[++last] = static_cast<uint32_t>(rounded);
-    class_of_step_[size_step(bytes)] = last;
   }
+  return last;
+}
+
+SizeClasses::SizeClasses(const PoolSettings& settings) noexcept : page_align_(settings.page_align) {
+  if (settings.strategy == Strategy::kDirect) return;
+  const uint8_t last = list_sizes(settings.strategy);
+
+  uint8_t least = 1;
+  for (size_t below = 0; below < kLargestCachedBytes;) {
+    const size_t top = below + (below < kPageBytes ? kGranuleBytes : kPageBytes);
+    while (bytes(least) <= below) ++least;
+    below = top;
+    // Rounding must not make a buffer need a larger region.
+    const bool is_buddy = settings.strategy == Strategy::kBuddy;
+    if (!is_buddy && bytes(least) > round_up(top, settings.region_size)) continue;
+    const auto step = static_cast<uint16_t>(size_step(top));
+    least_class_of_step_[step] = least;
+    if (bytes(least) < top) continue;
+    class_of_step_[step] = least;
+    if (steps_[least].count++ == 0) steps_[least].first = step;
+  }
+
   for (uint8_t size_class = 1; size_class <= last; ++size_class) {
     const size_t limit_bytes = bytes(size_class) >= kSmallestBorrower ? 2 * bytes(size_class) : 0;
     uint8_t& stand_in = stand_in_[size_class] = size_class;
     while (stand_in < last && bytes(stand_in + 1) < limit_bytes) ++stand_in;
   }
+}
+
+uint8_t SizeClasses::first_above(size_t bytes) const noexcept {
+  return static_cast<uint8_t>(
+      std::ranges::find_if(bytes_, [bytes](size_t size) { return size > bytes; }) - bytes_);
 }
 
 size_t SizeClasses::depth(size_t size_class) const noexcept {

@@ -1,4 +1,4 @@
-// The sizes that thread caches keep. Immutable once made.
+// How sizes are rounded, and the sizes that thread caches keep. Immutable once made.
 #pragma once
 
 #include <rdmapool/detail/fast_path.h>
@@ -10,35 +10,52 @@
 
 namespace rdmapool::detail {
 
-// The least that holds `bytes`: whole granules, or from a page up whole pages.
-constexpr Shape tightest_shape(size_t bytes) noexcept {
-  const size_t unit = bytes > kPageBytes - kGranuleBytes ? kPageBytes : kGranuleBytes;
-  return {(bytes + unit - 1) & ~(unit - 1), unit};
-}
-
 class SizeClasses {
  public:
+  struct Steps {
+    uint16_t first = 0;
+    uint16_t count = 0;
+  };
+
   explicit SizeClasses(const PoolSettings& settings) noexcept;
 
-  // 0 if no class has the size and the alignment.
+  // The least that holds `bytes`: whole granules, or with page_align, from a page up whole pages.
+  Shape tightest_shape(size_t bytes) const noexcept {
+    const bool paged = page_align_ && bytes > kPageBytes - kGranuleBytes;
+    const size_t unit = paged ? kPageBytes : kGranuleBytes;
+    return {(bytes + unit - 1) & ~(unit - 1), unit};
+  }
+
+  // 0 if no class has the size and the alignment. `bytes` may be anything.
   uint8_t find(size_t bytes, size_t alignment) const noexcept {
-    if (bytes > kLargestCachedBytes) return 0;
-    const uint8_t size_class = class_of_step_[size_step(bytes)];
-    return alignment <= shape(size_class).alignment ? size_class : 0;
+    if (bytes - 1 >= kLargestCachedBytes) return 0;
+    uint8_t size_class = least_class_of_step_[size_step(bytes)];
+    while (size_class != 0 && bytes_[size_class] < bytes) ++size_class;
+    return alignment <= kGranuleBytes || alignment <= shape(size_class).alignment ? size_class : 0;
   }
 
   size_t bytes(size_t size_class) const noexcept { return bytes_[size_class]; }
   Shape shape(size_t size_class) const noexcept { return tightest_shape(bytes_[size_class]); }
-  // The most blocks that a bin of this class ever holds.
+  // kSizeClasses if there is none.
+  uint8_t first_above(size_t bytes) const noexcept;
+  // The most blocks that a thread's bin of this class ever holds.
   size_t depth(size_t size_class) const noexcept;
-  // The last class whose blocks may serve for this one: less than twice its size.
+  // The last class whose blocks may serve for this one.
   size_t largest_stand_in(size_t size_class) const noexcept { return stand_in_[size_class]; }
+
+  // For the inline path. A step that several classes share has 0.
   std::span<const uint8_t> by_step() const noexcept { return class_of_step_; }
+  Steps steps_of(size_t size_class) const noexcept { return steps_[size_class]; }
 
  private:
+  uint8_t list_sizes(Strategy strategy) noexcept;
+
+  const bool page_align_;
   uint32_t bytes_[kSizeClasses] = {};
   uint8_t stand_in_[kSizeClasses] = {};
+  uint8_t least_class_of_step_[kSizeSteps] = {};
   uint8_t class_of_step_[kSizeSteps] = {};
+  Steps steps_[kSizeClasses];
 };
 
 }  // namespace rdmapool::detail

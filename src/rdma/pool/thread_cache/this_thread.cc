@@ -10,7 +10,6 @@ namespace rdmapool::detail {
 namespace {
 
 constinit CacheFront always_closed;
-[[gnu::tls_model("initial-exec")]] __thread ThreadCache* own_caches = nullptr;
 [[gnu::tls_model("initial-exec")]] __thread bool thread_is_exiting = false;
 
 // A key's destructor runs after those of thread_local objects, which may free buffers. Whatever
@@ -23,6 +22,16 @@ void retire_own_caches(void* /*unused*/) noexcept {
     if (const auto core = cache->core.lock()) core->retire(*cache);
   }
 }
+
+// What they hold is not mapped in a child.
+void forget_inherited_caches() noexcept {
+  current_cache = &always_closed;
+  for (ThreadCache* cache = own_caches; cache != nullptr; cache = cache->next_in_thread) {
+    cache->partition.store(nullptr, std::memory_order_relaxed);
+  }
+}
+
+const bool forks_are_handled = pthread_atfork(nullptr, nullptr, forget_inherited_caches) == 0;
 
 bool arrange_retirement() noexcept {
   static pthread_key_t key;
@@ -44,23 +53,14 @@ void delete_abandoned_caches() noexcept {
 }  // namespace
 
 [[gnu::tls_model("initial-exec")]] __thread CacheFront* current_cache = &always_closed;
-
-ThreadCache* this_thread::find_cache(const PartitionState& partition) noexcept {
-  for (ThreadCache* cache = own_caches; cache != nullptr; cache = cache->next_in_thread) {
-    if (cache->partition.load(std::memory_order_relaxed) == &partition) {
-      current_cache = cache;
-      return cache;
-    }
-  }
-  return nullptr;
-}
+[[gnu::tls_model("initial-exec")]] __thread ThreadCache* own_caches = nullptr;
 
 ThreadCache* this_thread::add_cache(PartitionState& partition, std::weak_ptr<PoolCore> core,
                                     const SizeClasses& classes) noexcept {
-  if (thread_is_exiting || !arrange_retirement()) return nullptr;
+  if (thread_is_exiting || !forks_are_handled || !arrange_retirement()) return nullptr;
   delete_abandoned_caches();
   std::unique_ptr<ThreadCache> cache(new (std::nothrow) ThreadCache);
-  if (!cache || !cache->lay_out(classes)) return nullptr;
+  if (!cache || !cache->lay_out(classes, 1)) return nullptr;
   cache->partition.store(&partition, std::memory_order_relaxed);
   cache->core = std::move(core);
   cache->next_in_thread = own_caches;

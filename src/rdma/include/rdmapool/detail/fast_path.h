@@ -28,7 +28,8 @@ struct PartitionState;
 
 // What a buffer reads of its region.
 struct alignas(kSizeClasses) RegionFront {
-  PartitionState* partition = nullptr;
+  // Its partition while its blocks may be cached. Otherwise an address that no cache is open for.
+  std::atomic<const void*> partition{this};
   std::atomic<LocalKey> lkeys[kMaxDevices] = {};
   std::atomic<RemoteKey> rkeys[kMaxDevices] = {};
 };
@@ -121,7 +122,7 @@ inline bool take_cached(const PartitionState* partition, size_t bytes, Block& bl
 void release_slowly(Block block) noexcept;
 
 inline void release(Block block) noexcept {
-  const PartitionState* partition = block.origin.region()->partition;
+  const void* partition = block.origin.region()->partition.load(std::memory_order_relaxed);
   CacheFront* cache = current_cache;
   const bool kept = cache->enter(partition) && cache->bins[block.origin.size_class()].push(block);
   cache->leave();
