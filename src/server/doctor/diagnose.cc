@@ -187,13 +187,12 @@ class Diagnosis {
     topic_ = "huge pages";
     const rdmapool::PoolSettings& pool = config_.pool;
     if (pool.huge_pages == rdmapool::HugePages::kOff) return ok("not used, with huge_pages = off");
-    if (pool.region_size % kHugePageBytes != 0) {
-      return ok("not sought, since region_size is not a multiple of 2M");
-    }
     if (facts_.has_free_huge_pages && pool.huge_pages == rdmapool::HugePages::kAuto) {
       return ok("hugetlb pages are free");
     }
     if (facts_.has_transparent_huge_pages) return ok("transparent huge pages are enabled");
+    if (pool.region_size % kHugePageBytes != 0)
+      return ok("there are none; a large pool would use them");
     warn("there are none, so regions will use small pages",
          "echo madvise | sudo tee /sys/kernel/mm/transparent_hugepage/enabled");
   }

@@ -26,8 +26,12 @@ uint64_t all_calls(const Snapshot& snapshot) {
 
 bool has_churn(const Snapshot& snapshot) {
   const uint64_t released = snapshot.pool.deregistrations;
-  const uint64_t peak_regions =
-      snapshot.pool.peak_registered_bytes / snapshot.pool_settings.region_size;
+  // Regions grow with the pool: after about a hundred, they are of the largest size.
+  constexpr uint64_t kGrowingRegions = 100;
+  constexpr uint64_t kLargestRegionBytes = uint64_t{64} << 20;
+  const uint64_t peak_bytes = snapshot.pool.peak_registered_bytes;
+  const uint64_t peak_regions = std::min(peak_bytes / snapshot.pool_settings.region_size,
+                                         kGrowingRegions + peak_bytes / kLargestRegionBytes);
   return released >= std::max(kFewDeregistrations, kTolerableTurnovers * peak_regions) &&
          static_cast<double>(released) >
              kTolerableDeregistrationsPerSecond * snapshot.uptime_seconds;
