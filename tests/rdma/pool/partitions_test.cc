@@ -165,10 +165,11 @@ TEST_P(Partitions, RemovingOneGivesBackItsRegionsAndItsId) {
 
 // Any touch of the memory would end the test.
 class CallersMemory : public StrategyTest {
+ public:
+  ~CallersMemory() override { munmap(range.data(), kBytes); }
+
  protected:
   static constexpr size_t kBytes = 6 * kMiB;
-
-  ~CallersMemory() override { munmap(range.data(), kBytes); }
 
   std::span<std::byte> range{
       static_cast<std::byte*>(mmap(nullptr, kBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)),

@@ -9,6 +9,7 @@
 #include <atomic>
 #include <cstdio>
 #include <cstdlib>
+#include <string>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -71,7 +72,7 @@ void relay(int from, int to, void (*visit)(Words&)) {
 }
 
 int open_socket(int (*attach)(int, const sockaddr*, socklen_t), in_addr_t host, const char* port) {
-  const sockaddr_in address{AF_INET, htons(static_cast<uint16_t>(std::atoi(port))), {htonl(host)}};
+  const sockaddr_in address{AF_INET, htons(static_cast<uint16_t>(std::stoi(port))), {htonl(host)}};
   const int fd = socket(AF_INET, SOCK_STREAM, 0);
   const int on = 1;
   setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
@@ -97,8 +98,8 @@ int main(int argc, char** argv) {
     std::fputs("usage: long-handles PORT SERVER_PORT FSID 64|128\n", stderr);
     return 2;
   }
-  fsid = static_cast<uint32_t>(std::atoi(argv[3]));
-  handle_bytes = static_cast<uint32_t>(std::atoi(argv[4]));
+  fsid = static_cast<uint32_t>(std::stoi(argv[3]));
+  handle_bytes = static_cast<uint32_t>(std::stoi(argv[4]));
   const int listener = open_socket(bind, INADDR_ANY, argv[1]);
   listen(listener, SOMAXCONN);
   for (int client = 0; (client = accept(listener, nullptr, nullptr)) >= 0;) {
