@@ -33,11 +33,15 @@ class PoolCore {
   bool in_use() noexcept;
   bool is_inherited() const noexcept { return origin_.forked(); }
 
-  // The inline path, for any partition. False if allocate must be called.
+  // Like the inline path, for any partition and size class. False if allocate must be called.
   bool take_cached(size_t bytes, const AllocateOptions& options, Block& block) const noexcept {
     const PartitionState* state = partition(options.partition);
-    return state != nullptr && options.alignment == 0 && !options.zeroed &&
-           this_thread::find_cache(*state) != nullptr && detail::take_cached(state, bytes, block);
+    ThreadCache* cache = state != nullptr ? this_thread::find_cache(*state) : nullptr;
+    if (cache == nullptr || options.zeroed || cache->diverted != 0) return false;
+    Bin& bin = cache->bins[caches_.classes().find(bytes, options.alignment)];
+    const bool taken = cache->enter(state) && bin.pop(block);
+    cache->leave();
+    return taken;
   }
 
   // pool_allocator.cc

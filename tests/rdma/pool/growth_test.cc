@@ -57,7 +57,11 @@ TEST_F(Growth, APowerOfTwoAndAHeaderWasteLittle) {
         Case{"page_align=no", 8 * kKiB + 40, 2048}}) {
     start(settings);
     auto live = take_many(count, bytes);
-    for (Buffer& buffer : live) buffer = take(bytes);
+    for (size_t step = 0; step < 20000; ++step) {
+      Buffer& slot = live[step * 7 % count];
+      slot.reset();
+      slot = take(bytes);
+    }
     EXPECT_LE(pool->stats().peak_registered_bytes, count * bytes * 13 / 10) << bytes;
     pool.reset();
   }

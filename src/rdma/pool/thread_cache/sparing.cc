@@ -23,10 +23,9 @@ bool CacheSet::should_spare(const PartitionState& partition, uint8_t size_class,
   ThreadCache* cache =
       size_class >= first_spared_class_ ? this_thread::find_cache(partition) : nullptr;
   if (cache == nullptr) return false;
-  if (!cache->is_sparing &&
-      (cache->misses < kMissesBeforeSparing || bytes == classes_.bytes(size_class))) {
-    return false;
-  }
+  const bool could_gain = std::exchange(cache->last_missed_class, size_class) != size_class &&
+                          bytes != classes_.bytes(size_class);
+  if (!cache->is_sparing && (!could_gain || cache->misses < kMissesBeforeSparing)) return false;
   cache->misses_while_short = is_short(*cache, partition) ? cache->misses_while_short + 1 : 0;
   const bool sparing =
       cache->misses_while_short > 0 && cache->misses_while_short <= kMostSparedInARow;

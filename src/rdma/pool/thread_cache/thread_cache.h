@@ -46,6 +46,7 @@ struct ThreadCache : BlockCache {
 
   // Only its thread's. See sparing.cc.
   size_t misses_while_short = 0;
+  uint8_t last_missed_class = 0;
   bool is_sparing = false;
 
   // A freed anchor is the next block that its class hands out, as an anchor again. Until then the
