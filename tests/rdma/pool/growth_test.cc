@@ -81,6 +81,16 @@ TEST_F(Growth, WithoutPageAlignEverySizeStillHasItsOwnBytes) {
   EXPECT_EQ(number(take(5000, {.alignment = 4096}).data()) % 4096, 0);
 }
 
+TEST_F(Growth, RoundSizesAreCachedUpTo16MiBAndOthersAreNotRoundedUp) {
+  start();
+  for (const size_t bytes : {4 * kMiB, 16 * kMiB - 100, 4 * kMiB + 4096, 15 * kMiB}) {
+    pool->trim();
+    const bool is_round = bytes == 4 * kMiB || bytes > 15 * kMiB;
+    EXPECT_LT(device->covering(take(bytes).bytes()).memory.size(), bytes + kMiB);
+    EXPECT_EQ(pool->stats().cached_bytes >= bytes, is_round) << bytes;
+  }
+}
+
 TEST_F(Growth, ASmallBufferLeavesALargeIdleRegionAlone) {
   for (const char* settings : {"max_size=100M", "max_size=65M"}) {
     for (const size_t bytes : {size_t{64}, 256 * kKiB}) {

@@ -1,6 +1,7 @@
 #include "rdma/pool/thread_cache/size_classes.h"
 
 #include <algorithm>
+#include <bit>
 
 namespace rdmapool::detail {
 namespace {
@@ -43,9 +44,35 @@ uint8_t SizeClasses::list_sizes(Strategy strategy) noexcept {
   return last;
 }
 
+// Too few classes are left for every larger size. These are the ones that programs mostly use.
+void SizeClasses::add_round_sizes(uint8_t last, const PoolSettings& settings) noexcept {
+  constexpr size_t kMostWasteShare = 8;
+  first_round_ = end_round_ = last + 1;
+  for (const size_t mebibytes : {3, 4, 6, 8, 12, 16}) {
+    const size_t size = mebibytes << 20;
+    if (end_round_ == kSizeClasses) return;
+    if (settings.strategy == Strategy::kBuddy && !std::has_single_bit(size)) continue;
+    const size_t needs_same_region =
+        round_up(size, settings.region_size) - settings.region_size + 1;
+    least_bytes_[end_round_] =
+        static_cast<uint32_t>(std::max(size - size / kMostWasteShare, needs_same_region));
+    bytes_[end_round_++] = static_cast<uint32_t>(size);
+  }
+}
+
+uint8_t SizeClasses::find_round(size_t bytes, size_t alignment) const noexcept {
+  for (uint8_t size_class = first_round_; size_class < end_round_; ++size_class) {
+    if (bytes > bytes_[size_class]) continue;
+    const bool fits = bytes >= least_bytes_[size_class] && alignment <= shape(size_class).alignment;
+    return fits ? size_class : 0;
+  }
+  return 0;
+}
+
 SizeClasses::SizeClasses(const PoolSettings& settings) noexcept : page_align_(settings.page_align) {
   if (settings.strategy == Strategy::kDirect) return;
   const uint8_t last = list_sizes(settings.strategy);
+  add_round_sizes(last, settings);
 
   uint8_t least = 1;
   for (size_t below = 0; below < kLargestCachedBytes;) {

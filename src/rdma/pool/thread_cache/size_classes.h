@@ -28,7 +28,7 @@ class SizeClasses {
 
   // 0 if no class has the size and the alignment. `bytes` may be anything.
   uint8_t find(size_t bytes, size_t alignment) const noexcept {
-    if (bytes - 1 >= kLargestCachedBytes) return 0;
+    if (bytes - 1 >= kLargestCachedBytes) return find_round(bytes, alignment);
     uint8_t size_class = least_class_of_step_[size_step(bytes)];
     while (size_class != 0 && bytes_[size_class] < bytes) ++size_class;
     return alignment <= kGranuleBytes || alignment <= shape(size_class).alignment ? size_class : 0;
@@ -49,9 +49,14 @@ class SizeClasses {
 
  private:
   uint8_t list_sizes(Strategy strategy) noexcept;
+  void add_round_sizes(uint8_t last, const PoolSettings& settings) noexcept;
+  uint8_t find_round(size_t bytes, size_t alignment) const noexcept;
 
   const bool page_align_;
+  uint8_t first_round_ = 0;  // Round sizes are beyond the inline path's.
+  uint8_t end_round_ = 0;
   uint32_t bytes_[kSizeClasses] = {};
+  uint32_t least_bytes_[kSizeClasses] = {};  // That a round size serves.
   uint8_t stand_in_[kSizeClasses] = {};
   uint8_t least_class_of_step_[kSizeSteps] = {};
   uint8_t class_of_step_[kSizeSteps] = {};
