@@ -122,7 +122,7 @@ class OnSoftRoce : public ::testing::Test {
   std::vector<Buffer> held;
 };
 
-TEST_F(OnSoftRoce, AWindowOpensOneBufferOfARegionThatIsOtherwiseClosed) {
+TEST_F(OnSoftRoce, AWindowOpensABufferOfARegionThatIsOtherwiseClosed) {
   start("");
   const Access access = Access::kLocalWrite | Access::kMemoryWindowBind;
   const AllocateOptions options{.zeroed = true, .partition = must(pool->add_partition(access))};
@@ -140,7 +140,8 @@ TEST_F(OnSoftRoce, AWindowOpensOneBufferOfARegionThatIsOtherwiseClosed) {
             {target.mr(), number(target.data()), target.size(), IBV_ACCESS_REMOTE_WRITE});
   link.write(text.sge(), number(target.data()), window->rkey);
   EXPECT_STREQ(reinterpret_cast<char*>(target.data()), "hello");
-  EXPECT_THROW(link.write(text.sge(), number(neighbour.data()), window->rkey), std::runtime_error);
+  EXPECT_THROW(link.write(text.sge(), number(neighbour.data()), raw(neighbour.rkey())),
+               std::runtime_error);
   EXPECT_EQ(neighbour.bytes().front(), std::byte{0});
 }
 

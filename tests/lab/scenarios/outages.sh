@@ -44,14 +44,18 @@ a_device_that_appears_after_the_start() {
   if runs_whole_matrix; then on_peer mount_ours /mnt/data; else on_peer mount_ours /mnt/data timeo=100; fi
 }
 
-the_link_goes_down_under_load() {
+no_call_for_three_seconds() {
   local calls
-  start_load
-  cut_link
-  pause 1
   calls=$(stats_value rdma.calls)
   pause 3
-  expect_equal "$(stats_value rdma.calls)" "$calls"
+  [[ $(stats_value rdma.calls) == "$calls" ]]
+}
+
+the_link_goes_down_under_load() {
+  start_load
+  cut_link
+  # What had arrived before the cut can take seconds to be counted.
+  wait_until 20 no_call_for_three_seconds
   mend_link
   finish_load
 }
