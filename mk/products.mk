@@ -9,6 +9,9 @@ $(OBJ)/lib$1.a: $(call objects,$(filter-out src/server/main,$(call folders_under
 endef
 $(foreach name,io rpc nfs server,$(eval $(call layer,$(name))))
 
+# No call passes through these, and their templates are slow to optimise.
+$(call objects,$(addprefix src/server/,cli conf report)): FILE_FLAGS += $(if $(filter release,$(BUILD)),-O1)
+
 LAYERS_rdma := $(POOL_STATIC)
 LAYERS_io := $(OBJ)/libio.a $(LAYERS_rdma)
 LAYERS_rpc := $(OBJ)/librpc.a $(LAYERS_io)
