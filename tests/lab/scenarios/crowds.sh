@@ -15,7 +15,10 @@ thousands_of_connections_at_once() {
   note "each idle RDMA connection costs $((${STATS[pool.in_use_bytes]} / 256)) registered bytes"
   expect_equal "${STATS[rdma.connections]}" 256
   expect_equal "${STATS[tcp.connections]}" 2000
-  expect_number "${STATS[pool.registered_bytes]}" -le $((256 * 32 * 1024))
+  # Each has a send ring and two receive buffers. Each worker's first four bring a full set too.
+  local due=$(((256 * 24 + 2 * 4 * 264) * 1024))
+  expect_number "${STATS[pool.in_use_bytes]}" -le $due
+  expect_number "${STATS[pool.registered_bytes]}" -le $((due + (1 << 20)))
   wait_until 60 nobody_is_connected
 }
 
