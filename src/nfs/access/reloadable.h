@@ -27,6 +27,8 @@ class Reloadable {
     for (WorkerCopy<Rules>& copy : copies_) copy.loop_.post(copy.refresh_);
   }
 
+  uint64_t edition() const { return edition_.load(); }
+
   Rules copy() const {
     const std::lock_guard lock(mutex_);
     return rules_;

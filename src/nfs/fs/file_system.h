@@ -24,6 +24,11 @@ class DirectorySink {
 
 enum class Details : bool { kNamesOnly, kWithEntries };
 
+struct ExportRoot {
+  access::Export settings;
+  Handle handle;
+};
+
 // A handle, and a caller that was admitted to its export. Only the file system that made it can
 // look inside.
 //
@@ -59,6 +64,9 @@ class FileSystem {
   virtual ~FileSystem() = default;
 
   virtual std::vector<access::Export> exports() const = 0;
+  virtual std::vector<ExportRoot> export_roots() const = 0;
+  // Differs after each reload, and costs next to nothing.
+  virtual uint64_t exports_edition() const = 0;
   // `path` is an export's name, or a directory below one.
   virtual Async<Handle> mount(const access::Caller& caller, std::string_view path) = 0;
 
@@ -67,6 +75,8 @@ class FileSystem {
   // forged.
   virtual Async<FileRef> resolve(const access::Caller& caller, const Handle& handle,
                                  Intent intent = Intent::kLook) = 0;
+  // From now on `file` is what `open` keeps alive, and is not stale for having lost its last name.
+  virtual void keep_alive(const FileRef& file, const OpenFile& open) = 0;
 
   virtual Async<FileInfo> get_attributes(const FileRef& file, AttributeMask mask) = 0;
   // With a `guard`, only if that is the file's time of last change.

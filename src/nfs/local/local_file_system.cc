@@ -17,4 +17,12 @@ std::vector<access::Export> LocalFileSystem::exports() const {
   return settings;
 }
 
+std::vector<fs::ExportRoot> LocalFileSystem::export_roots() const {
+  std::vector<fs::ExportRoot> roots;
+  for (ServedExport& served : resources_.exports.copy()) {
+    roots.push_back({std::move(served.settings), served.volume->root_handle()});
+  }
+  return roots;
+}
+
 }  // namespace nfs::local

@@ -14,10 +14,13 @@ class LocalFileSystem final : public fs::FileSystem {
   explicit LocalFileSystem(ExportResources& resources);
 
   std::vector<access::Export> exports() const override;
+  std::vector<fs::ExportRoot> export_roots() const override;
+  uint64_t exports_edition() const override { return resources_.exports.edition(); }
 
   // admitted_file.cc
   Async<fs::FileRef> resolve(const access::Caller& caller, const fs::Handle& handle,
                              fs::Intent intent) override;
+  void keep_alive(const fs::FileRef& file, const fs::OpenFile& open) override;
 
   // open.cc
   Async<fs::OpenFile> open(const fs::FileRef& file, fs::DataAccess access, fs::DataAccess deny,

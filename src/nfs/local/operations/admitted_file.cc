@@ -42,12 +42,24 @@ fs::Result<std::unique_ptr<AdmittedFile>> AdmittedFile::admit(
       handle));
 }
 
+void LocalFileSystem::keep_alive(const fs::FileRef& file, const fs::OpenFile& open) {
+  AdmittedFile::of(file).keep_alive(open);
+}
+
+void AdmittedFile::keep_alive(const fs::OpenFile& open) {
+  CachedFileRef pinned = std::static_pointer_cast<CachedFile>(open.pin());
+  if (pinned->handle() != handle_) return;
+  found_.cached = std::move(pinned);
+  kept_alive_ = true;
+}
+
 fs::Result<void> AdmittedFile::find() {
   if (admission.needs_thread(Work::kStatus)) return kWouldBlock;
   found_.mark = admission.resources.changes.mark(claimed_inode(handle_));
   if (!found_.cached) found_.cached = admission.resources.open_files.find(handle_);
   if (!found_.cached) return locate_anew();
-  const auto attributes = found_.cached->attributes_if_in_place();
+  const auto attributes =
+      kept_alive_ ? found_.cached->attributes() : found_.cached->attributes_if_in_place();
   if (!attributes) {
     return attributes.error() == fs::Failure::kStale ? locate_anew() : attributes.error();
   }

@@ -48,6 +48,13 @@ struct Admission {
   bool kernel_opens_handle = false;  // If not, the file may have to be searched for.
 };
 
+// Runs `step` on a blocking thread.
+template <class Step>
+io::Task<std::invoke_result_t<Step&>> run_off_loop(const Admission& /*admission*/, Step& step) {
+  auto result = co_await io::offload(step);
+  co_return std::move(result);
+}
+
 // Runs `step`, which does at least `work`, on the worker's thread if it can.
 template <class Step>
 io::Task<std::invoke_result_t<Step&>> run(const Admission& admission, Work work, Step step) {
@@ -55,7 +62,7 @@ io::Task<std::invoke_result_t<Step&>> run(const Admission& admission, Work work,
     auto here = step();
     if (!would_block(here)) co_return std::move(here);
   }
-  auto result = co_await io::offload(step);
+  auto result = co_await run_off_loop(admission, step);
   co_return std::move(result);
 }
 
@@ -74,10 +81,14 @@ class AdmittedFile final : public fs::File {
   // These two steps fill in found(), with the attributes as they are now.
   fs::Result<void> find();
   fs::Result<void> find_directory();
+  // Makes those take the file that `open` pins, even if it has no name.
+  void keep_alive(const fs::OpenFile& open);
   const FoundFile& found() const { return found_; }
 
   // Whether found() is the file that `open` pins, as it is when this very call has opened it.
-  bool has_found(const fs::OpenFile& open) const { return open.pin().get() == found_.cached.get(); }
+  bool has_found(const fs::OpenFile& open) const {
+    return !kept_alive_ && open.pin().get() == found_.cached.get();
+  }
   // Fills in found() from `open`, whether or not the file still has a name.
   io::Task<fs::Result<void>> find_through(const fs::OpenFile& open);
   // Whether the server has changed the file since it was found.
@@ -95,6 +106,7 @@ class AdmittedFile final : public fs::File {
 
   const fs::Handle handle_;
   FoundFile found_;
+  bool kept_alive_ = false;
 };
 
 fs::Result<void> check_directory(const fs::Attributes& file);

@@ -66,7 +66,7 @@ LocalFileSystem::Async<fs::OpenFile> LocalFileSystem::open(const fs::FileRef& fi
   auto here = find_and_open(AdmittedFile::of(file), access, deny, purpose);
   if (!would_block(here)) co_return std::move(here);
   auto again = [&] { return find_and_open(AdmittedFile::of(file), access, deny, purpose); };
-  auto opened = co_await io::offload(again);
+  auto opened = co_await run_off_loop(AdmittedFile::of(file).admission, again);
   co_return std::move(opened);
 }
 

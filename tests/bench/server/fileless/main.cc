@@ -28,6 +28,9 @@ struct NoFile final : File {
 class NoFiles final : public FileSystem {
  public:
   std::vector<Export> exports() const override { return {}; }
+  std::vector<ExportRoot> export_roots() const override { return {}; }
+  uint64_t exports_edition() const override { return 1; }
+  void keep_alive(const FileRef&, const OpenFile&) override {}
   Async<Handle> mount(const Caller&, std::string_view) override { co_return kDirectory; }
   Async<FileRef> resolve(const Caller&, const Handle& handle, nfs::fs::Intent) override {
     co_return std::make_unique<NoFile>(handle == kDirectory);
