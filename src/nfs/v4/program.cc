@@ -1,0 +1,140 @@
+#include "nfs/v4/program.h"
+
+#include "io/log.h"
+#include "nfs/numbers.h"
+#include "nfs/v4/operations/handlers.h"
+
+namespace nfs::v4 {
+namespace {
+
+constexpr uint32_t kNullProcedure = 0;
+constexpr uint32_t kCompoundProcedure = 1;
+constexpr size_t kMaxTagBytes = 256;
+
+Status check_position(const Compound& compound, const Operation& operation) {
+  if (compound.index > 0) {
+    if (operation.place == Place::kFirst) return Status::kSequencePosition;
+    if (!compound.slot) return Status::kRetryUncached;
+    return operation.place == Place::kAlone ? Status::kNotOnlyOperation : Status::kOk;
+  }
+  if (compound.call.connection().is_stranger()) {
+    io::log(io::LogLevel::kWarning, "refused NFSv4 to {}: it is in the clients of no export",
+            compound.caller.peer.host_text());
+    return Status::kAccessDenied;
+  }
+  if (operation.place == Place::kInSession) return Status::kNotInSession;
+  const bool may_have_more = operation.place == Place::kFirst;
+  return may_have_more || compound.is_last_operation() ? Status::kOk : Status::kNotOnlyOperation;
+}
+
+Status check_handles(const Compound& compound, const Operation& operation) {
+  if (operation.handles == Handles::kNone) return Status::kOk;
+  const bool needs_saved = operation.handles == Handles::kBoth;
+  if (!compound.current.is_set() || (needs_saved && !compound.saved.is_set())) {
+    return Status::kNoFileHandle;
+  }
+  if (!compound.current.file) return operation.in_pseudo_root;
+  return needs_saved && !compound.saved.file ? operation.in_pseudo_root : Status::kOk;
+}
+
+// What must hold before an operation runs. One that changes anything does not run unless its
+// results are sure to fit.
+Status check_operation(const Compound& compound, const Operation& operation) {
+  if (operation.number == kIllegalOperation) return Status::kIllegalOperation;
+  if (const Status status = check_position(compound, operation); status != Status::kOk) return status;
+  if (operation.at_once == nullptr && operation.waiting == nullptr) return Status::kNotSupported;
+  if (const Status status = check_handles(compound, operation); status != Status::kOk) return status;
+  return compound.check_room(operation.result_bytes);
+}
+
+// A file that has lost its last name is not stale to a client that has it open.
+bool keep_open_files_alive(Compound& compound) {
+  bool has_any = false;
+  for (const Location* location : {&compound.current, &compound.saved}) {
+    if (!location->file) continue;
+    const OpenFileRef open =
+        compound.client->lock()->holdings.any_open_of(location->handle, fs::DataAccess::kNone);
+    if (open) compound.files.keep_alive(location->file, *open);
+    has_any = has_any || open;
+  }
+  return has_any;
+}
+
+// `start` is where the operation's status lies in the reply.
+Status conclude(Compound& compound, const Operation& operation, Status status, size_t start) {
+  if (!compound.in.ok()) status = Status::kBadXdr;
+  const bool has_results = status == Status::kOk || status == Status::kDenied;
+  if (const Status room = compound.check_room(0); has_results && room != Status::kOk) status = room;
+  if (status == Status::kOk) return status;
+
+  if (status != Status::kDenied) compound.out.truncate(start + kWordBytes);
+  if (operation.number == kSetAttributesOperation) Bitmap().encode(compound.out);
+  compound.out.overwrite_u32(start, static_cast<uint32_t>(status));
+  return status;
+}
+
+void count_operation(Compound& compound, const Operation& operation) {
+  if (operation.number == kIllegalOperation) return;
+  const io::Clock::time_point began = compound.now;
+  if (operation.is_timed) compound.now = io::Clock::now();
+  compound.worker.counters[operation.number].record(compound.now - began);
+}
+
+}  // namespace
+
+rpc::ProgramInfo NfsProgram::info() const {
+  return {kNfsProgram, {4, 4}, kNfs4Name, kNfs4ProcedureNames};
+}
+
+io::Task<rpc::Status> NfsProgram::handle(rpc::Call& call) {
+  const uint32_t procedure = call.header.procedure.number;
+  if (procedure == kNullProcedure) co_return rpc::Status::kSuccess;
+  if (procedure != kCompoundProcedure) co_return rpc::Status::kProcedureUnavailable;
+
+  Compound compound(worker_, call);
+  rpc::XdrWriter& out = compound.out;
+  const rpc::Bytes tag = compound.in.opaque(kMaxTagBytes);
+  compound.minor_version = compound.in.u32();
+  compound.operation_count = compound.in.u32();
+  if (!compound.in.ok()) co_return rpc::Status::kGarbageArguments;
+
+  const size_t status_position = out.size();
+  out.u32(0);
+  out.opaque(tag);
+  const size_t count_position = out.size();
+  out.u32(0);
+
+  const Settings& settings = worker_.shared.settings;
+  const bool is_offered = compound.minor_version >= settings.lowest_minor_version &&
+                          compound.minor_version <= settings.highest_minor_version;
+  Status status = is_offered ? Status::kOk : Status::kMinorVersionMismatch;
+  for (; status == Status::kOk && compound.index < compound.operation_count &&
+         compound.first_reply.empty();
+       ++compound.index) {
+    const Operation& operation = operation_of(compound.in.u32(), compound.minor_version);
+    out.u32(operation.number);
+    const size_t start = out.size();
+    out.u32(0);
+
+    status = check_operation(compound, operation);
+    if (status == Status::kOk && operation.at_once != nullptr) {
+      status = operation.at_once(compound);
+    } else if (status == Status::kOk) {
+      const rpc::XdrReader arguments = compound.in;
+      status = co_await operation.waiting(compound);
+      if (status == Status::kStale && keep_open_files_alive(compound)) {
+        compound.in = arguments;
+        out.truncate(start + kWordBytes);
+        status = co_await operation.waiting(compound);
+      }
+    }
+    status = conclude(compound, operation, status, start);
+    count_operation(compound, operation);
+  }
+  out.overwrite_u32(status_position, static_cast<uint32_t>(status));
+  out.overwrite_u32(count_position, compound.index);
+  end_sequence(compound, status_position);
+  co_return rpc::Status::kSuccess;
+}
+
+}  // namespace nfs::v4

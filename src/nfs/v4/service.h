@@ -1,0 +1,85 @@
+// NFS versions 4.1 (RFC 8881) and 4.2 (RFC 7862) on directory exports. docs/nfs4.md describes them.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "nfs/fs/file_system.h"
+#include "nfs/state/state_thread.h"
+#include "rpc/dispatch/counters.h"
+#include "rpc/dispatch/program.h"
+
+namespace nfs::v4 {
+
+// The most that clients can make the server hold, apart from their locks' ranges.
+inline constexpr size_t kMaxStateBytes = 512 << 20;
+
+struct Settings {
+  std::string state_dir;
+  // Tells this server from every other, and stays the same over restarts.
+  uint64_t identity = 0;
+  std::chrono::seconds lease{90};
+  uint32_t lowest_minor_version = 1;
+  uint32_t highest_minor_version = 2;
+  size_t max_state_bytes = kMaxStateBytes;
+  size_t max_opens = 0;
+  size_t max_delegations = 0;
+};
+
+struct Stats {
+  // One worker's. They are borrowed from the service.
+  struct CountedOperation {
+    std::string_view name;
+    const rpc::ProcedureCounters* counters;
+  };
+
+  uint64_t clients = 0;
+  uint64_t state_bytes = 0;
+  uint64_t opens = 0;
+  uint64_t delegations = 0;
+  uint64_t delegations_granted = 0;
+  uint64_t delegations_recalled = 0;
+  uint64_t delegations_revoked = 0;
+  uint64_t evicted_clients = 0;
+  std::vector<std::vector<CountedOperation>> workers;
+};
+
+struct SharedState;
+
+// One for the whole server.
+//
+// Threads: any but the state thread. open() and the destructor block.
+// Ownership: it must outlive its programs. The state thread and the exports must outlive it.
+class Service {
+ public:
+  // Clients that held state in the last run are expected in the grace period.
+  static io::Result<std::unique_ptr<Service>> open(Settings settings,
+                                                   state::StateThread& state_thread);
+  ~Service();
+
+  // For the loop that `files` serves. `files` must outlive it.
+  std::unique_ptr<rpc::Program> make_program(fs::FileSystem& files);
+
+  // Once clients can reach the server.
+  void begin();
+  // Call it after a reload. It closes what is no longer exported, and recalls every delegation,
+  // since a client that has one asks nobody's leave.
+  void apply_reload(const std::function<bool(const fs::Handle&)>& is_exported);
+  // A share reservation on this inode is in somebody's way. True if expired clients gave it up.
+  bool make_way(uint64_t inode);
+
+  Stats stats() const;
+
+ private:
+  class GraceListener;
+
+  Service(std::unique_ptr<SharedState> shared, state::StateThread& state_thread);
+  io::Task<> start();
+  io::Task<> stop();
+
+  const std::unique_ptr<SharedState> shared_;
+  state::StateThread& state_thread_;
+  std::unique_ptr<GraceListener> grace_listener_;
+};
+
+}  // namespace nfs::v4
