@@ -1,6 +1,7 @@
 // The asynchronous file interface that every protocol version is served from.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -8,6 +9,7 @@
 #include "nfs/access/caller.h"
 #include "nfs/access/export_policy.h"
 #include "nfs/fs/open_file.h"
+#include "nfs/fs/read_lease.h"
 #include "nfs/fs/types.h"
 
 namespace nfs::fs {
@@ -46,6 +48,17 @@ class File {
 };
 
 using FileRef = std::unique_ptr<File>;
+
+// A range of one open file, and where it goes in another, or in the same.
+struct Transfer {
+  const FileRef& from;
+  const OpenFile& from_open;
+  uint64_t from_offset;
+  const FileRef& to;
+  const OpenFile& to_open;
+  uint64_t to_offset;
+  uint64_t bytes;  // 0: to the end of the source.
+};
 
 // With kChange, a read-only export refuses before anything else can fail or wait.
 enum class Intent : uint8_t { kLook, kChange };
@@ -89,6 +102,15 @@ class FileSystem {
   // `into` has room for kMaxPathBytes.
   virtual Async<DataRead> read_link(const FileRef& link, std::span<std::byte> into) = 0;
 
+  // Only the "user." namespace can be reached, and names are without that prefix.
+  virtual Async<std::vector<std::byte>> get_xattr(const FileRef& file, std::string_view name) = 0;
+  // Sorted.
+  virtual Async<std::vector<std::string>> list_xattrs(const FileRef& file) = 0;
+  virtual Async<void> set_xattr(const FileRef& file, std::string_view name,
+                                std::span<const std::byte> value, XattrMode mode,
+                                Change& change) = 0;
+  virtual Async<void> remove_xattr(const FileRef& file, std::string_view name, Change& change) = 0;
+
   // Checks that the caller may use a regular file's data, and that no open file is in the way.
   virtual Async<OpenFile> open(const FileRef& file, DataAccess access, DataAccess deny,
                                OpenFor purpose) = 0;
@@ -102,6 +124,26 @@ class FileSystem {
   // Makes all of the file's earlier writes stable.
   virtual Async<WriteVerifier> commit(const FileRef& file, const OpenFile& open,
                                       Change& change) = 0;
+
+  // These go by their open files' access too, and all but copy() are stable when they return.
+  virtual Async<void> change_space(const FileRef& file, const OpenFile& open, Extent extent,
+                                   Space space) = 0;
+  // kPastEnd where lseek gives ENXIO: from the end of the file on, and for data in its last hole.
+  virtual Async<Sought> seek(const FileRef& file, const OpenFile& open, uint64_t offset,
+                             Content content) = 0;
+  // Unstable, like write(). It stops after about 64 MiB of data or half a second, but copies at
+  // least a byte if there is one. kInvalid for ranges that overlap, or pass the source's end.
+  virtual Async<Copied> copy(const Transfer& transfer) = 0;
+  // Makes the two ranges share their blocks.
+  virtual Async<void> clone(const Transfer& transfer) = 0;
+
+  // `open` is for reading. It fails if the file is open for writing or is being changed, if there
+  // are too many leases, or if local programs' changes could not be seen.
+  //
+  // `on_break` is called at most once, on any thread, and must not block or destroy a lease. The
+  // call may come before this task has ended, or overlap the lease's destructor.
+  virtual Async<std::unique_ptr<ReadLease>> lease(const FileRef& file, const OpenFile& open,
+                                                  std::function<void()> on_break) = 0;
 
   virtual Async<Entry> look_up(const FileRef& directory, std::string_view name,
                                std::optional<Attributes>& directory_attributes) = 0;

@@ -22,6 +22,8 @@ class [[nodiscard]] OpenFile {
   class Pin {
    public:
     virtual void close(DataAccess access, DataAccess deny) = 0;
+    // The same under every export. Files of different file systems may share one.
+    virtual uint64_t inode() const = 0;
 
    protected:
     ~Pin() = default;
@@ -41,6 +43,7 @@ class [[nodiscard]] OpenFile {
   }
 
   const std::shared_ptr<Pin>& pin() const { return pin_; }
+  uint64_t inode() const { return pin_->inode(); }
   DataAccess access() const { return access_; }
   bool may_move_data(DataAccess how) const {
     return purpose_ == OpenFor::kData && includes(access_, how);

@@ -48,6 +48,9 @@ enum class Failure : uint8_t {
   kBadType,
   kShareDenied,  // An open file denies this access, or has one that this would deny.
   kTryLater,     // Short of descriptors or memory, or a lease is being broken.
+  kNoAttribute,  // No such extended attribute.
+  kAttributeTooLarge,
+  kPastEnd,  // A seek found nothing before the end of the file.
 };
 
 template <class T>
@@ -172,6 +175,10 @@ inline constexpr Rights kMayModify = 0x04;
 inline constexpr Rights kMayExtend = 0x08;
 inline constexpr Rights kMayDelete = 0x10;
 inline constexpr Rights kMayExecute = 0x20;
+inline constexpr Rights kBasicRights = 0x3f;    // Those above, which are all that NFSv3 has.
+inline constexpr Rights kMayReadXattrs = 0x40;  // RFC 8276, 8.5.
+inline constexpr Rights kMayWriteXattrs = 0x80;
+inline constexpr Rights kMayListXattrs = 0x100;
 
 struct Granted {
   Rights rights = 0;
@@ -202,6 +209,27 @@ struct DataWritten {
   WriteVerifier verifier{};
 };
 
+struct Copied {
+  uint64_t bytes = 0;
+  WriteVerifier verifier{};
+};
+
+struct Extent {
+  uint64_t offset = 0;
+  uint64_t bytes = 0;
+};
+
+enum class Space : bool { kAllocate, kDeallocate };
+enum class Content : bool { kData, kHole };
+
+struct Sought {
+  uint64_t offset = 0;
+  bool end_of_file = false;
+};
+
+// Numbered as in RFC 8276.
+enum class XattrMode : uint8_t { kEither, kCreate, kReplace };
+
 // Where a listing goes on.
 enum class Cookie : uint64_t { kStart = 0 };
 
@@ -230,6 +258,9 @@ struct Limits {
   uint64_t max_file_bytes = 0;
   uint32_t max_links = 0;
   uint32_t max_name_bytes = 0;
+  bool has_xattrs = false;
+  bool has_acls = false;
+  uint32_t clone_block_bytes = 0;  // 0: not known to clone.
 };
 
 // One entry of a POSIX access control list. Tags are numbered as in Linux's attribute.

@@ -5,6 +5,7 @@
 #include "nfs/local/export_table.h"
 #include "nfs/local/files/open_file_cache.h"
 #include "nfs/local/identity/identity.h"
+#include "nfs/local/leases/lease_table.h"
 #include "nfs/state/change_point.h"
 
 namespace nfs::local {
@@ -22,6 +23,7 @@ struct ExportResources {
   state::ChangePoint changes;
   OpenFileCache open_files;
   access::Reloadable<ExportTable> exports;
+  LeaseTable leases{changes};
 };
 
 }  // namespace nfs::local

@@ -3,6 +3,7 @@
 
 #include "nfs/fs/file_system.h"
 #include "nfs/local/export_resources.h"
+#include "nfs/local/handles/volume_features.h"
 #include "nfs/local/identity/permission_cache.h"
 #include "nfs/local/identity/ring_credentials.h"
 
@@ -34,6 +35,29 @@ class LocalFileSystem final : public fs::FileSystem {
                                fs::Change& change) override;
   Async<fs::WriteVerifier> commit(const fs::FileRef& file, const fs::OpenFile& open,
                                   fs::Change& change) override;
+
+  // space.cc
+  Async<void> change_space(const fs::FileRef& file, const fs::OpenFile& open, fs::Extent extent,
+                           fs::Space space) override;
+  Async<fs::Sought> seek(const fs::FileRef& file, const fs::OpenFile& open, uint64_t offset,
+                         fs::Content content) override;
+
+  // copy_clone.cc
+  Async<fs::Copied> copy(const fs::Transfer& transfer) override;
+  Async<void> clone(const fs::Transfer& transfer) override;
+
+  // lease.cc
+  Async<std::unique_ptr<fs::ReadLease>> lease(const fs::FileRef& file, const fs::OpenFile& open,
+                                              std::function<void()> on_break) override;
+
+  // xattrs.cc
+  Async<std::vector<std::byte>> get_xattr(const fs::FileRef& file, std::string_view name) override;
+  Async<std::vector<std::string>> list_xattrs(const fs::FileRef& file) override;
+  Async<void> set_xattr(const fs::FileRef& file, std::string_view name,
+                        std::span<const std::byte> value, fs::XattrMode mode,
+                        fs::Change& change) override;
+  Async<void> remove_xattr(const fs::FileRef& file, std::string_view name,
+                           fs::Change& change) override;
 
   // inspect.cc
   Async<fs::FileInfo> get_attributes(const fs::FileRef& file, fs::AttributeMask mask) override;
@@ -76,6 +100,7 @@ class LocalFileSystem final : public fs::FileSystem {
   ExportResources& resources_;
   access::WorkerCopy<ExportTable> exports_;
   PermissionCache permissions_;
+  VolumeFeatureCache volume_features_;
   io::Ring* const ring_ = io::Loop::current().ring();  // Null where io_uring is forbidden.
   std::optional<RingCredentials> ring_credentials_;    // If there is a ring.
 };

@@ -8,10 +8,27 @@ constexpr uint64_t kOneWindow = (uint64_t{1} << 32) + 1;
 }  // namespace
 
 fs::Result<ChangeWindow> ChangePoint::begin(const FileKey& file, const ChangeMark& mark) {
+  // The window comes first, so that a watcher that is being set either sees it or is told.
+  ChangeWindow window(slots_[index_of(file.inode)], mark);
   if (ChangeWatcher* watcher = watcher_.load()) {
-    if (auto allowed = watcher->before_change(file); !allowed) return allowed.error();
+    if (auto allowed = watcher->before_change(file); !allowed) {
+      window.abandon();
+      return allowed.error();
+    }
   }
-  return ChangeWindow(slots_[index_of(file.inode)], mark);
+  return window;
+}
+
+void ChangePoint::set_share_conflict_handler(ShareConflictHandler handler) {
+  const std::lock_guard lock(handler_mutex_);
+  share_conflict_handler_.swap(handler);
+}
+
+bool ChangePoint::resolve_share_conflict(uint64_t inode) {
+  std::unique_lock lock(handler_mutex_);
+  const ShareConflictHandler handler = share_conflict_handler_;
+  lock.unlock();
+  return handler && handler(inode);
 }
 
 ChangeWindow::ChangeWindow(Slot& slot, const ChangeMark& mark)
@@ -37,5 +54,8 @@ bool ChangeWindow::leave() {
   const bool nobody_came = slot.windows.fetch_sub(1) == windows_;
   return began_alone_ && nobody_came;
 }
+
+// Nothing has changed, so the file keeps its change id.
+void ChangeWindow::abandon() { --std::exchange(slot_, nullptr)->windows; }
 
 }  // namespace nfs::state

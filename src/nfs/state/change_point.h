@@ -3,6 +3,8 @@
 
 #include <array>
 #include <atomic>
+#include <functional>
+#include <mutex>
 #include <utility>
 
 #include "nfs/fs/scatter.h"
@@ -20,8 +22,8 @@ struct FileKey {
 // For whoever must act before a file changes, as in recalling a delegation.
 class ChangeWatcher {
  public:
-  // Called on any thread, a worker's too, so it must not block. A failure, such as kTryLater, is
-  // the call's answer, and the file is left as it is.
+  // Called on any thread, and must not block a worker's. The file is_changing() already. A failure,
+  // such as kTryLater, is the call's answer, and the file is left as it is.
   virtual fs::Result<void> before_change(const FileKey& file) = 0;
 
  protected:
@@ -82,6 +84,7 @@ class [[nodiscard]] ChangeWindow {
   ChangeWindow(Slot& slot, const ChangeMark& mark);
   uint32_t number() const { return static_cast<uint32_t>(windows_ >> 32); }
   bool leave();
+  void abandon();
 
   Slot* slot_;
   uint64_t windows_;  // The slot's count, with this one in it.
@@ -102,9 +105,23 @@ class ChangePoint {
     return {windows, slot.last_closed.load(std::memory_order_acquire)};
   }
 
+  // Whether a window is open on the file, or on one that shares its slot. If not, a watcher that
+  // was set before this call is told of the next change.
+  bool is_changing(uint64_t inode) const {
+    return static_cast<uint32_t>(slots_[index_of(inode)].windows.load()) != 0;
+  }
+
   // Change the file only while the window is open. The change is atomic if no other overlaps the
   // time from `mark` until the window closes.
   fs::Result<ChangeWindow> begin(const FileKey& file, const ChangeMark& mark = {});
+
+  // For whoever holds opens that may give way, as an expired client's do. The handler gives true if
+  // it has closed one. It is called on any thread, a worker's too, so it must not block. A call
+  // that has begun may outlast its replacement.
+  using ShareConflictHandler = std::function<bool(uint64_t inode)>;
+  void set_share_conflict_handler(ShareConflictHandler handler);
+  // True if an open that met a share reservation is worth another try.
+  bool resolve_share_conflict(uint64_t inode);
 
  private:
   static constexpr size_t kSlots = 16384;
@@ -113,6 +130,8 @@ class ChangePoint {
 
   std::atomic<ChangeWatcher*> watcher_ = nullptr;
   std::array<ChangeWindow::Slot, kSlots> slots_;
+  std::mutex handler_mutex_;
+  ShareConflictHandler share_conflict_handler_;
 };
 
 }  // namespace nfs::state

@@ -17,8 +17,10 @@ Status status_of(fs::Failure failure) {
   switch (failure) {
       // clang-format off
     case fs::Failure::kNotPermitted:  return Status::kPerm;
+    case fs::Failure::kNoAttribute:
     case fs::Failure::kNotFound:      return Status::kNoEnt;
     case fs::Failure::kIo:            return Status::kIo;
+    case fs::Failure::kPastEnd:
     case fs::Failure::kNoDevice:      return Status::kNxIo;
     case fs::Failure::kBadName:
     case fs::Failure::kShareDenied:
@@ -31,6 +33,7 @@ Status status_of(fs::Failure failure) {
     case fs::Failure::kIsSymlink:
     case fs::Failure::kWrongType:
     case fs::Failure::kInvalid:       return Status::kInval;
+    case fs::Failure::kAttributeTooLarge:
     case fs::Failure::kTooLarge:      return Status::kFBig;
     case fs::Failure::kNoSpace:       return Status::kNoSpc;
     case fs::Failure::kReadOnly:      return Status::kRoFs;

@@ -24,7 +24,7 @@ class CachedFile final : public fs::OpenFile::Pin {
   int fd() const { return place_.fd.get(); }  // O_PATH.
   unsigned depth() const { return place_.depth; }
   dev_t device() const { return device_; }
-  uint64_t inode() const { return inode_; }
+  uint64_t inode() const override { return inode_; }
   uint64_t serial() const { return serial_; }  // No other CachedFile has had it.
   state::FileKey key() const { return {device_, inode_}; }
   bool is_root() const { return volume_->is_root(device_, inode_); }

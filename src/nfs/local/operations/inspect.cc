@@ -20,6 +20,7 @@ constexpr std::array kRightRules{
     RightRule{fs::kMayRead, R_OK, R_OK},          RightRule{fs::kMayLookUp, X_OK, 0},
     RightRule{fs::kMayModify, W_OK | X_OK, W_OK}, RightRule{fs::kMayExtend, W_OK | X_OK, W_OK},
     RightRule{fs::kMayDelete, W_OK | X_OK, 0},    RightRule{fs::kMayExecute, 0, X_OK},
+    RightRule{fs::kMayReadXattrs, R_OK, R_OK},    RightRule{fs::kMayWriteXattrs, W_OK, W_OK},
 };
 
 Modes modes_of_rule(const RightRule& rule, fs::FileType type) {
@@ -27,9 +28,18 @@ Modes modes_of_rule(const RightRule& rule, fs::FileType type) {
   return mode == 0 ? 0 : mode_bit(mode);
 }
 
+// What xattr(7) forbids whatever the permissions are.
+fs::Rights barred_xattr_rights(const User& user, const fs::Attributes& file) {
+  if (file.type == fs::FileType::kRegular) return 0;
+  if (file.type != fs::FileType::kDirectory) return fs::kMayReadXattrs | fs::kMayWriteXattrs;
+  const bool is_sticky = (file.mode & S_ISVTX) != 0;
+  return is_sticky && !user.owns(file) && !user.is_root() ? fs::kMayWriteXattrs : 0;
+}
+
 fs::Result<fs::Granted> grant(AdmittedFile& file, fs::Rights wanted) {
   if (auto found = file.find(); !found) return found.error();
   const fs::FileType type = file.found().attributes.type;
+  wanted &= ~barred_xattr_rights(file.admission.user, file.found().attributes);
   Modes modes = 0;
   for (const RightRule& rule : kRightRules) {
     if ((wanted & rule.right) != 0) modes |= modes_of_rule(rule, type);
@@ -40,9 +50,9 @@ fs::Result<fs::Granted> grant(AdmittedFile& file, fs::Rights wanted) {
   // Writing to a device or a FIFO happens on the client, and changes nothing here.
   const bool stored_here = type == fs::FileType::kRegular || type == fs::FileType::kDirectory;
   if (stored_here && file.admission.is_read_only()) {
-    wanted &= ~(fs::kMayModify | fs::kMayExtend | fs::kMayDelete);
+    wanted &= ~(fs::kMayModify | fs::kMayExtend | fs::kMayDelete | fs::kMayWriteXattrs);
   }
-  fs::Rights rights = 0;
+  fs::Rights rights = fs::kMayListXattrs;  // It takes no permission.
   for (const RightRule& rule : kRightRules) {
     if ((permitted->allowed & modes_of_rule(rule, type)) != 0) rights |= rule.right;
   }
@@ -60,7 +70,7 @@ fs::Result<fs::Usage> usage_of(const CachedFile& file) {
                    .available_files = status.f_favail};
 }
 
-fs::Result<fs::Limits> limits_of(const Volume& volume) {
+fs::Result<fs::Limits> limits_of(const Volume& volume, const VolumeFeatures& features) {
   constexpr long kLeastLinks = 255;  // glibc guesses lower for file systems that have no limit.
   const int root = volume.root_fd();
   const long name_bytes = ::fpathconf(root, _PC_NAME_MAX);
@@ -68,10 +78,14 @@ fs::Result<fs::Limits> limits_of(const Volume& volume) {
   return fs::Limits{
       .max_file_bytes = volume.quirks().max_file_bytes,
       .max_links = static_cast<uint32_t>(std::max(::fpathconf(root, _PC_LINK_MAX), kLeastLinks)),
-      .max_name_bytes = static_cast<uint32_t>(std::min<long>(name_bytes, fs::kMaxNameBytes))};
+      .max_name_bytes = static_cast<uint32_t>(std::min<long>(name_bytes, fs::kMaxNameBytes)),
+      .has_xattrs = features.has_xattrs,
+      .has_acls = features.has_acls,
+      .clone_block_bytes = features.clone_block_bytes};
 }
 
-fs::Result<fs::FileInfo> describe(AdmittedFile& file, fs::AttributeMask mask) {
+fs::Result<fs::FileInfo> describe(AdmittedFile& file, fs::AttributeMask mask,
+                                  VolumeFeatureCache& features) {
   if (auto found = file.find(); !found) return found.error();
   fs::FileInfo info{file.found().attributes};
   if ((mask & fs::kWithUsage) != 0) {
@@ -80,7 +94,8 @@ fs::Result<fs::FileInfo> describe(AdmittedFile& file, fs::AttributeMask mask) {
     info.usage = *usage;
   }
   if ((mask & fs::kWithLimits) != 0) {
-    const auto limits = limits_of(file.admission.volume());
+    const auto limits =
+        limits_of(file.admission.volume(), features.of(file.admission.served->volume));
     if (!limits) return limits.error();
     info.limits = *limits;
   }
@@ -108,7 +123,8 @@ LocalFileSystem::Async<fs::FileInfo> LocalFileSystem::get_attributes(const fs::F
                                                                      fs::AttributeMask mask) {
   AdmittedFile& admitted = AdmittedFile::of(file);
   const Work work = mask == fs::kBasicAttributes ? Work::kStatus : Work::kBrief;
-  return run(admitted.admission, work, [&admitted, mask] { return describe(admitted, mask); });
+  return run(admitted.admission, work,
+             [this, &admitted, mask] { return describe(admitted, mask, volume_features_); });
 }
 
 LocalFileSystem::Async<fs::Granted> LocalFileSystem::access(const fs::FileRef& file,

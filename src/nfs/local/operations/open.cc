@@ -48,6 +48,30 @@ fs::Result<io::Fd> open_lock_descriptor(DataDescriptors& data, fs::DataAccess ac
   return data.open_description(O_RDONLY);
 }
 
+// Gives the lock descriptor, if that is the purpose.
+fs::Result<io::Fd> open_descriptors(const Admission& admission, CachedFile& file,
+                                    fs::DataAccess access, fs::OpenFor purpose) {
+  DataDescriptors& data = file.data();
+  // No lease is given while a descriptor for writing is open.
+  std::optional<LeaseTable::Bar> bar;
+  if (includes(access, fs::DataAccess::kWrite) && data.writer() < 0) {
+    LeaseTable& leases = admission.resources.leases;
+    bar.emplace(leases, file.inode());
+    if (auto broken = leases.before_change(file.key()); !broken) return broken.error();
+  }
+  if (purpose == fs::OpenFor::kLocks) return open_lock_descriptor(data, access);
+  if (auto opened = data.open(access); !opened) return opened.error();
+  return io::Fd();
+}
+
+fs::Result<void> reserve_shares(const Admission& admission, CachedFile& file, fs::DataAccess access,
+                                fs::DataAccess deny) {
+  auto reserved = file.shares().add(access, deny);
+  const bool gave_way = !reserved && reserved.error() == fs::Failure::kShareDenied &&
+                        admission.resources.changes.resolve_share_conflict(file.inode());
+  return gave_way ? file.shares().add(access, deny) : reserved;
+}
+
 fs::Result<fs::OpenFile> find_and_open(AdmittedFile& file, fs::DataAccess access,
                                        fs::DataAccess deny, fs::OpenFor purpose) {
   if (includes(access, fs::DataAccess::kWrite) && file.admission.is_read_only()) {
@@ -74,20 +98,32 @@ fs::Result<fs::OpenFile> open_found(const Admission& admission, const FoundFile&
                                     fs::DataAccess access, fs::DataAccess deny,
                                     fs::OpenFor purpose) {
   if (auto allowed = check_data_access(admission, file, access); !allowed) return allowed.error();
-  DataDescriptors& data = file.cached->data();
-  const bool is_open = purpose == fs::OpenFor::kData && data.are_open(access);
+  CachedFile& cached = *file.cached;
+  const bool is_open = purpose == fs::OpenFor::kData && cached.data().are_open(access);
   if (!is_open && admission.needs_thread(Work::kOpen)) return kWouldBlock;
 
-  io::Fd lock_descriptor;
-  if (purpose == fs::OpenFor::kLocks) {
-    auto fd = open_lock_descriptor(data, access);
-    if (!fd) return fd.error();
-    lock_descriptor = std::move(*fd);
-  } else if (auto opened = data.open(access); !opened) {
-    return opened.error();
+  auto lock_descriptor = open_descriptors(admission, cached, access, purpose);
+  if (!lock_descriptor) return lock_descriptor.error();
+  if (auto reserved = reserve_shares(admission, cached, access, deny); !reserved) {
+    return reserved.error();
   }
-  if (auto reserved = file.cached->shares().add(access, deny); !reserved) return reserved.error();
-  return fs::OpenFile(file.cached, access, deny, std::move(lock_descriptor));
+  return fs::OpenFile(file.cached, access, deny, std::move(*lock_descriptor));
+}
+
+fs::Result<FoundFile> find_opened(const AdmittedFile& file, const fs::OpenFile& open,
+                                  fs::DataAccess how) {
+  const Admission& admission = file.admission;
+  // A reload may have made the export read-only since the file was opened.
+  if (how == fs::DataAccess::kWrite && admission.is_read_only()) return fs::Failure::kReadOnly;
+  if (!open.may_move_data(how)) return fs::Failure::kAccessDenied;
+  FoundFile found{.cached = std::static_pointer_cast<CachedFile>(open.pin())};
+  if (found.cached->handle() != file.handle()) return fs::Failure::kBadHandle;
+  if (admission.needs_thread(Work::kStatus)) return kWouldBlock;
+  found.mark = admission.resources.changes.mark(found.cached->inode());
+  const auto attributes = attributes_of(admission, *found.cached);
+  if (!attributes) return attributes.error();
+  found.attributes = *attributes;
+  return found;
 }
 
 fs::Result<void> check_search(const Admission& admission, const FoundFile& directory) {

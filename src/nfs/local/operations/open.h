@@ -16,4 +16,9 @@ fs::Result<fs::OpenFile> open_found(const Admission& admission, const FoundFile&
                                     fs::DataAccess access, fs::DataAccess deny,
                                     fs::OpenFor purpose);
 
+// The file that `open` pins, whether or not it still has a name, if its data may be used `how`.
+// kReadWrite stands for either.
+fs::Result<FoundFile> find_opened(const AdmittedFile& file, const fs::OpenFile& open,
+                                  fs::DataAccess how);
+
 }  // namespace nfs::local

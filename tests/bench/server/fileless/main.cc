@@ -92,6 +92,31 @@ class NoFiles final : public FileSystem {
   Async<Attributes> link(const FileRef&, const FileRef&, std::string_view, Change&) override {
     return refuse<Attributes>();
   }
+  Async<std::vector<std::byte>> get_xattr(const FileRef&, std::string_view) override {
+    return refuse<std::vector<std::byte>>();
+  }
+  Async<std::vector<std::string>> list_xattrs(const FileRef&) override {
+    return refuse<std::vector<std::string>>();
+  }
+  Async<void> set_xattr(const FileRef&, std::string_view, std::span<const std::byte>, XattrMode,
+                        Change&) override {
+    return refuse<void>();
+  }
+  Async<void> remove_xattr(const FileRef&, std::string_view, Change&) override {
+    return refuse<void>();
+  }
+  Async<void> change_space(const FileRef&, const OpenFile&, Extent, Space) override {
+    return refuse<void>();
+  }
+  Async<Sought> seek(const FileRef&, const OpenFile&, uint64_t, Content) override {
+    return refuse<Sought>();
+  }
+  Async<Copied> copy(const Transfer&) override { return refuse<Copied>(); }
+  Async<void> clone(const Transfer&) override { return refuse<void>(); }
+  Async<std::unique_ptr<ReadLease>> lease(const FileRef&, const OpenFile&,
+                                          std::function<void()>) override {
+    return refuse<std::unique_ptr<ReadLease>>();
+  }
 
  private:
   static inline const Handle kDirectory{rpc::as_bytes("directory")};
