@@ -31,7 +31,7 @@ fs::Result<std::vector<std::byte>> read_xattr_bytes(AdmittedFile& file, const Re
   if (auto found = file.find(); !found) return found.error();
   const ProcPath path(file.found().cached->fd());
   return file.admission.user.act([&]() -> fs::Result<std::vector<std::byte>> {
-    constexpr size_t kUsualBytes = 1024;
+    constexpr size_t kUsualBytes = 512;
     std::vector<std::byte> bytes(kUsualBytes);
     ssize_t size = read(path, bytes);
     if (size < 0 && errno == ERANGE) {
