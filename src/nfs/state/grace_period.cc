@@ -1,25 +1,104 @@
 #include "nfs/state/grace_period.h"
 
+#include "io/log.h"
+
 namespace nfs::state {
 
-GracePeriod::GracePeriod(io::Duration length, std::function<void()> on_end)
-    : length_(length), on_end_(std::move(on_end)), timer_([this] { end(); }) {}
+GracePeriod::GracePeriod(io::Duration length, io::Duration overtime, std::function<void()> on_end)
+    : length_(length),
+      overtime_(overtime),
+      on_end_(std::move(on_end)),
+      follow_([this] { follow_on_loop(); }),
+      timer_([this] { follow_on_loop(); }),
+      longest_need_(length) {}
 
-void GracePeriod::expect(std::string client) {
+GracePeriod::~GracePeriod() { loop_.retract(follow_); }
+
+void GracePeriod::expect(std::string client, io::Duration at_least) {
+  const std::lock_guard guard(mutex_);
   expected_.insert(std::move(client));
+  longest_need_ = std::max(longest_need_, at_least);
   active_ = true;
 }
 
-bool GracePeriod::start_clock() {
-  if (!active_ || timer_.running()) return false;
-  timer_.start(length_);
-  return true;
+void GracePeriod::forget(const std::string& client) {
+  const std::lock_guard guard(mutex_);
+  expected_.erase(client);
+  end_if_due();
 }
 
-void GracePeriod::end() {
+bool GracePeriod::is_expected(const std::string& client) const {
+  const std::lock_guard guard(mutex_);
+  return expected_.contains(client);
+}
+
+std::optional<GracePeriod::Reclaim> GracePeriod::admit_reclaim(const std::string& client) {
+  const std::lock_guard guard(mutex_);
+  if (!expected_.contains(client)) return std::nullopt;
+  if (deadline_ && io::Clock::now() >= *deadline_) return std::nullopt;
+  ++reclaims_;
+  return Reclaim(*this);
+}
+
+void GracePeriod::finish_reclaim() {
+  const std::lock_guard guard(mutex_);
+  --reclaims_;
+  end_if_due();
+}
+
+void GracePeriod::start_clock_soon() {
+  const std::lock_guard guard(mutex_);
+  if (!active_ || deadline_) return;
+  deadline_ = io::Clock::now() + longest_need_;
+  loop_.post(follow_);
+}
+
+io::Duration GracePeriod::allow_full_length() {
+  const std::lock_guard guard(mutex_);
+  if (!active_) return io::Duration::zero();
+  const auto now = io::Clock::now();
+  deadline_ = std::max(deadline_.value_or(now + longest_need_), now + length_);
+  loop_.post(follow_);
+  return *deadline_ - now;
+}
+
+void GracePeriod::stop_clock() {
+  const std::lock_guard guard(mutex_);
+  stopped_ = true;
+}
+
+// With the mutex held.
+void GracePeriod::end_if_due() {
+  if (!active_ || stopped_) return;
+  const auto now = io::Clock::now();
+  if (reclaims_ == 0) {
+    if (!expected_.empty() && (!deadline_ || now < *deadline_)) return;
+  } else {
+    if (!deadline_ || now < *deadline_ + overtime_) return;
+    io::log(io::LogLevel::kWarning,
+            "the grace period ends without {} reclaim(s) that are stuck; look for a file system or "
+            "an rpc.statd that does not answer",
+            reclaims_);
+  }
   active_ = false;
   expected_.clear();
-  on_end_();
+  deadline_.reset();
+  end_is_untold_ = true;
+  loop_.post(follow_);
+}
+
+void GracePeriod::follow_on_loop() {
+  std::unique_lock guard(mutex_);
+  const auto now = io::Clock::now();  // Before end_if_due() looks, so that no deadline is skipped.
+  end_if_due();
+  if (deadline_ && !stopped_) {
+    timer_.start(*deadline_ - now + (now < *deadline_ ? io::Duration::zero() : overtime_));
+  } else {
+    timer_.stop();
+  }
+  const bool has_ended = std::exchange(end_is_untold_, false);
+  guard.unlock();
+  if (has_ended) on_end_();
 }
 
 }  // namespace nfs::state

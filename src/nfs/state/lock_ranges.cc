@@ -51,6 +51,16 @@ size_t LockRanges::size_after(ByteRange range, std::optional<LockMode> mode) con
   return unaffected + affected.size();
 }
 
+std::vector<LockedRange> LockRanges::touching(ByteRange range) const {
+  const ByteRange reach = widened(range);
+  std::vector<LockedRange> found;
+  for (auto at = ranges_.lower_bound(reach.first);
+       at != ranges_.end() && at->second.range.overlaps(reach); ++at) {
+    found.push_back(at->second);
+  }
+  return found;
+}
+
 std::vector<LockedRange> LockRanges::within(ByteRange range) const {
   std::vector<LockedRange> parts;
   for (auto at = ranges_.lower_bound(range.first);

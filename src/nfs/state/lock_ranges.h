@@ -1,6 +1,7 @@
 // Byte ranges that split and merge as POSIX locks do.
 #pragma once
 
+#include <compare>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -19,18 +20,20 @@ struct ByteRange {
 
   bool is_whole_file() const { return *this == ByteRange(); }
   bool overlaps(const ByteRange& other) const { return first <= other.last && other.first <= last; }
-  bool operator==(const ByteRange&) const = default;
+  auto operator<=>(const ByteRange&) const = default;
 };
 
 struct LockedRange {
   ByteRange range;
   LockMode mode = LockMode::kShared;
-  bool operator==(const LockedRange&) const = default;
+  auto operator<=>(const LockedRange&) const = default;
 };
 
 // What one owner holds of one file. No two ranges overlap, and none touches one of its own mode.
 class LockRanges {
  public:
+  using Map = std::map<uint64_t, LockedRange>;  // By last byte.
+
   void set(const LockedRange& lock);
   void clear(ByteRange range);
 
@@ -38,6 +41,9 @@ class LockRanges {
   size_t size_after(ByteRange range, std::optional<LockMode> mode) const;
   size_t size() const { return ranges_.size(); }
 
+  const Map& all() const { return ranges_; }
+  // The ranges, uncut, that overlap or adjoin `range`: all that a change to it can alter.
+  std::vector<LockedRange> touching(ByteRange range) const;
   // The parts that lie inside `range`, in order.
   std::vector<LockedRange> within(ByteRange range) const;
   // The first range, uncut, that would keep another owner from taking `wanted`.
@@ -46,8 +52,6 @@ class LockRanges {
   bool holds(const LockedRange& lock) const;
 
  private:
-  using Map = std::map<uint64_t, LockedRange>;  // By last byte.
-
   Map ranges_;
 };
 

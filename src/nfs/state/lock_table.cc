@@ -1,26 +1,42 @@
+// Taking and releasing locks, and what the table can be asked.
 #include "nfs/state/lock_table.h"
 
 namespace nfs::state {
 
-using Taken = LockedFile::Taken;
+using Taken = KernelLocks::Taken;
 
 std::optional<LockConflict> LockTable::test(const LockRequest& request, io::Fd fd) {
-  const std::lock_guard guard(mutex_);
+  std::unique_lock guard(mutex_);
   const File* file = find_file(request.file);
-  if (file == nullptr) return local_conflict(fd.get(), request.lock);
-  const auto conflict = file->locks.conflict(request.owner, request.lock);
-  return conflict ? conflict : local_conflict(file->locks.fd(), request.lock);
+  if (file != nullptr) {
+    if (auto conflict = file->locks.conflict(request.owner, request.lock)) return conflict;
+  }
+  guard.unlock();
+  return local_conflict(file != nullptr ? file->kernel.fd() : fd.get(), request.lock);
 }
 
-LockTable::Outcome LockTable::lock(const LockRequest& request, io::Fd fd, OnOffer on_offer) {
+LockTable::Outcome LockTable::lock(const LockRequest& request, io::Fd fd, OnOffer on_offer,
+                                   std::optional<LockConflict>* in_the_way) {
   const std::lock_guard guard(mutex_);
   drop_other_boot(request);
   // If a local process has let go since the last retry, those who waited come first.
-  if (held_locally_.contains(request.file)) settle(request.file);
-  File* file = open_file(request, std::move(fd));
+  if (held_locally_.contains(request.file)) {
+    files_.at(request.file).loosened.push_back(request.lock.range);
+    settle(request.file);
+  }
+  File* file = open_file(request, fd);
   if (file == nullptr) return Outcome::kOverLimit;
-  const Outcome outcome = lock_in(*file, request, on_offer);
+  const bool stops_polling = request.polls && !on_offer;
+  std::optional<LockConflict> conflict;
+  const Outcome outcome = lock_in(*file, request, on_offer, conflict);
+  if (stops_polling) {
+    for (const LockMode mode : {LockMode::kShared, LockMode::kExclusive}) {
+      if (const auto id = file->waits.find(request.owner, {request.lock.range, mode}))
+        withdraw(*id);
+    }
+  }
   settle(request.file);
+  if (in_the_way != nullptr) *in_the_way = std::move(conflict);
   return outcome;
 }
 
@@ -30,61 +46,57 @@ LockTable::Outcome LockTable::unlock(const LockRequest& request) {
   if (file == nullptr) return Outcome::kGranted;
   if (!has_room(*file, request, std::nullopt)) return Outcome::kOverLimit;
   end_offers(*file, request);
-  release(*file, request.owner, request.lock.range);
+  release(*file, request);
   settle(request.file);
   return Outcome::kGranted;
 }
 
-bool LockTable::cancel(const LockRequest& request) {
+void LockTable::release_owner(const fs::Handle& handle, const LockOwner& owner) {
   const std::lock_guard guard(mutex_);
-  const File* file = find_file(request.file);
-  const auto id = file != nullptr ? find_wait(*file, request) : std::nullopt;
-  if (id) withdraw(*id);
-  return id.has_value();
+  File* file = find_file(handle);
+  if (file == nullptr) return;
+  for (const WaitId id : file->waits.waits_of(owner)) end_wait(id);
+  release(*file, {handle, owner});
+  settle(handle);
+}
+
+void LockTable::release_client(const fs::Handle& handle, const std::string& client,
+                               std::optional<uint32_t> current_boot) {
+  const std::lock_guard guard(mutex_);
+  File* file = find_file(handle);
+  if (file == nullptr) return;
+  for (const auto* waiter : entries_of(client, file->waits.owners())) {
+    for (const WaitId id : file->waits.waits_of(waiter->first)) {
+      if (waits_.at(id).request.boot != current_boot) end_wait(id);
+    }
+  }
+  for (const auto* holder : entries_of(client, file->locks.holdings())) {
+    if (holder->second.boot == current_boot) continue;
+    const LockRequest everything{handle, holder->first};
+    end_offers(*file, everything);
+    release(*file, everything);
+  }
+  settle(handle);
 }
 
 bool LockTable::holds(const LockRequest& request) const {
   const std::lock_guard guard(mutex_);
-  const auto file = files_.find(request.file);
-  return file != files_.end() && file->second.locks.ranges_of(request.owner).holds(request.lock);
+  const File* file = find_file(request.file);
+  return file != nullptr && file->locks.ranges_of(request.owner).holds(request.lock);
 }
 
-bool LockTable::is_offered(WaitId id) const {
+bool LockTable::holds_any(const fs::Handle& handle, const LockOwner& owner) const {
   const std::lock_guard guard(mutex_);
-  const auto wait = waits_.find(id);
-  return wait != waits_.end() && wait->second.offered;
+  const File* file = find_file(handle);
+  if (file == nullptr) return false;
+  const LockRanges& held = file->locks.ranges_of(owner);
+  if (file->waits.offers_to(owner, ByteRange()).empty()) return held.size() > 0;
+  return without_offers(*file, {handle, owner}, held.within(ByteRange())).size() > 0;
 }
 
-void LockTable::confirm(WaitId id) {
+bool LockTable::has_file(const fs::Handle& handle) const {
   const std::lock_guard guard(mutex_);
-  if (waits_.contains(id)) accept(id);
-}
-
-void LockTable::decline(WaitId id) {
-  const std::lock_guard guard(mutex_);
-  if (waits_.contains(id)) withdraw(id);
-}
-
-void LockTable::release_client(const std::string& client, uint32_t current_boot) {
-  const std::lock_guard guard(mutex_);
-  std::vector<fs::Handle> handles;
-  for (auto& [handle, file] : files_) {
-    std::vector<LockOwner> owners;
-    for (const auto& [owner, holding] : file.locks.holdings()) {
-      if (owner.client == client && holding.boot != current_boot) owners.push_back(owner);
-    }
-    const std::set<WaitId> waits = file.waits;
-    for (const WaitId id : waits) {
-      const LockRequest& request = waits_.at(id).request;
-      if (request.owner.client == client && request.boot != current_boot) end_wait(id);
-    }
-    for (const LockOwner& owner : owners) {
-      end_offers(file, {handle, owner});
-      release(file, owner, ByteRange());
-    }
-    if (!owners.empty() || waits != file.waits) handles.push_back(handle);
-  }
-  for (const fs::Handle& handle : handles) settle(handle);
+  return files_.contains(handle);
 }
 
 bool LockTable::has_client(const std::string& client) const {
@@ -92,14 +104,31 @@ bool LockTable::has_client(const std::string& client) const {
   return shares_.contains(client);
 }
 
-bool LockTable::needs_retry() const {
+std::set<fs::Handle> LockTable::files_of(const std::string& client) const {
   const std::lock_guard guard(mutex_);
-  return !held_locally_.empty();
+  std::set<fs::Handle> handles;
+  for (const auto* owner : entries_of(client, owners_)) {
+    ++entries_visited;
+    handles.insert(owner->second.files.begin(), owner->second.files.end());
+    for (const WaitId id : owner->second.waits) handles.insert(waits_.at(id).request.file);
+  }
+  return handles;
 }
 
-void LockTable::retry() {
+bool LockTable::is_blocked(const LockRequest& request) const {
   const std::lock_guard guard(mutex_);
-  for (const fs::Handle& handle : std::set<fs::Handle>(held_locally_)) settle(handle);
+  const File* file = find_file(request.file);
+  return file != nullptr && file->locks.conflict(request.owner, request.lock);
+}
+
+bool LockTable::is_blocked_by(const std::string& client, const LockRequest& request) const {
+  const std::lock_guard guard(mutex_);
+  const File* file = find_file(request.file);
+  if (file == nullptr) return false;
+  for (const auto* holder : entries_of(client, file->locks.holdings())) {
+    if (holder->second.ranges.conflict_with(request.lock)) return true;
+  }
+  return false;
 }
 
 LockCounts LockTable::counts() const {
@@ -112,9 +141,18 @@ LockTable::File* LockTable::find_file(const fs::Handle& handle) {
   return found == files_.end() ? nullptr : &found->second;
 }
 
-LockTable::File* LockTable::open_file(const LockRequest& request, io::Fd fd) {
+const LockTable::File* LockTable::find_file(const fs::Handle& handle) const {
+  const auto found = files_.find(handle);
+  return found == files_.end() ? nullptr : &found->second;
+}
+
+// Unless `fd` is needed it is left to the caller, who closes it without the mutex.
+LockTable::File* LockTable::open_file(const LockRequest& request, io::Fd& fd) {
   if (File* file = find_file(request.file)) {
-    if (request.lock.mode == LockMode::kExclusive) file->locks.prefer_writable(std::move(fd));
+    const MutexReleased released(mutex_);
+    if (request.lock.mode == LockMode::kExclusive && file->kernel.would_gain_from(fd)) {
+      file->kernel.move_to(std::move(fd), file->locks.all_locks());
+    }
     return file;
   }
   const Share share = share_of(request.owner.client);
@@ -132,231 +170,113 @@ void LockTable::drop_other_boot(const LockRequest& request) {
   const auto is_other = [&](uint32_t boot) { return boot != kUnknownBoot && boot != request.boot; };
 
   const auto held = file->locks.holdings().find(request.owner);
-  bool dropped = held != file->locks.holdings().end() && is_other(held->second.boot);
-  if (dropped) {
-    end_offers(*file, {request.file, request.owner});
-    release(*file, request.owner, ByteRange());
+  if (held != file->locks.holdings().end() && is_other(held->second.boot)) {
+    const LockRequest everything{request.file, request.owner};
+    end_offers(*file, everything);
+    release(*file, everything);
   }
-  for (auto at = file->waits.begin(); at != file->waits.end();) {
-    const WaitId id = *at++;
-    const LockRequest& waiting = waits_.at(id).request;
-    if (!is_other(waiting.boot) || waiting.owner != request.owner) continue;
-    end_wait(id);
-    dropped = true;
+  const auto waiting = file->waits.owners().find(request.owner);
+  if (waiting != file->waits.owners().end() && is_other(waiting->second.boot)) {
+    for (const WaitId id : file->waits.waits_of(request.owner)) {
+      if (is_other(waits_.at(id).request.boot)) end_wait(id);
+    }
   }
-  if (dropped) settle(request.file);
+  file->waits.note_boot(request);
+  settle(request.file);
 }
 
-LockTable::Outcome LockTable::lock_in(File& file, const LockRequest& request, OnOffer& on_offer) {
-  if (!has_room(file, request, request.lock.mode)) return Outcome::kOverLimit;
-  if (!file.locks.conflict(request.owner, request.lock)) {
+LockTable::Outcome LockTable::lock_in(File& file, const LockRequest& request, OnOffer& on_offer,
+                                      std::optional<LockConflict>& conflict) {
+  conflict = file.locks.conflict(request.owner, request.lock);
+  const bool is_free_here = !conflict;
+  if (is_free_here) {
+    if (!has_room(file, request, request.lock.mode)) return Outcome::kOverLimit;
     const Taken taken = take(file, request);
     if (taken == Taken::kFailed) return Outcome::kFailed;
     if (taken == Taken::kYes) {
       end_stronger_offers(file, request);
       make_firm(file, request);
-      if (const auto repeated = find_wait(file, request)) end_wait(*repeated);
+      if (const auto repeated = file.waits.find(request.owner, request.lock)) end_wait(*repeated);
       return Outcome::kGranted;
     }
+    const MutexReleased released(mutex_);
+    conflict = local_conflict(file.kernel.fd(), request.lock);
   }
-  return on_offer ? start_wait(file, request, on_offer) : Outcome::kConflict;
-}
-
-LockTable::Outcome LockTable::start_wait(File& file, const LockRequest& request,
-                                         OnOffer& on_offer) {
-  if (const auto repeated = find_wait(file, request)) {
-    waits_.at(*repeated).request.boot = request.boot;
-    return Outcome::kWaiting;
-  }
-  if (share_of(request.owner.client).waits >= limits_.waiters_per_client) {
-    return Outcome::kOverLimit;
-  }
-  if (would_deadlock(request)) return Outcome::kDeadlock;
-  const WaitId id{++waits_started_};
-  waits_.emplace(id, Wait{request, std::move(on_offer)});
-  file.waits.insert(id);
-  ++shares_[request.owner.client].waits;
-  return Outcome::kWaiting;
-}
-
-// Whether those in the way wait, however indirectly, for the one who asks.
-bool LockTable::would_deadlock(const LockRequest& request) const {
-  std::multimap<std::reference_wrapper<const LockOwner>, const LockRequest*, std::less<LockOwner>>
-      unvisited;
-  for (const auto& [id, wait] : waits_) {
-    if (!wait.offered) unvisited.emplace(wait.request.owner, &wait.request);
-  }
-  std::vector<const LockRequest*> blocked = {&request};
-  while (!blocked.empty()) {
-    const LockRequest& next = *blocked.back();
-    blocked.pop_back();
-    for (const auto& [holder, holding] : files_.at(next.file).locks.holdings()) {
-      if (holder == next.owner || !holding.ranges.conflict_with(next.lock)) continue;
-      if (holder == request.owner) return true;
-      const auto [first, end] = unvisited.equal_range(holder);
-      for (auto at = first; at != end; ++at) blocked.push_back(at->second);
-      unvisited.erase(first, end);
-    }
-  }
-  return false;
+  if (!on_offer) return Outcome::kConflict;
+  const Outcome outcome = start_wait(file, request, on_offer);
+  if (is_free_here) file.waits.set_held_locally(request.lock, true);
+  return outcome;
 }
 
 bool LockTable::has_room(const File& file, const LockRequest& request,
                          std::optional<LockMode> mode) const {
+  constexpr size_t kMostAdded = 2;  // By a lock in the middle of one of the other mode.
+  const size_t locks = share_of(request.owner.client).locks;
+  if (locks + kMostAdded <= limits_.locks_per_client) return true;
   const LockRanges& held = file.locks.ranges_of(request.owner);
   const size_t after = held.size_after(request.lock.range, mode);
-  return after <= held.size() ||
-         share_of(request.owner.client).locks + after - held.size() <= limits_.locks_per_client;
+  return after <= held.size() || locks + after - held.size() <= limits_.locks_per_client;
 }
 
+// There must be no conflict among the owners here. Unless it is taken, nothing changes.
 Taken LockTable::take(File& file, const LockRequest& request) {
-  const size_t before = file.locks.ranges_of(request.owner).size();
-  const Taken taken = file.locks.take(request.owner, request.lock, request.boot);
-  recount(request.owner.client, before, file.locks.ranges_of(request.owner).size());
+  Taken taken = Taken::kFailed;
+  {
+    const MutexReleased released(mutex_);
+    taken = file.kernel.take(request.lock);
+  }
+  if (taken == Taken::kYes) {
+    const LockRanges& held = file.locks.ranges_of(request.owner);
+    const size_t before = held.size();
+    if (request.lock.mode == LockMode::kShared && held.conflict_with(request.lock)) {
+      file.loosened.push_back(request.lock.range);
+    }
+    file.locks.set(request.owner, request.lock, request.boot);
+    recount(file, request, before);
+  }
+  const MutexReleased released(mutex_);
+  file.kernel.match_flock(file.locks.strongest_whole_file());
   return taken;
 }
 
-void LockTable::release(File& file, const LockOwner& owner, ByteRange range) {
-  const size_t before = file.locks.ranges_of(owner).size();
-  file.locks.release(owner, range);
-  recount(owner.client, before, file.locks.ranges_of(owner).size());
+void LockTable::release(File& file, const LockRequest& request) {
+  const LockRanges& held = file.locks.ranges_of(request.owner);
+  const size_t before = held.size();
+  const std::vector<LockedRange> parts = held.within(request.lock.range);
+  if (parts.empty()) return;
+  file.loosened.push_back({parts.front().range.first, parts.back().range.last});
+  const std::vector<ByteRange> gaps = file.locks.clear(request.owner, request.lock.range);
+  recount(file, request, before);
+  const MutexReleased released(mutex_);
+  for (const ByteRange gap : gaps) file.kernel.release(gap);
+  file.kernel.match_flock(file.locks.strongest_whole_file());
 }
 
-void LockTable::recount(const std::string& client, size_t locks_before, size_t locks_after) {
-  Share& share = shares_[client];
+void LockTable::recount(const File& file, const LockRequest& request, size_t locks_before) {
+  const size_t locks_after = file.locks.ranges_of(request.owner).size();
+  Share& share = shares_[request.owner.client];
   share.locks = share.locks + locks_after - locks_before;
   lock_count_ = lock_count_ + locks_after - locks_before;
-  if (locks_before > 0) --share.holdings;
-  if (locks_after > 0) ++share.holdings;
-  if (share.locks == 0 && share.waits == 0) shares_.erase(client);
+  if (locks_before == 0) {
+    ++share.holdings;
+    owners_[request.owner].files.insert(request.file);
+  } else if (locks_after == 0) {
+    --share.holdings;
+    owners_.at(request.owner).files.erase(request.file);
+    forget_if_idle(request.owner);
+  }
+}
+
+void LockTable::forget_if_idle(const LockOwner& owner) {
+  const auto found = owners_.find(owner);
+  if (found->second.files.empty() && found->second.waits.empty()) owners_.erase(found);
+  const auto share = shares_.find(owner.client);
+  if (share->second.locks == 0 && share->second.waits == 0) shares_.erase(share);
 }
 
 LockTable::Share LockTable::share_of(const std::string& client) const {
   const auto found = shares_.find(client);
   return found == shares_.end() ? Share() : found->second;
-}
-
-std::optional<WaitId> LockTable::find_wait(const File& file, const LockRequest& request) const {
-  for (const WaitId id : file.waits) {
-    const LockRequest& waiting = waits_.at(id).request;
-    if (waiting.lock == request.lock && waiting.owner == request.owner) return id;
-  }
-  return std::nullopt;
-}
-
-void LockTable::end_wait(WaitId id) {
-  const auto node = waits_.extract(id);
-  const LockRequest& request = node.mapped().request;
-  files_.at(request.file).waits.erase(id);
-  --shares_.at(request.owner.client).waits;
-  recount(request.owner.client, 0, 0);
-}
-
-void LockTable::withdraw(WaitId id) {
-  const Wait wait = waits_.at(id);
-  end_wait(id);
-  if (wait.offered) {
-    File& file = files_.at(wait.request.file);
-    LockRanges gained;
-    gained.set(wait.request.lock);
-    LockRequest restore = wait.request;
-    LockRanges kept = wait.firmly_held;
-    for (const WaitId other : overlapping_offers(file, wait.request)) {
-      kept.set(waits_.at(other).request.lock);
-    }
-    for (const LockedRange& part : kept.within(wait.request.lock.range)) {
-      gained.clear(part.range);
-      restore.lock = part;
-      // Bytes that the offer made shared stay so if another owner has since shared them.
-      if (!file.locks.conflict(restore.owner, part)) take(file, restore);
-    }
-    for (const LockedRange& part : gained.within(ByteRange())) {
-      release(file, restore.owner, part.range);
-    }
-  }
-  settle(wait.request.file);
-}
-
-// Those to the request's owner.
-std::vector<WaitId> LockTable::overlapping_offers(const File& file,
-                                                  const LockRequest& request) const {
-  std::vector<WaitId> offers;
-  for (const WaitId id : file.waits) {
-    const Wait& wait = waits_.at(id);
-    if (wait.offered && wait.request.owner == request.owner &&
-        wait.request.lock.range.overlaps(request.lock.range)) {
-      offers.push_back(id);
-    }
-  }
-  return offers;
-}
-
-// The owner keeps this lock, whatever becomes of its offers.
-void LockTable::make_firm(const File& file, const LockRequest& request) {
-  for (const WaitId id : overlapping_offers(file, request)) {
-    waits_.at(id).firmly_held.set(request.lock);
-  }
-}
-
-void LockTable::accept(WaitId id) {
-  const LockRequest& request = waits_.at(id).request;
-  make_firm(files_.at(request.file), request);
-  end_wait(id);
-}
-
-// The owner gives these bytes up, so an offer of them can be neither delivered nor undone.
-void LockTable::end_offers(const File& file, const LockRequest& request) {
-  for (const WaitId id : overlapping_offers(file, request)) accept(id);
-}
-
-// A client must not be told that it has an exclusive lock on bytes that are shared by now.
-void LockTable::end_stronger_offers(const File& file, const LockRequest& request) {
-  for (const WaitId id : overlapping_offers(file, request)) {
-    if (waits_.at(id).request.lock.mode > request.lock.mode) accept(id);
-  }
-}
-
-// `held`, less what the owner has only through offers that overlap the request.
-LockRanges LockTable::without_offers(const File& file, const LockRequest& request,
-                                     const std::vector<LockedRange>& held) const {
-  LockRanges firm;
-  for (const LockedRange& part : held) firm.set(part);
-  for (const WaitId id : overlapping_offers(file, request)) {
-    const Wait& offer = waits_.at(id);
-    const ByteRange range = offer.request.lock.range;
-    firm.clear(range);
-    for (const LockedRange& part : offer.firmly_held.within(range)) firm.set(part);
-  }
-  return firm;
-}
-
-bool LockTable::offer_to_next(const fs::Handle& handle, File& file) {
-  held_locally_.erase(handle);
-  for (const WaitId id : file.waits) {
-    Wait& wait = waits_.at(id);
-    const LockRequest& request = wait.request;
-    if (wait.offered || file.locks.conflict(request.owner, request.lock)) continue;
-    const auto held = file.locks.ranges_of(request.owner).within(request.lock.range);
-    if (take(file, request) != Taken::kYes) {
-      held_locally_.insert(handle);
-      continue;
-    }
-    end_stronger_offers(file, request);
-    wait.firmly_held = without_offers(file, request, held);
-    wait.offered = true;
-    wait.on_offer(id);
-    return true;
-  }
-  return false;
-}
-
-// Serves the file's waiters, and closes it if nobody is left.
-void LockTable::settle(fs::Handle handle) {
-  File& file = files_.at(handle);
-  // From the front each time: a grant that makes an exclusive lock shared can free earlier waiters.
-  while (offer_to_next(handle, file)) {
-  }
-  if (file.waits.empty() && file.locks.holdings().empty()) files_.erase(handle);
 }
 
 }  // namespace nfs::state

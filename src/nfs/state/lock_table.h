@@ -5,17 +5,12 @@
 #include <mutex>
 #include <set>
 
-#include "nfs/fs/types.h"
+#include "io/time.h"
+#include "nfs/state/file_waits.h"
+#include "nfs/state/kernel_locks.h"
 #include "nfs/state/locked_file.h"
 
 namespace nfs::state {
-
-struct LockRequest {
-  fs::Handle file;
-  LockOwner owner;
-  LockedRange lock;
-  uint32_t boot = kUnknownBoot;  // Tells one life of the client from the next.
-};
 
 struct LockLimits {
   size_t locks_per_client = 0;  // Ranges, after merging.
@@ -23,6 +18,9 @@ struct LockLimits {
   // Each file takes a descriptor.
   size_t files_per_client = 0;
   size_t files = 0;
+  // How long a wait that polls lasts without a repeat, and how long once it has an offer.
+  io::Duration poll_patience{};
+  io::Duration offer_patience{};
 };
 
 struct LockCounts {
@@ -32,18 +30,17 @@ struct LockCounts {
   size_t waiters = 0;
 };
 
-// Later waits have larger ids.
-enum class WaitId : uint64_t {};
-
-// The locks are real ones (see LockedFile). Two handles of one file therefore exclude each other
+// The locks are real ones (see KernelLocks). Two handles of one file therefore exclude each other
 // as a local process would.
 //
 // When a lock comes free, waiters get it in the order in which they came. The waiter then holds it,
 // but its client does not know yet: the grant is an offer until it is confirmed or declined, or
-// the owner asks for it again, or unlocks or weakens any of those bytes.
+// the owner asks for it again, or unlocks or weakens any of those bytes. An owner that polls gets
+// an offer only by asking again, and the offer never weakens what it holds.
 //
-// Threads: any. No call waits for a lock, but each may wait for a file system, so make none from a
-// loop that serves.
+// Threads: any. A call that changes or tests a file may wait for its file system, and only one at a
+// time may be made for each file: see LockKeeper. It holds up no call for another file, and none of
+// those under "These never wait".
 class LockTable {
  public:
   enum class Outcome { kGranted, kConflict, kWaiting, kDeadlock, kOverLimit, kFailed };
@@ -57,40 +54,71 @@ class LockTable {
   std::optional<LockConflict> test(const LockRequest& request, io::Fd fd);
   // Waits only if there is an `on_offer`. A repeat of a waiting request keeps its place.
   // What the owner has of the file from another boot is dropped first.
-  Outcome lock(const LockRequest& request, io::Fd fd, OnOffer on_offer = nullptr);
+  Outcome lock(const LockRequest& request, io::Fd fd, OnOffer on_offer = nullptr,
+               std::optional<LockConflict>* in_the_way = nullptr);
   // kGranted, or kOverLimit if it would split a lock. The request's mode does not matter.
   Outcome unlock(const LockRequest& request);
   // Ends the wait, or declines the offer. False if there is neither.
   bool cancel(const LockRequest& request);
-  bool holds(const LockRequest& request) const;
 
-  bool is_offered(WaitId id) const;
   void confirm(WaitId id);
   // Leaves the owner with what it would hold had there been no such offer.
   void decline(WaitId id);
+  // Ends a wait from take_overdue(), unless it has been repeated since.
+  void drop_if_overdue(WaitId id);
 
-  // Drops the locks and waits that the client has from any boot but `current_boot`.
-  void release_client(const std::string& client, uint32_t current_boot);
+  void release_owner(const fs::Handle& handle, const LockOwner& owner);
+  // Drops the client's locks and waits, but for those of `current_boot`.
+  void release_client(const fs::Handle& handle, const std::string& client,
+                      std::optional<uint32_t> current_boot = std::nullopt);
+  void drop_waits(const fs::Handle& handle, const std::string& client);
+  // Nothing reports a local process's unlock, so call this now and then for held_locally().
+  void retry(const fs::Handle& handle);
+
+  // These never wait.
+  bool holds(const LockRequest& request) const;
+  // Apart from offers.
+  bool holds_any(const fs::Handle& handle, const LockOwner& owner) const;
+  bool is_offered(WaitId id) const;
+  std::optional<fs::Handle> file_of(WaitId id) const;
+  bool has_file(const fs::Handle& handle) const;
   bool has_client(const std::string& client) const;
-
-  // Nothing reports a local process's unlock, so call retry() now and then while this is true.
+  std::set<fs::Handle> files_of(const std::string& client) const;
+  // Whether a lock of any other owner, or of `client`, conflicts with the request.
+  bool is_blocked(const LockRequest& request) const;
+  bool is_blocked_by(const std::string& client, const LockRequest& request) const;
+  // Whether a wait conflicts with a lock of `client`.
+  bool has_wait_behind(const fs::Handle& handle, const std::string& client) const;
+  // The files where a local process keeps somebody waiting.
+  std::set<fs::Handle> held_locally() const;
   bool needs_retry() const;
-  void retry();
-
+  // When take_overdue() next has something. It gives each wait once.
+  std::optional<io::Clock::time_point> next_deadline() const;
+  std::vector<WaitId> take_overdue();
   LockCounts counts() const;
 
  private:
+  class DeadlockSearch;
+
   struct Wait {
     LockRequest request;
     OnOffer on_offer;
     bool offered = false;
     // What the owner holds apart from its offers. It is valid only within the request's range.
     LockRanges firmly_held;
+    io::Clock::time_point deadline;  // If it polls.
   };
 
   struct File {
-    explicit File(io::Fd fd) : locks(std::move(fd)) {}
+    explicit File(io::Fd fd) : kernel(std::move(fd)) {}
+    KernelLocks kernel;
     LockedFile locks;
+    FileWaits waits;
+    std::vector<ByteRange> loosened;  // Unlocked or made shared, since waiters were last served.
+  };
+
+  struct Owner {
+    std::set<fs::Handle> files;  // Where it holds anything.
     std::set<WaitId> waits;
   };
 
@@ -100,38 +128,61 @@ class LockTable {
     size_t waits = 0;
   };
 
-  File* find_file(const fs::Handle& handle);
-  File* open_file(const LockRequest& request, io::Fd fd);
-  void drop_other_boot(const LockRequest& request);
-  Outcome lock_in(File& file, const LockRequest& request, OnOffer& on_offer);
-  Outcome start_wait(File& file, const LockRequest& request, OnOffer& on_offer);
-  bool would_deadlock(const LockRequest& request) const;
-  bool has_room(const File& file, const LockRequest& request, std::optional<LockMode> mode) const;
+  // The mutex is never held in a system call. Other threads may look at the file meanwhile, but
+  // none changes it.
+  class MutexReleased {
+   public:
+    explicit MutexReleased(std::mutex& mutex) : mutex_(mutex) { mutex_.unlock(); }
+    MutexReleased(const MutexReleased&) = delete;
+    ~MutexReleased() { mutex_.lock(); }
 
-  LockedFile::Taken take(File& file, const LockRequest& request);
-  void release(File& file, const LockOwner& owner, ByteRange range);
-  void recount(const std::string& client, size_t locks_before, size_t locks_after);
+   private:
+    std::mutex& mutex_;
+  };
+
+  // In lock_table.cc.
+  File* find_file(const fs::Handle& handle);
+  const File* find_file(const fs::Handle& handle) const;
+  File* open_file(const LockRequest& request, io::Fd& fd);
+  void drop_other_boot(const LockRequest& request);
+  Outcome lock_in(File& file, const LockRequest& request, OnOffer& on_offer,
+                  std::optional<LockConflict>& conflict);
+  bool has_room(const File& file, const LockRequest& request, std::optional<LockMode> mode) const;
+  KernelLocks::Taken take(File& file, const LockRequest& request);
+  void release(File& file, const LockRequest& request);
+  void recount(const File& file, const LockRequest& request, size_t locks_before);
+  void forget_if_idle(const LockOwner& owner);
   Share share_of(const std::string& client) const;
 
-  std::optional<WaitId> find_wait(const File& file, const LockRequest& request) const;
+  // In lock_table_waits.cc.
+  Outcome start_wait(File& file, const LockRequest& request, OnOffer& on_offer);
+  void set_deadline(WaitId id, io::Duration patience);
   void end_wait(WaitId id);
   void withdraw(WaitId id);
-  std::vector<WaitId> overlapping_offers(const File& file, const LockRequest& request) const;
+  void withdraw_and_settle(WaitId id);
   void make_firm(const File& file, const LockRequest& request);
   void accept(WaitId id);
   void end_offers(const File& file, const LockRequest& request);
   void end_stronger_offers(const File& file, const LockRequest& request);
   LockRanges without_offers(const File& file, const LockRequest& request,
                             const std::vector<LockedRange>& held) const;
-  bool offer_to_next(const fs::Handle& handle, File& file);
-  void settle(fs::Handle handle);
+  std::optional<WaitId> first_unblocked(const File& file, const LockedRange& lock) const;
+  bool offer(File& file, WaitId id);
+  void serve_waiters(File& file, std::vector<LockedRange> queues);
+  void settle(fs::Handle handle, std::vector<LockedRange> queues = {});
+
+  // In lock_table_deadlock.cc.
+  bool would_deadlock(const LockRequest& request) const;
 
   const LockLimits limits_;
   mutable std::mutex mutex_;
   std::map<fs::Handle, File> files_;
   std::map<WaitId, Wait> waits_;
-  std::map<std::string, Share> shares_;  // Of the clients that have anything.
-  std::set<fs::Handle> held_locally_;    // Files where a local process keeps somebody waiting.
+  // Of those that have anything.
+  std::map<LockOwner, Owner> owners_;
+  std::map<std::string, Share> shares_;
+  std::set<fs::Handle> held_locally_;
+  std::set<std::pair<io::Clock::time_point, WaitId>> deadlines_;
   size_t lock_count_ = 0;
   uint64_t waits_started_ = 0;
 };

@@ -1,72 +1,61 @@
-// The clients' locks on one file, and the real locks that stand for them.
+// The clients' locks on one file, by owner and by range.
 #pragma once
 
-#include <string>
-
-#include "io/fd.h"
-#include "nfs/state/lock_ranges.h"
+#include "nfs/state/lock_request.h"
+#include "nfs/state/range_index.h"
 
 namespace nfs::state {
 
-// An owner's locks never conflict with each other.
-struct LockOwner {
-  std::string client;  // What limits count against, and what loses its locks in a reboot.
-  std::string name;
-  uint32_t process = 0;
-  std::string server;  // The address that it calls: a client may number processes anew for each.
-  auto operator<=>(const LockOwner&) const = default;
-};
-
-// For a request that does not say which life of its client it is from.
-inline constexpr uint32_t kUnknownBoot = 0;
-
-struct LockConflict {
-  LockedRange lock;
-  uint32_t process = 0;
-};
-
-// The lock that a process of this machine has in the way of `wanted`, if any. Locks of the open
-// file description `fd` do not count.
-std::optional<LockConflict> local_conflict(int fd, const LockedRange& wanted);
-
-// One open file description holds the union of all owners' ranges, as fcntl(2) locks. Linux keeps
-// those apart from flock(2) locks, and clients send flock as a lock on the whole file, so such a
-// lock is taken in both ways.
-//
-// Threads: one at a time.
+// It only keeps the books: see KernelLocks.
 class LockedFile {
  public:
-  enum class Taken { kYes, kHeldLocally, kFailed };
-
   struct Holding {
     LockRanges ranges;
     std::optional<LockMode> whole_file;  // If `ranges` is one lock that was asked for as such.
     uint32_t boot = kUnknownBoot;
   };
 
-  explicit LockedFile(io::Fd fd) : fd_(std::move(fd)) {}
+  // There must be no conflict().
+  void set(const LockOwner& owner, const LockedRange& lock, uint32_t boot);
+  // Gives ranges that nobody holds now, which take in every byte that has come free.
+  std::vector<ByteRange> clear(const LockOwner& owner, ByteRange range);
 
-  // Moves the locks to `fd` if only that is open for writing, as exclusive locks need.
-  void prefer_writable(io::Fd fd);
-
-  // Among the owners here.
   std::optional<LockConflict> conflict(const LockOwner& owner, const LockedRange& wanted) const;
-  // There must be no conflict(). Unless it is taken, nothing changes.
-  Taken take(const LockOwner& owner, const LockedRange& lock, uint32_t boot);
-  void release(const LockOwner& owner, ByteRange range);
+  // Calls `accepts(holder, lock)` for each lock in the way of `wanted` until it gives true. The
+  // locks of `asker`, if there is one, do not count.
+  template <class Predicate>
+  bool any_in_the_way(const LockOwner* asker, const LockedRange& wanted,
+                      const Predicate& accepts) const {
+    const auto own = asker != nullptr ? holdings_.find(*asker) : holdings_.end();
+    const LockOwner* ignored = own != holdings_.end() ? &own->first : nullptr;
+    const auto any_in = [&](LockMode mode) {
+      return index_of(mode).any_of(wanted.range, ignored,
+                                   [&](ByteRange range, const LockOwner* holder) {
+                                     return accepts(*holder, LockedRange{range, mode});
+                                   });
+    };
+    return any_in(LockMode::kExclusive) ||
+           (wanted.mode == LockMode::kExclusive && any_in(LockMode::kShared));
+  }
 
   const LockRanges& ranges_of(const LockOwner& owner) const;
   const std::map<LockOwner, Holding>& holdings() const { return holdings_; }
-  int fd() const { return fd_.get(); }
+  std::vector<LockedRange> all_locks() const;
+  // Among the locks that were asked for on the whole file.
+  std::optional<LockMode> strongest_whole_file() const;
 
  private:
-  Taken take_for_real(const LockedRange& lock);
-  bool set_flock(std::optional<LockMode> mode);
-  void match_flock_to_holdings();
+  using Index = RangeIndex<const LockOwner*>;  // They point at the keys of holdings_.
+  using Entry = std::pair<const LockOwner, Holding>;
 
-  io::Fd fd_;
+  const Index& index_of(LockMode mode) const { return by_mode_[static_cast<size_t>(mode)]; }
+  void unindex(const Entry& entry, ByteRange around);
+  void reindex(const Entry& entry, ByteRange around);
+  std::vector<ByteRange> gaps_over(const std::vector<LockedRange>& parts) const;
+
   std::map<LockOwner, Holding> holdings_;
-  std::optional<LockMode> flocked_;
+  std::array<Index, 2> by_mode_;
+  std::array<size_t, 2> whole_file_counts_{};  // By mode.
 };
 
 }  // namespace nfs::state

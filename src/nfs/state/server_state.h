@@ -2,8 +2,7 @@
 #pragma once
 
 #include "io/list.h"
-#include "nfs/state/grace_period.h"
-#include "nfs/state/lock_table.h"
+#include "nfs/state/client_locks.h"
 
 namespace nfs::state {
 
@@ -11,6 +10,11 @@ struct StateSettings {
   io::Duration grace = std::chrono::seconds(45);
   size_t max_locks_per_client = 16384;
   size_t max_waiters_per_client = 1024;
+  // See ClientLocks::lock().
+  io::Duration poll_patience = std::chrono::seconds(90);
+  io::Duration offer_patience = std::chrono::seconds(3);
+  // How long the grace period waits, once its time is up, for reclaims that it has admitted.
+  io::Duration grace_overtime = std::chrono::seconds(60);
 };
 
 // A protocol's service. It stops listening when it is destroyed.
@@ -24,25 +28,25 @@ class StateListener : public io::ListNode {
 };
 
 // Threads: only the StateThread.
+// Ownership: await stop() before destroying it.
 class ServerState {
  public:
   explicit ServerState(const StateSettings& settings);
 
-  LockTable& locks() { return locks_; }
+  LockKeeper& locks() { return locks_; }
+  ClientLocks& client_locks() { return client_locks_; }
   GracePeriod& grace() { return grace_; }
 
   void add_listener(StateListener& listener) { listeners_.push_back(listener); }
-  // Call it after changing locks(). It tells the listeners, and keeps trying for waiters that a
-  // local process holds up.
-  void note_change();
+  io::Task<> stop();
 
  private:
+  void note_change();
   void on_grace_ended();
-  void retry_waiters();
 
-  LockTable locks_;
+  LockKeeper locks_;
   GracePeriod grace_;
-  io::Timer retry_timer_;
+  ClientLocks client_locks_;
   io::List<StateListener> listeners_;
 };
 

@@ -17,4 +17,8 @@ io::Result<std::unique_ptr<StateThread>> StateThread::start(const StateSettings&
   return started;
 }
 
+StateThread::~StateThread() {
+  if (thread_) block_on(state_->stop());
+}
+
 }  // namespace nfs::state

@@ -1,13 +1,11 @@
-// The thread that keeps the server's state. Taking a lock may wait for a file system, and no
-// worker should.
+// The thread that keeps the server's state.
 #pragma once
 
 #include <future>
 #include <memory>
-#include <optional>
 
 #include "io/loop_thread.h"
-#include "io/wakeup.h"
+#include "nfs/state/run_on.h"
 #include "nfs/state/server_state.h"
 
 namespace nfs::state {
@@ -21,6 +19,11 @@ class StateThread {
  public:
   static io::Result<std::unique_ptr<StateThread>> start(const StateSettings& settings,
                                                         io::BlockingPool& blocking);
+  ~StateThread();
+
+  // For any thread.
+  GracePeriod& grace() const { return state_->grace(); }
+  ClientLocks& locks() const { return state_->client_locks(); }
 
   // Use it only in what runs on this thread.
   ServerState& state() const { return *state_; }
@@ -29,11 +32,7 @@ class StateThread {
   // Runs `task` here, and gives its result back on the caller's loop.
   template <class T>
   io::Task<T> run(io::Task<T> task) const {
-    std::optional<T> result;
-    io::Wakeup done;
-    loop().post([&] { finish_and_wake(task, result, done); });
-    co_await done.wait();
-    co_return std::move(*result);
+    return run_on(loop(), std::move(task));
   }
 
   // Likewise, but it blocks the caller: for starting and stopping a service.
@@ -47,14 +46,6 @@ class StateThread {
 
  private:
   StateThread() = default;
-
-  template <class T>
-  static io::Detached finish_and_wake(io::Task<T>& task, std::optional<T>& result,
-                                      io::Wakeup& done) {
-    T value = co_await task;
-    result.emplace(std::move(value));
-    done.notify();
-  }
 
   template <class T>
   static io::Detached finish_and_fulfil(io::Task<T> task, std::promise<T> promise) {

@@ -67,32 +67,18 @@ TEST_F(LockRecoveryTest, AClientThatMissesTheGracePeriodIsForgotten) {
   EXPECT_EQ(ask(lock_of(1), kOtherClient), LockStatus::kGranted);
 }
 
-// Stands for another protocol's service.
-io::Task<> expect_another_client(state::ServerState& server) {
-  server.grace().expect("another");
-  co_return;
-}
-
-io::Task<state::LockTable::Outcome> lock_as_another(state::ServerState& server,
-                                                    state::LockRequest request, io::Fd fd) {
-  const auto outcome =
-      fd ? server.locks().lock(request, std::move(fd)) : server.locks().unlock(request);
-  server.note_change();
-  co_return outcome;
-}
-
 TEST_F(LockRecoveryTest, AnotherProtocolsLocksAndGracePeriodBindLockClients) {
-  state::ServerState& server = state_thread_->state();
+  state::ClientLocks& locks = state_thread_->locks();
   const state::LockRequest theirs{handle_, {"another"}, {{}, state::LockMode::kExclusive}};
   io::Fd file(open(path_.c_str(), O_RDWR | O_CLOEXEC));
-  ASSERT_EQ(state_thread_->block_on(lock_as_another(server, theirs, std::move(file))),
+  ASSERT_EQ(server_.run(locks.lock(theirs, std::move(file))).outcome,
             state::LockTable::Outcome::kGranted);
   EXPECT_EQ(service_->stats().locks, 1U);
   EXPECT_EQ(ask(wait_of(1)), LockStatus::kBlocked);
-  state_thread_->block_on(lock_as_another(server, theirs, {}));
+  server_.run(locks.unlock(theirs));
   ASSERT_TRUE(server_.run_until([&] { return !lockd_.grants.empty(); }));
 
-  state_thread_->block_on(expect_another_client(server));
+  state_thread_->grace().expect("another");
   EXPECT_EQ(ask(lock_of(2)), LockStatus::kGracePeriod);
 }
 

@@ -71,7 +71,7 @@ TEST_F(LockTableTest, AWaiterBehindALocalProcessComesBeforeANewcomer) {
   ASSERT_TRUE(conflict);
   EXPECT_EQ(conflict->lock, (LockedRange{{5, 14}, kExclusive}));
   ASSERT_EQ(wait(request("a", kExclusive)), Outcome::kWaiting);
-  table_.retry();
+  table_.retry(file_.handle());
   EXPECT_TRUE(table_.needs_retry());
   EXPECT_TRUE(can_flock(LOCK_EX));
 
@@ -143,7 +143,7 @@ TEST_F(LockTableTest, ARebootSparesTheLocksOfTheNewLife) {
   ASSERT_EQ(lock(fresh), Outcome::kGranted);
   ASSERT_EQ(wait(request("a", kShared, {10, 10})), Outcome::kWaiting);
   ASSERT_EQ(wait(request("b", kExclusive, {0, 0})), Outcome::kWaiting);
-  table_.release_client("a", 3);
+  table_.release_client(file_.handle(), "a", 3);
   EXPECT_EQ(offered_to_, "b");
   EXPECT_TRUE(table_.holds(fresh));
   EXPECT_EQ(table_.counts().waiters, 1);
@@ -169,7 +169,7 @@ TEST_F(LockTableTest, AnOwnersNewLifeDoesNotInheritItsOldLocksOrWaits) {
   ASSERT_EQ(wait(request("c", kExclusive, {0, 0})), Outcome::kWaiting);
   ASSERT_EQ(lock(in_life(3, {10, 19})), Outcome::kGranted);
   table_.unlock(request("b", kExclusive));
-  table_.release_client("a", 3);
+  table_.release_client(file_.handle(), "a", 3);
   EXPECT_EQ(offered_to_, "c");
   EXPECT_TRUE(table_.holds(in_life(3, {10, 19})));
   EXPECT_TRUE(lock_locally(file_.open(), F_WRLCK, 1, 9));
@@ -181,7 +181,7 @@ TEST_F(LockTableTest, AnUnknownBootIsNotTakenForAnotherLife) {
   ASSERT_EQ(lock(request("a", kExclusive, {0, 9})), Outcome::kGranted);
   ASSERT_EQ(lock(known), Outcome::kGranted);
   ASSERT_EQ(lock(request("a", kExclusive, {20, 29})), Outcome::kGranted);
-  table_.release_client("a", 3);
+  table_.release_client(file_.handle(), "a", 3);
   EXPECT_TRUE(table_.holds(request("a", kExclusive, {0, 29})));
 }
 

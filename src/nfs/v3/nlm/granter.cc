@@ -15,14 +15,16 @@ constexpr io::Duration kLongestGrantPause = std::chrono::seconds(30);
 }  // namespace
 
 io::Detached Granter::deliver(state::WaitId id, Route route, LockArguments waited) {
-  Delivery delivery{id, route, std::move(waited)};
+  Delivery delivery;
+  delivery.id = id;
+  delivery.route = route;
+  delivery.message = std::move(waited);
   LockArguments& message = delivery.message;
   message.operation = Operation::kGranted;
   message.lock.caller_name = own_name();
   message.cookie.resize(kGrantCookieBytes);
   randombytes_buf(message.cookie.data(), message.cookie.size());
   deliveries_[message.cookie] = &delivery;
-  changed_.notify_all();  // Those whose offers have ended leave the queue, which bounds it.
 
   io::Duration pause = kFirstGrantPause;
   while (is_due(delivery)) {
@@ -35,30 +37,57 @@ io::Detached Granter::deliver(state::WaitId id, Route route, LockArguments waite
               "its portmapper and lock manager must be reachable over TCP",
               route.peer.host_text(), attempted.error().message());
     }
-    co_await delivery.pause.wait(pause);
+    co_await delivery.wakeup.wait(pause);
     pause = std::min(pause * 2, kLongestGrantPause);
   }
   deliveries_.erase(message.cookie);
-  changed_.notify_all();
+  delivery_ended_.notify_all();
 }
 
 bool Granter::is_due(const Delivery& delivery) const {
-  return !interrupter_.is_interrupted() && table_.is_offered(delivery.id);
+  return !interrupter_.is_interrupted() && !delivery.is_settled &&
+         locks_.table().is_offered(delivery.id);
 }
 
-bool Granter::is_busy(const io::Host& client) const {
-  const auto found = attempts_.find(client);
-  return found != attempts_.end() && found->second == kMaxAttemptsPerClient;
+// Those whose offers have ended leave the line, which bounds it. Looking for them only when it may
+// have doubled keeps the cost of each arrival constant.
+void Granter::join_line(Attempts& attempts, Delivery& delivery) {
+  attempts.waiting.push_back(delivery);
+  if (attempts.arrivals_until_pruning-- > 0) return;
+  attempts.arrivals_until_pruning = 0;
+  for (Delivery& waiting : attempts.waiting) {
+    if (is_due(waiting)) {
+      ++attempts.arrivals_until_pruning;
+    } else {
+      waiting.wakeup.notify();
+    }
+  }
+}
+
+void Granter::pass_turn_on(const io::Host& client) {
+  Attempts& attempts = attempts_.at(client);
+  if (Delivery* next = attempts.waiting.pop_front()) {
+    next->has_turn = true;
+    next->wakeup.notify();
+  } else if (--attempts.running == 0) {
+    attempts_.erase(client);
+  }
 }
 
 io::Task<io::Result<void>> Granter::attempt_in_turn(Delivery& delivery) {
   const io::Host host = delivery.route.peer.host();
-  while (is_due(delivery) && is_busy(host)) co_await changed_.wait();
-  if (!is_due(delivery)) co_return io::Result<void>();
-  ++attempts_[host];
-  auto attempted = co_await attempt(delivery);
-  if (--attempts_[host] == 0) attempts_.erase(host);
-  changed_.notify_all();
+  Attempts& attempts = attempts_[host];
+  delivery.has_turn = attempts.running < kMaxAttemptsPerClient;
+  if (delivery.has_turn) {
+    ++attempts.running;
+  } else {
+    join_line(attempts, delivery);
+  }
+  while (!delivery.has_turn && is_due(delivery)) co_await delivery.wakeup.wait();
+  delivery.unlink();
+  io::Result<void> attempted;
+  if (delivery.has_turn && is_due(delivery)) attempted = co_await attempt(delivery);
+  if (delivery.has_turn) pass_turn_on(host);
   co_return attempted;
 }
 
@@ -92,21 +121,21 @@ void Granter::on_result(const io::Address& peer, const std::string& cookie, Lock
 }
 
 void Granter::settle(Delivery& delivery, LockStatus status) {
+  if (std::exchange(delivery.is_settled, true)) return;
   // A client also denies a repeat of a grant that it took, if only its answer was lost.
   if (status == LockStatus::kGranted || delivery.times_sent > 1) {
-    if (table_.is_offered(delivery.id)) accepted_.add();
-    table_.confirm(delivery.id);
+    if (locks_.table().is_offered(delivery.id)) accepted_.add();
+    locks_.confirm(delivery.id);
   } else {
-    table_.decline(delivery.id);
+    locks_.decline(delivery.id);
   }
-  delivery.pause.notify();
-  on_settled_();
+  delivery.wakeup.notify();
 }
 
 io::Task<> Granter::stop() {
   interrupter_.interrupt();
-  for (const auto& [cookie, delivery] : deliveries_) delivery->pause.notify();
-  while (!deliveries_.empty()) co_await changed_.wait();
+  for (const auto& [cookie, delivery] : deliveries_) delivery->wakeup.notify();
+  while (!deliveries_.empty()) co_await delivery_ended_.wait();
 }
 
 }  // namespace nfs::v3::nlm

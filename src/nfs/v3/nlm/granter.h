@@ -5,7 +5,7 @@
 
 #include "io/counter.h"
 #include "io/wakeup.h"
-#include "nfs/state/lock_table.h"
+#include "nfs/state/lock_keeper.h"
 #include "nfs/v3/nlm/callback.h"
 #include "nfs/v3/nlm/protocol.h"
 
@@ -15,12 +15,11 @@ namespace nfs::v3::nlm {
 // client has certainly not accepted it.
 //
 // Threads: only the loop that made it, but any may read its counts.
-// Ownership: await stop() before destroying it. `table` must outlive it.
+// Ownership: await stop() before destroying it. `locks` must outlive it.
 class Granter {
  public:
-  // `on_settled` is called after each change to the table.
-  Granter(state::LockTable& table, uint16_t portmap_port, std::function<void()> on_settled)
-      : table_(table), portmap_port_(portmap_port), on_settled_(std::move(on_settled)) {}
+  Granter(state::LockKeeper& locks, uint16_t portmap_port)
+      : locks_(locks), portmap_port_(portmap_port) {}
 
   // `waited` is the LOCK that was answered with kBlocked.
   io::Detached deliver(state::WaitId id, Route route, LockArguments waited);
@@ -31,27 +30,36 @@ class Granter {
   uint64_t failures() const { return failures_.get(); }
 
  private:
-  struct Delivery {
-    state::WaitId id;
+  struct Delivery : io::ListNode {
+    state::WaitId id{};
     Route route;
     LockArguments message;
     size_t times_sent = 0;
-    io::Wakeup pause;
+    bool is_settled = false;  // The table may not know yet.
+    bool has_turn = false;
+    io::Wakeup wakeup;
+  };
+
+  // The deliveries to one client that are under way, and those that wait for them.
+  struct Attempts {
+    size_t running = 0;
+    io::List<Delivery> waiting;
+    size_t arrivals_until_pruning = 0;
   };
 
   bool is_due(const Delivery& delivery) const;
-  bool is_busy(const io::Host& client) const;
+  void join_line(Attempts& attempts, Delivery& delivery);
+  void pass_turn_on(const io::Host& client);
   io::Task<io::Result<void>> attempt_in_turn(Delivery& delivery);
   io::Task<io::Result<void>> attempt(Delivery& delivery);
   void settle(Delivery& delivery, LockStatus status);
 
-  state::LockTable& table_;
+  state::LockKeeper& locks_;
   const uint16_t portmap_port_;
-  const std::function<void()> on_settled_;
   rpc::Interrupter interrupter_;
   std::map<std::string, Delivery*> deliveries_;  // By cookie.
-  std::map<io::Host, size_t> attempts_;          // Under way, to each client.
-  io::Condition changed_;
+  std::map<io::Host, Attempts> attempts_;
+  io::Condition delivery_ended_;
   io::Counter accepted_;
   io::Counter failures_;
 };

@@ -30,15 +30,17 @@ LockManager::LockManager(Settings settings, state::ServerState& server,
     : settings_(std::move(settings)),
       server_(server),
       clients_(settings_, server, earlier),
-      granter_(std::make_shared<Granter>(server.locks(), settings_.portmap_port,
-                                         [&server] { server.note_change(); })),
-      rules_(server, clients_, granter_) {}
+      untold_(clients_.reclaimers()),
+      granter_(std::make_shared<Granter>(server.locks(), settings_.portmap_port)),
+      rules_(server, clients_, granter_) {
+  if (!untold_.empty()) until_begun_ = server.grace().admit_reclaim(untold_[0].peer.host_text());
+}
 
 io::Task<std::vector<std::string>> LockManager::begin(bool published) {
   rules_.set_published(published);
   std::vector<std::string> notices;
   if (published) {
-    const auto announced = co_await start_grace();
+    const auto announced = co_await tell_of_restart();
     if (!announced) {
       notices.push_back(fmt::format(
           "clients are not told to reclaim their file locks, and so lose them: {}; sm-notify "
@@ -48,6 +50,7 @@ io::Task<std::vector<std::string>> LockManager::begin(bool published) {
     const auto answered = co_await clients_.probe_monitor();
     if (!answered) notices.push_back(describe_missing_monitor(answered.error()));
   } else {
+    until_begun_.reset();
     notices.emplace_back(
         "file locks are refused, because the lock manager is not registered with a portmapper; "
         "set portmap = auto, run as root or beside rpcbind, and stop the kernel's lockd "
@@ -57,13 +60,17 @@ io::Task<std::vector<std::string>> LockManager::begin(bool published) {
   co_return notices;
 }
 
-io::Task<io::Result<void>> LockManager::start_grace() {
-  if (!server_.grace().start_clock()) co_return io::Result<void>();
-  const std::vector<Route> clients = clients_.reclaimers();
+io::Task<io::Result<void>> LockManager::tell_of_restart() {
+  if (untold_.empty()) co_return io::Result<void>();
+  const std::vector<Route> clients = std::exchange(untold_, {});
+  const io::Duration left = server_.grace().allow_full_length();
+  until_begun_.reset();
   std::set<io::Host> hosts;
   for (const Route& client : clients) hosts.insert(client.peer.host());
-  io::log(io::LogLevel::kInfo, "new file locks wait for {} s, while {} client(s) reclaim theirs",
-          std::chrono::ceil<std::chrono::seconds>(server_.grace().length()).count(), hosts.size());
+  if (left > io::Duration::zero()) {
+    io::log(io::LogLevel::kInfo, "new file locks wait for {} s, while {} client(s) reclaim theirs",
+            std::chrono::ceil<std::chrono::seconds>(left).count(), hosts.size());
+  }
   auto announce = [&] {
     return announce_restart(settings_.sm_notify, settings_.state_dir, clients);
   };
@@ -78,17 +85,18 @@ io::Task<> LockManager::stop() {
   co_await clients_.stop();
 }
 
-io::Task<LockResults> LockManager::decide(Route route, const LockArguments& request, io::Fd fd) {
-  io::Task<LockResults> deciding =
-      rules_.decide(route, request, std::move(fd));  // So this thread closes `fd`.
-  LockResults answer = co_await deciding;
+io::Task<LockResults> LockManager::decide(Route route, const LockArguments& request, io::Fd fd,
+                                          bool admitted) {
+  LockResults answer = co_await rules_.decide(route, request, fd, admitted);
+  io::Task<> closing = server_.locks().close(request.lock.file, std::move(fd));
+  co_await closing;
   statistics_.count(request, answer.status);
   if (request.reclaim && answer.status != LockStatus::kGranted) {
     io::log(io::LogLevel::kWarning,
             "'{}' has lost a file lock: it reclaimed it too late, or a local process has it",
             request.lock.caller_name);
   }
-  server_.note_change();
+  on_state_changed();
   co_return answer;
 }
 
@@ -100,25 +108,30 @@ void LockManager::on_reboot(rpc::Bytes cookie, uint32_t boot) {
   // The news may come after the first locks of its new life, which carry the new state.
   server_.locks().release_client(*client, boot);
   statistics_.count_reboot();
-  server_.note_change();
+  on_state_changed();
 }
 
 void LockManager::on_grace_ended() {
   io::log(io::LogLevel::kInfo, "the grace period is over; {} file lock(s) were reclaimed",
-          statistics_.reclaimed());
+          statistics_.reclaimed() + server_.client_locks().totals().reclaimed.get());
   // After another restart, a client that missed this period must not get its locks back.
   clients_.sweep_now();
 }
 
 void LockManager::on_state_changed() {
   clients_.schedule_sweep();
-  statistics_.publish(server_.locks().counts(), rules_.is_published() && clients_.monitor_answers(),
-                      server_.grace().is_active());
+  statistics_.publish(server_.locks().table().counts(),
+                      rules_.is_published() && clients_.monitor_answers());
 }
 
 Stats LockManager::stats() const {
   Stats stats = statistics_.shown();
-  stats.granted += granter_->accepted();
+  const state::ClientLocks::Totals& others = server_.client_locks().totals();
+  stats.in_grace = server_.grace().is_active();
+  stats.granted += granter_->accepted() + others.granted.get();
+  stats.reclaimed += others.reclaimed.get();
+  stats.denied += others.denied.get();
+  stats.refused += others.refused.get();
   stats.failed_callbacks = granter_->failures();
   return stats;
 }

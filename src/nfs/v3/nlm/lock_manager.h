@@ -20,7 +20,7 @@ class LockManager final : public state::StateListener {
   io::Task<> stop();
 
   // See LockRules::decide().
-  io::Task<LockResults> decide(Route route, const LockArguments& request, io::Fd fd);
+  io::Task<LockResults> decide(Route route, const LockArguments& request, io::Fd fd, bool admitted);
   Granter& granter() { return *granter_; }
 
   uint16_t callback_port() const { return reboot_listener_->address().port(); }
@@ -29,7 +29,7 @@ class LockManager final : public state::StateListener {
  private:
   LockManager(Settings settings, state::ServerState& server, const std::vector<Route>& earlier);
 
-  io::Task<io::Result<void>> start_grace();
+  io::Task<io::Result<void>> tell_of_restart();
   void on_reboot(rpc::Bytes cookie, uint32_t boot);
   void on_grace_ended() override;
   void on_state_changed() override;
@@ -37,6 +37,9 @@ class LockManager final : public state::StateListener {
   const Settings settings_;
   state::ServerState& server_;
   MonitoredClients clients_;
+  std::vector<Route> untold_;  // They held locks before the restart, and have not heard of it.
+  // Another protocol may start the clock first, and it must not run out before begin().
+  std::optional<state::GracePeriod::Reclaim> until_begun_;
   const std::shared_ptr<Granter> granter_;
   LockRules rules_;
   LockStatistics statistics_;

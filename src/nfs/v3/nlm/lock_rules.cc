@@ -42,76 +42,85 @@ LockStatus status_of(Outcome outcome) {
 }  // namespace
 
 io::Task<LockResults> LockRules::decide(const Route& route, const LockArguments& request,
-                                        io::Fd fd) {
+                                        io::Fd& fd, bool admitted) {
   if (request.lock.offset > state::ByteRange::kEnd) co_return LockResults{LockStatus::kTooBig};
   const state::LockRequest wanted = to_table(route, request);
   LockResults answer;
   if (request.operation == Operation::kUnlock) {
-    answer.status = status_of(table_.unlock(wanted));
+    io::Task<Outcome> unlocking = locks_.unlock(wanted);
+    const Outcome outcome = co_await unlocking;
+    answer.status = status_of(outcome);
   } else if (request.operation == Operation::kCancel) {
-    answer.status = cancel(wanted);
-  } else if (const auto status = obstacle(request, wanted)) {
+    answer.status = co_await cancel(wanted);
+  } else if (const auto status = obstacle(request, wanted, admitted)) {
     answer.status = *status;
   } else if (request.operation == Operation::kTest) {
-    answer = test(wanted, std::move(fd));
+    answer = co_await test(wanted, fd);
   } else {
-    answer.status = co_await lock(route, request, wanted, std::move(fd));
+    answer.status = co_await lock(route, request, wanted, fd, admitted);
   }
   co_return answer;
 }
 
 // What keeps a TEST or LOCK from reaching the table.
 std::optional<LockStatus> LockRules::obstacle(const LockArguments& request,
-                                              const state::LockRequest& wanted) {
+                                              const state::LockRequest& wanted,
+                                              bool admitted) const {
   if (published_ == false) return LockStatus::kNoLocks;
   if (!request.reclaim) {
     return grace_.is_active() || !published_ ? std::optional(LockStatus::kGracePeriod)
                                              : std::nullopt;
   }
-  if (grace_.may_reclaim(wanted.owner.client) || table_.holds(wanted)) return std::nullopt;
+  if ((admitted && grace_.is_active()) || locks_.table().holds(wanted)) return std::nullopt;
   return LockStatus::kDenied;  // Somebody else may have had the lock meanwhile.
 }
 
-LockResults LockRules::test(const state::LockRequest& wanted, io::Fd fd) {
-  const auto conflict = table_.test(wanted, std::move(fd));
-  if (!conflict) return {LockStatus::kGranted};
-  const auto& [range, mode] = conflict->lock;
-  return {LockStatus::kDenied,
-          mode == state::LockMode::kExclusive,
-          {.process = conflict->process,
-           .offset = range.first,
-           .length = range.last == state::ByteRange::kEnd ? 0 : range.last - range.first + 1}};
+io::Task<LockResults> LockRules::test(const state::LockRequest& wanted, io::Fd& fd) {
+  io::Task<state::LockAnswer> testing = locks_.test(wanted, std::move(fd));
+  const state::LockAnswer answer = co_await testing;
+  LockResults results;
+  if (answer.conflict) {
+    const state::ByteRange range = answer.conflict->lock.range;
+    results.status = LockStatus::kDenied;
+    results.holder_is_exclusive = answer.conflict->lock.mode == state::LockMode::kExclusive;
+    results.holder.process = answer.conflict->process;
+    results.holder.offset = range.first;
+    results.holder.length = range.last == state::ByteRange::kEnd ? 0 : range.last - range.first + 1;
+  }
+  co_return results;
 }
 
 io::Task<LockStatus> LockRules::lock(const Route& route, const LockArguments& request,
-                                     const state::LockRequest& wanted, io::Fd fd) {
+                                     const state::LockRequest& wanted, io::Fd& fd, bool admitted) {
   const MonitoredClients::Standing standing = co_await clients_.enrol(route);
   // A client that is refused a reclaim goes on as if it had the lock, so that needs no statd.
   if (standing != MonitoredClients::Standing::kWatched && !request.reclaim)
     co_return LockStatus::kNoLocks;
+  // The grace period does not wait for ever, and enrolling may have.
+  if (const auto status = obstacle(request, wanted, admitted)) co_return *status;
 
   state::LockTable::OnOffer on_offer;
   if (request.block && !request.reclaim) {
     on_offer = [granter = granter_, route, request](state::WaitId id) {
-      io::Loop::current().post([granter, id, route, request] {
-        if (const auto alive = granter.lock()) alive->deliver(id, route, request);
-      });
+      if (const auto alive = granter.lock()) alive->deliver(id, route, request);
     };
   }
-  const Outcome outcome = table_.lock(wanted, std::move(fd), std::move(on_offer));
-  if (outcome == Outcome::kOverLimit) {
+  io::Task<state::LockAnswer> locking = locks_.lock(wanted, std::move(fd), std::move(on_offer));
+  const state::LockAnswer answer = co_await locking;
+  if (answer.outcome == Outcome::kOverLimit) {
     io::log(io::LogLevel::kWarning,
             "a lock of {} is refused: it has too many locks or waiters, or too many files are "
             "locked; raise the limit on open files if they are all wanted",
             wanted.owner.client);
   }
-  co_return status_of(outcome);
+  co_return status_of(answer.outcome);
 }
 
 // If the grant was quicker, a denial makes the client unlock.
-LockStatus LockRules::cancel(const state::LockRequest& wanted) {
-  return table_.cancel(wanted) || !table_.holds(wanted) ? LockStatus::kGranted
-                                                        : LockStatus::kDenied;
+io::Task<LockStatus> LockRules::cancel(const state::LockRequest& wanted) {
+  io::Task<bool> cancelling = locks_.cancel(wanted);
+  const bool cancelled = co_await cancelling;
+  co_return cancelled || !locks_.table().holds(wanted) ? LockStatus::kGranted : LockStatus::kDenied;
 }
 
 }  // namespace nfs::v3::nlm

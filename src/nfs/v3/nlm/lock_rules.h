@@ -12,7 +12,7 @@ namespace nfs::v3::nlm {
 class LockRules {
  public:
   LockRules(state::ServerState& server, MonitoredClients& clients, std::weak_ptr<Granter> granter)
-      : table_(server.locks()),
+      : locks_(server.locks()),
         grace_(server.grace()),
         clients_(clients),
         granter_(std::move(granter)) {}
@@ -21,18 +21,21 @@ class LockRules {
   void set_published(bool published) { published_ = published; }
   bool is_published() const { return published_ == true; }
 
-  // The caller has passed the export's checks. `fd` is the file, for TEST and LOCK.
-  io::Task<LockResults> decide(const Route& route, const LockArguments& request, io::Fd fd);
+  // The caller has passed the export's checks. `fd` is the file, for TEST and LOCK, and is
+  // left to the caller if the table is not asked. `admitted`: the caller has a
+  // GracePeriod::Reclaim.
+  io::Task<LockResults> decide(const Route& route, const LockArguments& request, io::Fd& fd,
+                               bool admitted);
 
  private:
-  std::optional<LockStatus> obstacle(const LockArguments& request,
-                                     const state::LockRequest& wanted);
-  LockResults test(const state::LockRequest& wanted, io::Fd fd);
+  std::optional<LockStatus> obstacle(const LockArguments& request, const state::LockRequest& wanted,
+                                     bool admitted) const;
+  io::Task<LockResults> test(const state::LockRequest& wanted, io::Fd& fd);
   io::Task<LockStatus> lock(const Route& route, const LockArguments& request,
-                            const state::LockRequest& wanted, io::Fd fd);
-  LockStatus cancel(const state::LockRequest& wanted);
+                            const state::LockRequest& wanted, io::Fd& fd, bool admitted);
+  io::Task<LockStatus> cancel(const state::LockRequest& wanted);
 
-  state::LockTable& table_;
+  state::LockKeeper& locks_;
   const state::GracePeriod& grace_;
   MonitoredClients& clients_;
   const std::weak_ptr<Granter> granter_;

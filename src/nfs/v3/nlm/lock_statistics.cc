@@ -9,11 +9,10 @@ void LockStatistics::count(const LockArguments& request, LockStatus status) {
   if (status == LockStatus::kNoLocks) ++counted_.refused;
 }
 
-void LockStatistics::publish(const state::LockCounts& held, bool offered, bool in_grace) {
+void LockStatistics::publish(const state::LockCounts& held, bool offered) {
   const std::lock_guard lock(mutex_);
   shown_ = counted_;
   shown_.offered = offered;
-  shown_.in_grace = in_grace;
   shown_.clients = held.clients;
   shown_.files = held.files;
   shown_.locks = held.locks;

@@ -17,7 +17,7 @@ class LockStatistics {
   uint64_t reclaimed() const { return counted_.reclaimed; }
 
   // Makes these, and what has been counted, visible to shown().
-  void publish(const state::LockCounts& held, bool offered, bool in_grace);
+  void publish(const state::LockCounts& held, bool offered);
   Stats shown() const;
 
  private:

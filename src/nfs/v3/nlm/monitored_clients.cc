@@ -29,7 +29,7 @@ void MonitoredClients::Member::append_routes(std::vector<Route>& routes) const {
 MonitoredClients::MonitoredClients(const Settings& settings, state::ServerState& server,
                                    const std::vector<Route>& earlier)
     : settings_(settings),
-      table_(server.locks()),
+      locks_(server.locks()),
       grace_(server.grace()),
       monitor_(settings.portmap_port, {.timeout = kMonitorTimeout, .interrupter = &interrupter_}),
       sweep_timer_([this] { sweep(); }) {
@@ -104,14 +104,18 @@ io::Task<io::Result<void>> MonitoredClients::save() {
 }
 
 bool MonitoredClients::is_idle(const std::string& name, const Member& member) const {
-  return !member.busy && !grace_.may_reclaim(name) && !table_.has_client(name);
+  return !member.busy && !grace_.is_expected(name) && !locks_.has_client(name);
 }
 
+bool MonitoredClients::has_idle_member() const {
+  return std::any_of(members_.begin(), members_.end(),
+                     [&](const auto& entry) { return is_idle(entry.first, entry.second); });
+}
+
+// Every lock call comes here, so looking at each member is left to the sweep.
 void MonitoredClients::schedule_sweep() {
   if (sweeping_ || sweep_timer_.running() || interrupter_.is_interrupted()) return;
-  for (const auto& [name, member] : members_) {
-    if (is_idle(name, member)) return sweep_timer_.start(settings_.linger);
-  }
+  if (!members_.empty()) sweep_timer_.start(settings_.linger);
 }
 
 io::Detached MonitoredClients::sweep() {
@@ -119,7 +123,7 @@ io::Detached MonitoredClients::sweep() {
   co_await dismiss_idle(settings_.linger, monitor_);
   sweeping_ = false;
   changed_.notify_all();
-  schedule_sweep();
+  if (has_idle_member()) schedule_sweep();
 }
 
 // A failure here costs only a needless grace period or notice.
@@ -151,7 +155,7 @@ io::Task<> MonitoredClients::dismiss_idle(io::Duration idle_for, const StatusMon
 std::vector<Route> MonitoredClients::reclaimers() const {
   std::vector<Route> clients;
   for (const auto& [name, member] : members_) {
-    if (grace_.may_reclaim(name)) member.append_routes(clients);
+    if (grace_.is_expected(name)) member.append_routes(clients);
   }
   return clients;
 }

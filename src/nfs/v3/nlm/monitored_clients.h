@@ -63,10 +63,11 @@ class MonitoredClients {
   io::Task<io::Result<void>> save();
   io::Detached sweep();
   io::Task<> dismiss_idle(io::Duration idle_for, const StatusMonitor& monitor);
+  bool has_idle_member() const;
   bool is_idle(const std::string& name, const Member& member) const;
 
   const Settings& settings_;
-  const state::LockTable& table_;
+  const state::LockKeeper& locks_;
   const state::GracePeriod& grace_;
   rpc::Interrupter interrupter_;
   const StatusMonitor monitor_;

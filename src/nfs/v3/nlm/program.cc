@@ -42,6 +42,9 @@ bool is_refusal(fs::Failure failure) {
 // In the order of arrival: a CANCEL that overtook its LOCK would leave that lock behind.
 io::Task<LockResults> LockProgram::decide(rpc::Call& call, const LockArguments& request) {
   const access::Caller caller = access::caller_of(call);
+  // From its arrival, since it may wait for its turn, for the file and for statd.
+  std::optional<state::GracePeriod::Reclaim> reclaim;
+  if (request.reclaim) reclaim = state_thread_.grace().admit_reclaim(caller.peer.host_text());
   const QueueKey key(caller.peer.host(), request.lock.process, request.lock.file);
   io::List<Turn>& queue = queues_[key];
   Turn turn;
@@ -50,7 +53,8 @@ io::Task<LockResults> LockProgram::decide(rpc::Call& call, const LockArguments& 
 
   const bool acquires =
       request.operation == Operation::kTest || request.operation == Operation::kLock;
-  io::Task<LockResults> task = acquires ? acquire(caller, request) : give_up(caller, request);
+  io::Task<LockResults> task =
+      acquires ? acquire(caller, request, reclaim.has_value()) : give_up(caller, request);
   LockResults answer = co_await task;
 
   turn.unlink();
@@ -63,12 +67,12 @@ io::Task<LockResults> LockProgram::decide(rpc::Call& call, const LockArguments& 
 }
 
 io::Task<LockResults> LockProgram::acquire(const access::Caller& caller,
-                                           const LockArguments& request) {
+                                           const LockArguments& request, bool admitted) {
   auto open = co_await open_patiently(caller, request);
   if (!open && request.reclaim) co_return refuse_reclaim(caller, open.error());
   if (!open) co_return LockResults{status_of_failure(open.error())};
   io::Fd fd = open->take_lock_descriptor();
-  LockResults answer = co_await ask_manager(caller, request, std::move(fd));
+  LockResults answer = co_await ask_manager(caller, request, std::move(fd), admitted);
   co_return answer;
 }
 
@@ -96,8 +100,11 @@ io::Task<fs::Result<fs::OpenFile>> LockProgram::open_file(const access::Caller& 
   auto readable =
       co_await files_.open(*file, DataAccess::kRead, DataAccess::kNone, fs::OpenFor::kLocks);
   const bool needs_write = request.operation == Operation::kLock && request.exclusive;
-  if (readable && needs_write) co_return fs::Failure::kAccessDenied;
-  co_return std::move(readable);
+  if (!readable || !needs_write) co_return std::move(readable);
+  io::Task<> closing =
+      state_thread_.locks().close(request.lock.file, readable->take_lock_descriptor());
+  co_await closing;
+  co_return fs::Failure::kAccessDenied;
 }
 
 // This must work even if the file has been removed, or its mode changed, since it was locked.
@@ -111,13 +118,15 @@ io::Task<LockResults> LockProgram::give_up(const access::Caller& caller,
       co_return LockResults{status_of_failure(found.error())};
   }
   io::Fd none;
-  LockResults answer = co_await ask_manager(caller, request, std::move(none));
+  LockResults answer = co_await ask_manager(caller, request, std::move(none), false);
   co_return answer;
 }
 
 io::Task<LockResults> LockProgram::ask_manager(const access::Caller& caller,
-                                               const LockArguments& request, io::Fd fd) {
-  return state_thread_.run(manager_.decide({caller.peer, caller.local}, request, std::move(fd)));
+                                               const LockArguments& request, io::Fd fd,
+                                               bool admitted) {
+  return state_thread_.run(
+      manager_.decide({caller.peer, caller.local}, request, std::move(fd), admitted));
 }
 
 void LockProgram::on_granted_result(const io::Address& peer, const std::string& cookie,

@@ -32,14 +32,15 @@ class LockProgram final : public Dispatcher {
   void on_granted_result(const io::Address& peer, const std::string& cookie,
                          LockStatus status) override;
 
-  io::Task<LockResults> acquire(const access::Caller& caller, const LockArguments& request);
+  io::Task<LockResults> acquire(const access::Caller& caller, const LockArguments& request,
+                                bool admitted);
   io::Task<fs::Result<fs::OpenFile>> open_patiently(const access::Caller& caller,
                                                     const LockArguments& request);
   io::Task<fs::Result<fs::OpenFile>> open_file(const access::Caller& caller,
                                                const LockArguments& request);
   io::Task<LockResults> give_up(const access::Caller& caller, const LockArguments& request);
   io::Task<LockResults> ask_manager(const access::Caller& caller, const LockArguments& request,
-                                    io::Fd fd);
+                                    io::Fd fd, bool admitted);
 
   fs::FileSystem& files_;
   LockManager& manager_;
