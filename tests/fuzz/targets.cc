@@ -2,46 +2,24 @@
 
 #include <sys/socket.h>
 
-#include <cstdio>
-#include <cstdlib>
-
-#include "io/blocking_pool.h"
 #include "nfs/proxy/call_plan.h"
 #include "nfs/proxy/reply_reader.h"
 #include "nfs/v3/acl/protocol.h"
 #include "nfs/v3/arguments.h"
 #include "nfs/v3/mount/program.h"
 #include "nfs/v3/nlm/protocol.h"
-#include "rpc/dispatch/endpoint.h"
 #include "rpc/rdma/wire.h"
 #include "rpc/tcp/records.h"
 #include "server/conf/load.h"
+#include "tests/fuzz/compound.h"
+#include "tests/fuzz/support.h"
 
 namespace fuzz {
 namespace {
 
-void require(bool promise, const char* what) {
-  if (promise) return;
-  std::fprintf(stderr, "broken promise: %s\n", what);
-  std::abort();
-}
-
 bool lies_within(rpc::Bytes part, rpc::Bytes whole) {
   return part.empty() ||
          (part.data() >= whole.data() && part.data() + part.size() <= whole.data() + whole.size());
-}
-
-std::string words(std::initializer_list<uint32_t> values) {
-  rpc::XdrWriter out;
-  for (const uint32_t value : values) out.u32(value);
-  return std::string(rpc::as_text(out.xdr()));
-}
-
-std::string call_header(const rpc::Procedure& procedure) {
-  const rpc::AuthSys sys{1, "client", 1000, 1000, {4, 24}, 2};
-  rpc::XdrWriter out;
-  rpc::encode_call(out, 7, procedure, &sys);
-  return std::string(rpc::as_text(out.xdr()));
 }
 
 bool run_transport_header(rpc::Bytes input) {
@@ -102,12 +80,6 @@ io::Task<bool> read_calls(io::Socket& socket, size_t input_bytes) {
       any_decoded = true;
     }
   }
-}
-
-io::Loop& the_loop() {
-  static io::BlockingPool blocking;
-  static const std::unique_ptr<io::Loop> loop = *io::Loop::create(blocking, io::UseIoUring::kNo);
-  return *loop;
 }
 
 // A socket that gives `input`, and then its end.
@@ -196,19 +168,6 @@ std::vector<std::string> argument_seeds() {
   }
   return seeds;
 }
-
-class SilentClient final : public rpc::Connection {
- public:
-  explicit SilentClient(rpc::Endpoint& endpoint)
-      : Connection(endpoint, rpc::Transport::kRdma, *io::Address::parse("192.0.2.2"),
-                   *io::Address::parse("192.0.2.1")) {}
-
-  io::SysResult<void> send_call(rpc::Bytes /*message*/) override { return io::Errno{ENOTCONN}; }
-  size_t max_unanswered_callbacks() const override { return 1; }
-
- private:
-  void on_close() override {}
-};
 
 // As the proxy reads it: from a socket, in two fragments, into the pool. `choices` gives the shape,
 // the cut, and the size of the buffer that was foreseen.
@@ -323,6 +282,7 @@ constexpr Target kTargets[] = {
     {"transport-header", run_transport_header, transport_header_seeds},
     {"records", run_records, record_seeds},
     {"arguments", run_arguments, argument_seeds},
+    {"compound", run_compound, compound_seeds},
     {"upstream-reply", run_upstream_reply, upstream_reply_seeds},
     {"conf", run_conf, conf_seeds},
 };

@@ -18,7 +18,7 @@ struct Settings {
   std::string state_dir;
   // Tells this server from every other, and stays the same over restarts.
   uint64_t identity = 0;
-  std::chrono::seconds lease{90};
+  io::Duration lease = std::chrono::seconds(90);
   uint32_t lowest_minor_version = 1;
   uint32_t highest_minor_version = 2;
   size_t max_state_bytes = kMaxStateBytes;

@@ -85,7 +85,7 @@ void encode_file_system_attribute(rpc::XdrWriter& out, Attribute attribute, cons
     case kExclusiveCreateSupport:
       return (dialect.supported() & kExclusiveCreateAttributes).encode(out);
     case kLeaseTime:
-      return out.u32(static_cast<uint32_t>(dialect.lease.count()));
+      return out.u32(static_cast<uint32_t>(dialect.lease / std::chrono::seconds(1)));
     case kMaxRead:
     case kMaxWrite:
       return out.u64(kMaxTransferBytes);

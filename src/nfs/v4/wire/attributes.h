@@ -1,8 +1,7 @@
 // Attributes as the server reports them.
 #pragma once
 
-#include <chrono>
-
+#include "io/time.h"
 #include "nfs/fs/types.h"
 #include "nfs/v4/wire/bitmap.h"
 
@@ -21,7 +20,7 @@ struct Dialect {
   Bitmap supported() const;
 
   uint32_t minor_version = 0;
-  std::chrono::seconds lease{};
+  io::Duration lease{};
 };
 
 // What to ask the file system for, to report `wanted`.

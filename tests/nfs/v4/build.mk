@@ -1,0 +1,1 @@
+TSAN_FOLDERS += $(if $(WHOLE_MATRIX),tests/nfs/v4)
