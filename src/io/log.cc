@@ -1,15 +1,20 @@
 #include "io/log.h"
 
+#include <linux/magic.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <array>
 #include <atomic>
+#include <csignal>
 #include <cstdlib>
 #include <mutex>
 #include <unordered_map>
 #include <utility>
+#include <vector>
 
+#include "io/log_queue.h"
 #include "io/time.h"
 
 namespace io {
@@ -17,6 +22,7 @@ namespace {
 
 constexpr unsigned kLinesPerWindow = 20;
 constexpr auto kLogWindow = std::chrono::seconds(10);
+constexpr auto kFlushPatience = std::chrono::seconds(5);
 
 struct LevelNames {
   const char* terminal;
@@ -32,6 +38,10 @@ struct LogAllowance {
 };
 
 std::atomic<LogLevel> log_level = LogLevel::kInfo;
+
+// Set while there is a BackgroundLog. A queue is never freed, since a thread that has just read
+// this, or a signal handler, may still use it.
+std::atomic<LogQueue*> background_queue = nullptr;
 
 bool stderr_is_journal() {
   const char* stream = std::getenv("JOURNAL_STREAM");
@@ -57,14 +67,59 @@ size_t printable_prefix(std::string_view text) {
   return code >= kSmallest[length] && code <= 0x10ffff && !surrogate ? length : 0;
 }
 
-void write_line(LogLevel level, std::string_view message) {
+std::string line_of(LogLevel level, std::string_view message) {
   static const bool journal = stderr_is_journal();
   const LevelNames& names = kLevelNames.at(static_cast<size_t>(level));
-  const std::string line = (journal ? names.journal : names.terminal) + printable(message) + '\n';
+  return (journal ? names.journal : names.terminal) + printable(message) + '\n';
+}
+
+void write_line(LogLevel level, std::string_view message) {
+  std::string line = line_of(level, message);
+  if (LogQueue* const queue = background_queue) {
+    return queue->push(std::move(line), LogQueue::Urgent{level == LogLevel::kError});
+  }
   [[maybe_unused]] const ssize_t written = ::write(STDERR_FILENO, line.data(), line.size());
 }
 
+// Such a file has no reader or disk to wait for.
+bool stderr_is_file_in_memory() {
+  struct stat status{};
+  struct statfs file_system{};
+  return fstat(STDERR_FILENO, &status) == 0 && S_ISREG(status.st_mode) &&
+         fstatfs(STDERR_FILENO, &file_system) == 0 && file_system.f_type == TMPFS_MAGIC;
+}
+
+std::string describe_dropped_lines(uint64_t lines) {
+  return line_of(LogLevel::kWarning,
+                 fmt::format("{} log lines were dropped here, because the log was not being read; "
+                             "look at what reads standard error",
+                             lines));
+}
+
+void flush_and_abort(int signal_number) {
+  flush_log();
+  std::signal(signal_number, SIG_DFL);
+  std::raise(signal_number);
+}
+
 }  // namespace
+
+BackgroundLog::BackgroundLog() {
+  if (stderr_is_file_in_memory()) return;
+  static auto& started = *new std::vector<std::shared_ptr<LogQueue>>;
+  background_queue =
+      started.emplace_back(LogQueue::start(STDERR_FILENO, describe_dropped_lines)).get();
+  std::signal(SIGABRT, flush_and_abort);
+}
+
+BackgroundLog::~BackgroundLog() {
+  flush_log();
+  if (LogQueue* const queue = background_queue.exchange(nullptr)) queue->close();
+}
+
+void flush_log() {
+  if (const LogQueue* const queue = background_queue) queue->flush(kFlushPatience);
+}
 
 void set_log_level(LogLevel level) { log_level.store(level, std::memory_order_relaxed); }
 

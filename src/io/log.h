@@ -22,6 +22,18 @@ std::string printable(std::string_view text);
 // With no rate limit, so only for what no client can cause: the conf file, starting and stopping.
 void log_unlimited(LogLevel level, std::string_view message);
 
+// While it exists, logging never waits for whoever reads standard error: lines go through a
+// LogQueue. Its destructor, and abort(), first wait for what is queued. One at a time.
+class BackgroundLog {
+ public:
+  BackgroundLog();
+  BackgroundLog(const BackgroundLog&) = delete;
+  ~BackgroundLog();
+};
+
+// Waits for queued lines for as long as the reader goes on taking them. Call it before _Exit().
+void flush_log();
+
 void write_log(LogLevel level, fmt::string_view format, fmt::format_args arguments);
 
 template <class... Arguments>

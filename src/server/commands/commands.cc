@@ -62,6 +62,7 @@ conf::Source source_of(const cli::Arguments& arguments) {
 int serve(const conf::Source& source, const conf::Loaded& loaded) {
   if (!loaded.obstacles.empty()) return refuse(loaded.obstacles);
   complain(io::LogLevel::kWarning, loaded.warnings);
+  const io::BackgroundLog background_log;
   const auto served = run::serve(source, loaded.config);
   return served ? 0 : fail(served.error());
 }
@@ -105,16 +106,22 @@ int reload_by_signal(const conf::Loaded& skimmed, const io::Error& not_found) {
   const auto pid = main_pid != nullptr ? static_cast<pid_t>(std::strtol(main_pid, nullptr, 10)) : 0;
   if (pid <= 0 || kill(pid, SIGHUP) != 0) return fail_to_ask(skimmed, not_found);
   if (!skimmed.errors.empty()) return refuse(skimmed.errors);
-  complain(io::LogLevel::kWarning,
-           {"the control socket was not found, so SIGHUP was sent; the log has the result"});
-  return 0;
+  return fail(
+      io::Error::fixed(ESRCH,
+                       "the control socket was not found, so SIGHUP was sent and the result "
+                       "is unknown; see the server's log, and restart it if state_dir, "
+                       "listen or tcp_port has changed"));
 }
 
 int reload(const conf::Loaded& skimmed) {
   std::string_view request = run::kReloadRequest;
   for (auto waited = io::Duration::zero(); waited < kReloadPatience; waited += kReloadPoll) {
     const auto json = run::ask_server(skimmed.config, request);
-    if (!json) return reload_by_signal(skimmed, json.error());
+    if (!json) {
+      const bool has_no_socket = json.error().code() == ESRCH && request == run::kReloadRequest;
+      return has_no_socket ? reload_by_signal(skimmed, json.error())
+                           : fail_to_ask(skimmed, json.error());
+    }
     const auto outcome = report::reload_outcome(*json);
     if (!outcome) return fail(outcome.error());
     if (outcome->finished) {

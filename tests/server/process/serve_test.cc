@@ -195,7 +195,9 @@ TEST_F(Program, UnderSystemdAReloadArrivesThoughTheStateDirWasEdited) {
   state_dir_ = scratch_.path("elsewhere");
   configure("");
   const Words systemd{"env", fmt::format("MAINPID={}", server_->pid())};
-  EXPECT_EQ(outcome_of(command({"reload"}, systemd)).status, 0);
+  const Outcome unseen = outcome_of(command({"reload"}, systemd));
+  EXPECT_EQ(unseen.status, 1);
+  EXPECT_TRUE(has(unseen.errors, "SIGHUP was sent and the result is unknown"));
   EXPECT_TRUE(server_->logs("a restart is needed to apply server.state_dir"));
 }
 
