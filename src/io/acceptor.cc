@@ -9,13 +9,15 @@ namespace io {
 namespace {
 
 constexpr auto kPauseWhenExhausted = std::chrono::milliseconds(200);
+constexpr auto kPauseWhenNotReady = std::chrono::milliseconds(1);
 
 }  // namespace
 
-Acceptor::Acceptor(Fd listening, int accepts_per_poll, OnAccepted on_accepted)
+Acceptor::Acceptor(Fd listening, int accepts_per_poll, OnAccepted on_accepted, IsReady is_ready)
     : listening_(std::move(listening)),
       accepts_per_poll_(accepts_per_poll),
       on_accepted_(std::move(on_accepted)),
+      is_ready_(std::move(is_ready)),
       watcher_(listening_.get(), Readiness::kReadable, [this] { accept_waiting(); }),
       pause_([this] { watcher_.start(); }) {
   watcher_.start();
@@ -28,6 +30,10 @@ void Acceptor::stop() {
 
 void Acceptor::accept_waiting() {
   for (int i = 0; i < accepts_per_poll_; ++i) {
+    if (is_ready_ && !is_ready_()) {
+      watcher_.stop();
+      return pause_.start(kPauseWhenNotReady);
+    }
     sockaddr_storage storage{};
     socklen_t size = sizeof storage;
     auto* peer = reinterpret_cast<sockaddr*>(&storage);

@@ -18,8 +18,11 @@ class Acceptor {
   // The new socket is non-blocking. A Unix socket has no `peer`.
   using OnAccepted = std::function<void(Fd connection, const Address& peer)>;
 
+  // While it says no, connections wait in the kernel, where they take no descriptor.
+  using IsReady = std::function<bool()>;
+
   // It takes up to `accepts_per_poll` before the loop does anything else.
-  Acceptor(Fd listening, int accepts_per_poll, OnAccepted on_accepted);
+  Acceptor(Fd listening, int accepts_per_poll, OnAccepted on_accepted, IsReady is_ready = {});
 
   void stop();
 
@@ -30,6 +33,7 @@ class Acceptor {
   Fd listening_;
   const int accepts_per_poll_;
   const OnAccepted on_accepted_;
+  const IsReady is_ready_;
   FdWatcher watcher_;
   Timer pause_;
 };

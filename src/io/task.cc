@@ -11,6 +11,8 @@ namespace {
 constexpr size_t kFrameGrainBytes = 128;
 constexpr size_t kFramesKeptPerClass = 1024;
 
+thread_local size_t kept_frame_bytes = 0;
+
 class FrameShelf {
  public:
   ~FrameShelf() {
@@ -53,12 +55,20 @@ void* RecycledFrame::operator new(size_t bytes) {
   FrameShelf* shelf = shelf_for(bytes);
   if (shelf == nullptr) return ::operator new(bytes);
   void* frame = shelf->take();
-  return frame != nullptr ? frame : ::operator new(grains_in(bytes) * kFrameGrainBytes);
+  const size_t whole_bytes = grains_in(bytes) * kFrameGrainBytes;
+  if (frame == nullptr) return ::operator new(whole_bytes);
+  kept_frame_bytes -= whole_bytes;
+  return frame;
 }
 
 void RecycledFrame::operator delete(void* frame, size_t bytes) {
   FrameShelf* shelf = shelf_for(bytes);
-  if (shelf == nullptr || !shelf->keep(frame)) ::operator delete(frame);
+  const size_t kept_bytes = kept_frame_bytes + grains_in(bytes) * kFrameGrainBytes;
+  if (shelf != nullptr && kept_bytes <= kMaxKeptFrameBytes && shelf->keep(frame)) {
+    kept_frame_bytes = kept_bytes;
+  } else {
+    ::operator delete(frame);
+  }
 }
 
 }  // namespace io::detail

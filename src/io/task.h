@@ -13,6 +13,9 @@
 #include <utility>
 
 namespace io {
+
+inline constexpr size_t kMaxKeptFrameBytes = 8 << 20;  // For reuse, on each thread.
+
 namespace detail {
 
 // Frames are recycled on each thread, so that a warm request allocates nothing.

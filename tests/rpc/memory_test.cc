@@ -43,14 +43,14 @@ TEST_F(Sharing, OneAddressCannotTakeEverything) {
 TEST_F(Sharing, AwkwardSizesCannotTakeEverythingEither) {
   for (const size_t bytes : {kMebibyte + 1, kMebibyte / 2 + 1, kMebibyte / 3 + 1}) {
     const auto greedy = take_all(*account("192.0.2.1"), bytes);
-    EXPECT_GE(take_all(*account("192.0.2.2")).size(), 3) << bytes;
+    EXPECT_GE(take_all(*account("192.0.2.2")).size(), 2) << bytes;
   }
 }
 
 TEST_F(Sharing, AddressesTakeTurnsHoweverManyCallsEachHas) {
   auto first = take_all(*account("192.0.2.8"));
   const auto second = take_all(*account("192.0.2.9"));
-  ASSERT_EQ(first.size() + second.size(), 8);
+  ASSERT_EQ(first.size() + second.size(), 6);
   for (int i = 0; i < 4; ++i) wait_for_one(account("192.0.2.1"), 'a');
   for (int i = 0; i < 2; ++i) wait_for_one(account("192.0.2.2"), 'b');
   first.pop_back();
@@ -64,7 +64,7 @@ TEST_F(Sharing, CancellationEndsEveryKindOfWait) {
   const auto first = take_all(*account("192.0.2.8"));
   const auto second = take_all(*account("192.0.2.9"));
   wait_for_one(account("192.0.2.8"), 's');  // For its share.
-  wait_for_one(account("192.0.2.1"), 'p');  // For the pool.
+  wait_for_one(account("192.0.2.1"), 'p');  // For the calls' budget.
   wait_for_one(account("192.0.2.1"), 't');  // For its turn.
   cancellation.cancelled = true;
   cancellation.changed.notify_all();
@@ -110,7 +110,7 @@ TEST_F(Sharing, ACacheGivesBackJustEnoughBeforeACallOrAConnectionWaits) {
 TEST_F(Sharing, ACacheCannotKeepABufferThatACallWaitsFor) {
   BlockCache cache(*server.memory);
   auto first = take_all(*account("192.0.2.8"));
-  const auto second = take_all(*account("192.0.2.9"));
+  const auto rest = must(server.pool->allocate(4 * kMebibyte));
   wait_for_one(account("192.0.2.1"), 'a');
   ASSERT_EQ(order, "");
   cache.blocks.push_back(first.back().memory());

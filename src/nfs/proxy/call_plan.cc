@@ -25,7 +25,8 @@ uint32_t count_after_handle(rpc::XdrReader& in, size_t skipped_bytes) {
 }
 
 CallPlan plan_version3(Procedure3 procedure, rpc::XdrReader& in) {
-  CallPlan plan{.needs_reply_cache = is_non_idempotent(procedure)};
+  CallPlan plan{.needs_reply_cache = is_non_idempotent(procedure),
+                .reply_cache_group = static_cast<uint32_t>(procedure)};
   switch (procedure) {
     case Procedure3::kRead:
       plan.shape = ReplyShape::kRead3;
@@ -95,6 +96,29 @@ bool plan_reading_operation(Operation4 operation, rpc::XdrReader& in, CallPlan& 
   }
 }
 
+// Every call of version 4 is a COMPOUND, so its first change says which results it competes with.
+Procedure3 counterpart_of(Operation4 change) {
+  switch (change) {
+    case Operation4::kWrite:
+    case Operation4::kCommit:
+      return Procedure3::kWrite;
+    case Operation4::kRename:
+      return Procedure3::kRename;
+    case Operation4::kRemove:
+      return Procedure3::kRemove;
+    case Operation4::kLink:
+      return Procedure3::kLink;
+    case Operation4::kCreate:
+      return Procedure3::kMkdir;
+    case Operation4::kOpen:
+      return Procedure3::kCreate;
+    case Operation4::kSetAttributes:
+      return Procedure3::kSetattr;
+    default:
+      return Procedure3::kNull;  // Closing, locking and the like have a group to themselves.
+  }
+}
+
 CallPlan plan_compound(rpc::XdrReader& in) {
   CallPlan plan{.shape = ReplyShape::kCompound};
   in.opaque(kAnyLength);  // The tag.
@@ -103,6 +127,7 @@ CallPlan plan_compound(rpc::XdrReader& in) {
     const auto operation = static_cast<Operation4>(in.u32());
     if (!plan_reading_operation(operation, in, plan)) {
       plan.needs_reply_cache = !has_sessions;
+      plan.reply_cache_group = static_cast<uint32_t>(counterpart_of(operation));
       break;
     }
   }
@@ -120,7 +145,8 @@ CallPlan plan_sealed(const rpc::Procedure& procedure) {
 
 CallPlan plan_bare(const rpc::Procedure& procedure, rpc::XdrReader& in) {
   if (procedure.program == kAclProgram) {
-    return {.needs_reply_cache = procedure.number == kSetAclProcedure};
+    return {.needs_reply_cache = procedure.number == kSetAclProcedure,
+            .reply_cache_group = procedure.number};
   }
   if (procedure.program != kNfsProgram) return {};
   if (procedure.version == 3) return plan_version3(static_cast<Procedure3>(procedure.number), in);

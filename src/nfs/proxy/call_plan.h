@@ -14,6 +14,7 @@ struct CallPlan {
   bool sealed = false;
   // Running it twice could do harm, and neither a v4.1 session nor RPCSEC_GSS rules a cache out.
   bool needs_reply_cache = false;
+  uint32_t reply_cache_group = 0;
 };
 
 // `header` is what rpc::decode_call() made of `message`. Arguments that are malformed or unknown

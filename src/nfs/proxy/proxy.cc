@@ -23,6 +23,10 @@ class ForwardedProgram final : public rpc::Program {
     return plan_call(call.header, call.message.xdr).needs_reply_cache && forwarder_.allows(call);
   }
 
+  uint32_t reply_cache_group(const rpc::Call& call) const override {
+    return plan_call(call.header, call.message.xdr).reply_cache_group;
+  }
+
   void on_closed(rpc::Connection& connection) override {
     if (UpstreamConnection* own = forwarder_.find(connection, protocol_)) own->on_client_closed();
   }

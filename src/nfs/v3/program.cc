@@ -68,11 +68,22 @@ class NfsProgram final : public rpc::Program {
     return is_non_idempotent(Procedure{call.header.procedure.number});
   }
 
+  bool has_small_reply(const rpc::Call& call) const override {
+    const Procedure procedure{call.header.procedure.number};
+    return procedure != Procedure::kReaddir && procedure != Procedure::kReaddirplus;
+  }
+
  private:
   fs::FileSystem& files_;
 };
 
 }  // namespace
+
+bool is_refusal(rpc::Bytes results) {
+  const auto status = static_cast<Status>(rpc::XdrReader(results).u32());
+  return status == Status::kAcces || status == Status::kRoFs || status == Status::kStale ||
+         status == Status::kBadHandle || status == Status::kJukebox;
+}
 
 std::unique_ptr<rpc::Program> make_program(fs::FileSystem& files) {
   return std::make_unique<NfsProgram>(files);

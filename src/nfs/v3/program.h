@@ -36,6 +36,9 @@ using Handled = io::Task<rpc::Status>;
 
 inline Handled answer(rpc::Status status) { co_return status; }
 
+// Whether `results` start with a status that is given before anything is changed.
+bool is_refusal(rpc::Bytes results);
+
 // Gives `handler` the context, the arguments and `extra`, unless the arguments are malformed.
 template <auto decode, auto handler, class... Extra>
 Handled serve(fs::FileSystem& files, rpc::Call& call, Extra&... extra) {
@@ -43,7 +46,9 @@ Handled serve(fs::FileSystem& files, rpc::Call& call, Extra&... extra) {
   const auto arguments = decode(in);
   if (!in.ok()) co_return rpc::Status::kGarbageArguments;
   const CallContext context{files, call, call.reply, access::caller_of(call)};
+  const size_t results_position = call.reply.size();
   const rpc::Status status = co_await handler(context, arguments, extra...);
+  if (is_refusal(call.reply.xdr().subspan(results_position))) call.note_refusal();
   co_return status;
 }
 

@@ -32,6 +32,24 @@ io::Task<bool> Call::reserve_arguments(size_t bytes, MemoryKind kind) {
   co_return has_pooled_arguments();
 }
 
+bool Call::try_reserve_arguments(size_t bytes, MemoryKind kind) {
+  if (connection().is_stranger()) return false;
+  argument_reservation_ = connection().account().try_reserve(bytes, kind);
+  return has_pooled_arguments();
+}
+
+void Call::hold(HeapCharge charge) {
+  heap_charge_ = std::move(charge);
+  charged_reply_bytes_ = XdrWriter::kSharedBlockBytes;
+}
+
+bool Call::charge_reply(size_t bytes) {
+  if (!heap_charge_) return true;
+  if (!heap_charge_.resize(heap_charge_.bytes() - charged_reply_bytes_ + bytes)) return false;
+  charged_reply_bytes_ = bytes;
+  return true;
+}
+
 // Slices go before their reservation, so that a client is not refunded what is still in use.
 void Call::release_arguments() {
   message = {};
@@ -48,6 +66,11 @@ void Call::reset() {
   room.stream_bytes = kMaxMessageBytes;
   user.reset();
   security_context.reset();
+  was_refused_ = false;
+  if (heap_charge_ && connection_->is_closed()) {
+    connection_->endpoint().memory().note_freed_heap(heap_charge_.bytes());
+  }
+  heap_charge_ = {};
   connection_.reset();
 }
 

@@ -1,4 +1,4 @@
-// One RPC call, its reply, and the pool memory that they hold.
+// One RPC call, its reply, and the memory that they hold.
 #pragma once
 
 #include <memory>
@@ -6,6 +6,7 @@
 
 #include "rpc/auth/authenticator.h"
 #include "rpc/dispatch/connection.h"
+#include "rpc/memory/budget.h"
 #include "rpc/memory/reservation.h"
 
 namespace rpc {
@@ -15,6 +16,10 @@ namespace rpc {
 // the slices of its bulk items until they have been sent; they may come from anywhere in the pool.
 class Call : public Envelope {
  public:
+  // What a transport charges to the client before it serves a call: enough for a large reply, so
+  // that a call never waits for the heap again.
+  static constexpr size_t kFirstChargeBytes = HeapBudget::kCallBytes + XdrWriter::kSharedBlockBytes;
+
   Connection& connection() const { return *connection_; }
 
   XdrReader arguments() const { return XdrReader(message, header.size); }
@@ -33,11 +38,22 @@ class Call : public Envelope {
   // then closes the connection after the stall timeout.
   bool has_pooled_arguments() const { return static_cast<bool>(argument_reservation_); }
 
-  // The rest is for transports.
+  // Says that the call was turned away before it changed anything. The reply cache then does not
+  // keep its results, which could only push out those that matter.
+  void note_refusal() { was_refused_ = true; }
+  bool was_refused() const { return was_refused_; }
+
+  // The rest is for transports and the dispatcher.
 
   void begin(std::shared_ptr<Connection> connection) { connection_ = std::move(connection); }
+  // `charge` is of kFirstChargeBytes, and whatever the transport itself holds for the call.
+  void hold(HeapCharge charge);
+  // Sets the reply's part of the charge. False if it is to grow, and the client has no room.
+  bool charge_reply(size_t bytes);
   // Pool memory for the call's own bytes. False if the connection closed first.
   io::Task<bool> reserve_arguments(size_t bytes, MemoryKind kind);
+  // False if it would have to wait.
+  bool try_reserve_arguments(size_t bytes, MemoryKind kind);
   const rdmapool::Slice& argument_memory() const { return argument_reservation_.memory(); }
   void release_arguments();
   // Makes it ready for another begin(), keeping its storage.
@@ -47,6 +63,9 @@ class Call : public Envelope {
 
  private:
   std::shared_ptr<Connection> connection_;
+  HeapCharge heap_charge_;
+  size_t charged_reply_bytes_ = 0;
+  bool was_refused_ = false;
   Reservation argument_reservation_;
   Reservation reply_reservation_;
   std::vector<Reservation> earlier_reservations_;

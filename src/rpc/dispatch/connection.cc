@@ -36,7 +36,7 @@ Connection::~Connection() {
     if (callbacks_) callbacks_->on_closed();
   }
   transport_counters_.connections.subtract();
-  endpoint_.connections_.on_destroyed();
+  endpoint_.connections_.on_destroyed(transport_);
 }
 
 std::shared_ptr<CallbackChannel> Connection::callbacks() {

@@ -11,9 +11,15 @@ constexpr size_t kConnectionsOfOneMount = 16;  // The most that Linux's nconnect
 
 bool ConnectionRegistry::has_room_for(const io::Address& peer, Transport transport) const {
   if (draining_ || connection_count_ >= max_connections_) return false;
-  const bool scarce = connection_count_ >= max_connections_ / 4 * 3 ||
-                      (transport == Transport::kRdma && memory_.queues_are_scarce());
-  return !scarce || memory_.account_of(peer)->connections() < kConnectionsOfOneMount;
+  if (descriptor_count_ + descriptors_for(transport) > share_.descriptors) return false;
+  return !is_in_last_quarter(transport) ||
+         memory_.account_of(peer)->connections() < kConnectionsOfOneMount;
+}
+
+bool ConnectionRegistry::is_in_last_quarter(Transport transport) const {
+  return connection_count_ >= max_connections_ / 4 * 3 ||
+         descriptor_count_ >= share_.descriptors / 4 * 3 ||
+         (transport == Transport::kRdma && memory_.queues_are_scarce());
 }
 
 void ConnectionRegistry::close_if(const std::function<bool(Connection&)>& condition,
@@ -37,9 +43,12 @@ io::Task<> ConnectionRegistry::drain(io::Duration patience) {
 void ConnectionRegistry::on_created(Connection& connection) {
   connections_.push_back(connection);
   ++connection_count_;
+  descriptor_count_ += descriptors_for(connection.transport());
 }
 
-void ConnectionRegistry::on_destroyed() {
+void ConnectionRegistry::on_destroyed(Transport transport) {
+  descriptor_count_ -= descriptors_for(transport);
+  memory_.note_freed_heap(HeapBudget::kConnectionBytes);
   memory_.note_activity();
   if (--connection_count_ == 0) progress_.notify_all();
 }

@@ -8,13 +8,25 @@
 
 namespace rpc {
 
+// Descriptors that a connection takes, apart from what its programs open for it.
+constexpr size_t descriptors_of(Transport transport) {
+  return transport == Transport::kTcp ? 1 : 2;
+}
+
+// What one worker's connections may take of the process's descriptors.
+struct DescriptorShare {
+  size_t descriptors = SIZE_MAX;
+  size_t opened_for_each_connection = 0;  // By programs, as a proxy does for its upstream.
+};
+
 // Threads: only the worker's loop.
 class ConnectionRegistry {
  public:
-  ConnectionRegistry(Memory& memory, size_t max_connections)
-      : memory_(memory), max_connections_(max_connections) {}
+  ConnectionRegistry(Memory& memory, size_t max_connections, DescriptorShare share)
+      : memory_(memory), max_connections_(max_connections), share_(share) {}
 
-  // The last quarter of the connections, and of the queues' memory, is for hosts that have few.
+  // The last quarter of the connections, of their descriptors and of the queues' memory, is for
+  // hosts that have few.
   bool has_room_for(const io::Address& peer, Transport transport) const;
 
   void close_if(const std::function<bool(Connection&)>& condition, std::string_view reason);
@@ -25,7 +37,7 @@ class ConnectionRegistry {
   bool is_draining() const { return draining_; }
 
   void on_created(Connection& connection);
-  void on_destroyed();
+  void on_destroyed(Transport transport);
   void on_call_begun() { ++calls_in_flight_; }
   void on_call_ended() {
     memory_.note_activity();
@@ -33,8 +45,15 @@ class ConnectionRegistry {
   }
 
  private:
+  bool is_in_last_quarter(Transport transport) const;
+  size_t descriptors_for(Transport transport) const {
+    return descriptors_of(transport) + share_.opened_for_each_connection;
+  }
+
   Memory& memory_;
   const size_t max_connections_;
+  const DescriptorShare share_;
+  size_t descriptor_count_ = 0;
   io::List<Connection> connections_;
   size_t connection_count_ = 0;
   size_t calls_in_flight_ = 0;

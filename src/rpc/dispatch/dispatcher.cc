@@ -30,6 +30,13 @@ void refuse(Call& call, Status status, VersionRange supported, Authenticator* ve
   encode_reply(call.reply, call.header.xid, status, supported);
 }
 
+// A stranger's calls are refused, unless a reload has let its host in since it connected.
+bool may_have_changed_something(const Call& call) {
+  const Connection& client = call.connection();
+  return !call.was_refused() &&
+         (!client.is_stranger() || client.service().admits(client.peer(), client.local()));
+}
+
 }  // namespace
 
 io::Task<bool> Dispatcher::serve(Call& call) {
@@ -59,7 +66,9 @@ io::Task<bool> Dispatcher::serve(Call& call) {
   if (status == Status::kDisconnect) connection.close("a call could not be answered");
   if (status == Status::kNoReply || connection.is_closed()) co_return false;
   if (status != Status::kSuccess) refuse(call, status, search.supported(), verified);
-  co_return true;
+  if (call.charge_reply(call.reply.large_storage_bytes())) co_return true;
+  connection.close_as_stalled("its unread replies leave no room for one so large");
+  co_return false;
 }
 
 io::Task<Status> Dispatcher::run(Call& call, CountedProgram& counted,
@@ -70,17 +79,23 @@ io::Task<Status> Dispatcher::run(Call& call, CountedProgram& counted,
   if (status != Status::kSuccess) co_return status;
   authenticator.begin_reply(call, status, {});
   const size_t results_position = call.reply.size();
+  if (counted.program->has_small_reply(call)) call.charge_reply(0);
 
   ReplyCache::Claim claim;
   auto found = ReplyCache::Found::kNothing;
-  if (counted.program->needs_reply_cache(call)) found = co_await reply_cache_.begin(call, claim);
+  if (counted.program->needs_reply_cache(call)) {
+    const uint32_t group = counted.program->reply_cache_group(call);
+    found = co_await reply_cache_.begin(call, group, claim);
+  }
   if (found == ReplyCache::Found::kRunning) co_return Status::kNoReply;
 
   if (found == ReplyCache::Found::kResults) {
     counters_.replayed_replies.add();
   } else {
     status = co_await counted.program->handle(call);
-    if (status == Status::kSuccess) claim.keep(call.reply, results_position);
+    if (status == Status::kSuccess && may_have_changed_something(call)) {
+      claim.keep(call.reply, results_position);
+    }
     if (call.header.procedure.number < counted.procedures.size()) {
       counted.procedures[call.header.procedure.number].record(io::Clock::now() - start);
     }

@@ -1,6 +1,9 @@
 // One worker's side of the RPC server, as its transports and its owner see it.
 #pragma once
 
+#include <atomic>
+
+#include "io/hang_ups.h"
 #include "rpc/dispatch/connection_registry.h"
 #include "rpc/dispatch/counters.h"
 #include "rpc/dispatch/dispatcher.h"
@@ -12,6 +15,7 @@ struct EndpointSettings {
   // For each TCP connection; RDMA has credits.
   size_t max_calls_in_flight = 128;
   size_t max_connections = 4096;
+  DescriptorShare descriptor_share;
   // A connection that holds memory and moves no data for this long is closed.
   io::Duration stall_timeout = std::chrono::seconds(20);
   // RDMA has no keep-alive, so a connection that is silent for this long, or up to twice that, is
@@ -22,8 +26,8 @@ struct EndpointSettings {
 
 // It only joins its parts: a table of services, a dispatcher, and a registry of connections.
 //
-// Threads: only the loop that made it, except loop(), admits() and reading counters.
-// Ownership: await shut_down() before destroying it. What it is given must outlive it.
+// Threads: only the loop that made it, except loop(), admits(), arriving_sockets() and reading
+// counters. Ownership: await shut_down() before destroying it. What it is given must outlive it.
 class Endpoint {
  public:
   Endpoint(Memory& memory, ReplyCache& reply_cache, EndpointSettings settings)
@@ -31,7 +35,7 @@ class Endpoint {
         settings_(std::move(settings)),
         services_(settings_.admits),
         dispatcher_(reply_cache, counters_),
-        connections_(memory, settings_.max_connections) {}
+        connections_(memory, settings_.max_connections, settings_.descriptor_share) {}
 
   // Only before the first connection. See Service for the arguments.
   void add_service(ProgramSet& programs, std::vector<io::Address> addresses = {},
@@ -76,6 +80,9 @@ class Endpoint {
     return connections_.has_room_for(peer, transport);
   }
   bool is_draining() const { return connections_.is_draining(); }
+  // Those that a listener has accepted, and that this loop has yet to take or refuse.
+  std::atomic<size_t>& arriving_sockets() { return arriving_sockets_; }
+  io::HangUps& hang_ups() { return hang_ups_; }
 
   io::Task<bool> serve(Call& call) { return dispatcher_.serve(call); }
 
@@ -89,6 +96,8 @@ class Endpoint {
   ServiceTable services_;
   Dispatcher dispatcher_;
   ConnectionRegistry connections_;
+  std::atomic<size_t> arriving_sockets_ = 0;
+  io::HangUps hang_ups_;
 };
 
 }  // namespace rpc

@@ -35,6 +35,17 @@ class Program {
   // connection or while it is still running, it then gets the first results.
   virtual bool needs_reply_cache(const Call& /*call*/) const { return false; }
 
+  // Results are pushed out of that cache only by others of their group. Groups count modulo 16.
+  virtual uint32_t reply_cache_group(const Call& call) const {
+    return call.header.procedure.number;
+  }
+
+  // True if the reply, less its bulk items, will be a few KiB at most. Otherwise the client is
+  // charged for XdrWriter::kSharedBlockBytes while the call runs, so fewer of its calls run at
+  // once. A reply that outgrows its charge is sent if the client has room, and closes the
+  // connection if not.
+  virtual bool has_small_reply(const Call& /*call*/) const { return false; }
+
   virtual void on_closed(Connection& /*connection*/) {}
 };
 

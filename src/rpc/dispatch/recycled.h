@@ -8,6 +8,8 @@
 
 namespace rpc {
 
+inline constexpr size_t kMaxSpareCalls = 512;  // Of each type, on each thread.
+
 // Owns a T, which has a reset() that keeps its storage.
 template <class T>
 class Recycled {
@@ -24,15 +26,14 @@ class Recycled {
   ~Recycled() {
     if (!object_) return;
     object_->reset();
-    if (io::kRecyclesMemory && spares().size() < kMaxSpares) spares().push_back(std::move(object_));
+    if (io::kRecyclesMemory && spares().size() < kMaxSpareCalls)
+      spares().push_back(std::move(object_));
   }
 
   T& operator*() const { return *object_; }
   T* operator->() const { return object_.get(); }
 
  private:
-  static constexpr size_t kMaxSpares = 512;
-
   static std::vector<std::unique_ptr<T>>& spares() {
     thread_local std::vector<std::unique_ptr<T>> kept;
     return kept;

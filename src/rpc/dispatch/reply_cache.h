@@ -8,10 +8,10 @@
 namespace rpc {
 
 // A call is known by the client's address (not its port, which changes when it reconnects), the
-// service, XID, procedure, identity, length and first argument bytes. Each procedure has room of
-// its own, so a flood of writes cannot push out a rename. When that is full the oldest reply goes
-// first, and nothing more is allocated. Headers are not kept, since a verifier belongs to one copy
-// of a call.
+// service, XID, procedure, identity, length and first argument bytes. Each group of procedures has
+// room of its own, so a flood of writes cannot push out a rename. When that is full, an expired
+// reply goes, or else the oldest of the host that has the most. Headers are not kept, since a
+// verifier belongs to one copy of a call.
 //
 // Threads: any, since a client may reconnect to another worker.
 class ReplyCache {
@@ -59,7 +59,10 @@ class ReplyCache {
 
   // For a call that has been verified and unwrapped. A new one sets `claim`. A repeat gets the
   // first results appended to call.reply, and waits for them if need be.
-  io::Task<Found> begin(Call& call, Claim& claim);
+  io::Task<Found> begin(Call& call, uint32_t group, Claim& claim);
+
+  // What a cache of the default size takes when it is full of the largest results.
+  static size_t most_bytes();
 
  private:
   std::vector<std::unique_ptr<Shard>> shards_;

@@ -19,7 +19,10 @@ MemoryBudget MemoryBudget::of(const rdmapool::PoolSettings& settings) {
       std::min(beside_one_call, std::max<size_t>(regions / 4 * settings.region_size,
                                                  round_up(1 << 20, settings.region_size)));
   budget.call_bytes = usable - budget.queue_bytes;
-  budget.per_client_bytes = std::max(budget.call_bytes / 4 * 3, kMaxMessageBytes);
+  // Where the pool allows it, one address leaves room for another's largest call.
+  const size_t beside_another = budget.call_bytes - std::min(budget.call_bytes, largest_call);
+  budget.per_client_bytes =
+      std::max(std::min(budget.call_bytes / 4 * 3, beside_another), kMaxMessageBytes);
   return budget;
 }
 

@@ -11,9 +11,6 @@ namespace {
 // A refused registration usually clears when other calls end, so it is not final at once.
 constexpr auto kRegistrationRetryDelay = std::chrono::milliseconds(50);
 constexpr int kRegistrationRetries = 100;
-// The pool's queue is strict, so a request that cannot be met must not stand in it for ever.
-constexpr auto kPoolWaitLimit = std::chrono::seconds(45);
-constexpr const char* kNoRoom = "gave up waiting for pool memory; raise max_size in [pool]";
 
 }  // namespace
 
@@ -75,8 +72,8 @@ io::Task<io::Result<rdmapool::Buffer>> BufferSupply::take(size_t bytes, MemoryKi
     while (!answer) {
       if ((cancellation.cancelled || !in_time) && wait.leave()) {
         if (cancellation.cancelled) co_return cancelled;
-        io::log(io::LogLevel::kWarning, "{}", kNoRoom);
-        co_return io::Error::fixed(ETIMEDOUT, kNoRoom);
+        io::log(io::LogLevel::kWarning, "{}", kNoRoomInPool);
+        co_return io::Error::fixed(ETIMEDOUT, kNoRoomInPool);
       }
       in_time = co_await wait.wakeup.wait(kPoolWaitLimit);
       answer = wait.take_answer();

@@ -13,6 +13,11 @@
 
 namespace rpc {
 
+// The queues are strict, so a request that cannot be met must not stand in one for ever.
+inline constexpr auto kPoolWaitLimit = std::chrono::seconds(45);
+inline constexpr const char* kNoRoomInPool =
+    "gave up waiting for pool memory; raise max_size in [pool]";
+
 // Keeps slices that it could do without.
 class Evictable {
  public:

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "io/log.h"
 #include "rpc/memory/memory.h"
 
 namespace rpc {
@@ -11,59 +12,34 @@ void Reservation::release() {
   const size_t bytes = memory_.size();
   memory_.reset();
   account->memory_.count_released(bytes);
-  account->refund(bytes);
+  account->refund(account->memory_.footprint(bytes));
 }
 
-// A place in a client's own queue.
-class ClientAccount::Turn : public io::Waiter<> {
- public:
-  explicit Turn(ClientAccount& account) : Waiter(account.mutex_), account_(account) {
-    const std::lock_guard lock(account_.mutex_);
-    account_.turns_.push(*this);
-    ++account_.waiting_;
-  }
-
-  ~Turn() {
-    const std::lock_guard lock(account_.mutex_);
-    account_.turns_.remove(*this);
-    --account_.waiting_;
-    account_.turns_.wake_first();
-  }
-
-  bool is_first() {
-    const std::lock_guard lock(account_.mutex_);
-    return account_.turns_.is_first(*this);
-  }
-
- private:
-  ClientAccount& account_;
-};
+ClientAccount::ClientAccount(Memory& memory, const io::Address& address)
+    : memory_(memory),
+      address_(address),
+      share_(memory.client_limit_bytes_),
+      running_heap_(memory.running_heap_, memory.heap_budget_.running_per_client_bytes),
+      waiting_heap_(memory.waiting_heap_, memory.heap_budget_.waiting_per_client_bytes) {}
 
 ClientAccount::~ClientAccount() { memory_.forget_account(address_); }
 
-bool ClientAccount::charge(size_t bytes) {
-  bytes = memory_.footprint(bytes);
-  const size_t limit = memory_.client_limit_bytes();
-  size_t held = held_bytes_.load();
-  do {
-    if (held > 0 && held + bytes > limit) return false;
-  } while (!held_bytes_.compare_exchange_weak(held, held + bytes));
-  return true;
-}
-
-void ClientAccount::refund(size_t bytes) {
-  held_bytes_ -= memory_.footprint(bytes);
-  if (waiting_.load() == 0) return;
-  const std::lock_guard lock(mutex_);
-  turns_.wake_first();
+void ClientAccount::refund(size_t footprint_bytes) {
+  memory_.all_calls_.refund(footprint_bytes);
+  share_.refund(footprint_bytes);
 }
 
 Reservation ClientAccount::try_reserve(size_t bytes, MemoryKind kind) {
   bytes = std::max<size_t>(bytes, 1);
-  if (is_waiting() || !charge(bytes)) return {};
+  const size_t footprint = memory_.footprint(bytes);
+  if (!share_.try_charge(footprint)) return {};
+  if (!memory_.all_calls_.try_charge(footprint)) {
+    share_.refund(footprint);
+    return {};
+  }
   auto buffer = memory_.supply_.try_take(bytes, kind);
   if (!buffer) {
-    refund(bytes);
+    refund(footprint);
     return {};
   }
   memory_.count_reserved(bytes);
@@ -76,19 +52,29 @@ io::Task<Reservation> ClientAccount::reserve(size_t bytes, MemoryKind kind,
   if (Reservation at_once = try_reserve(bytes, kind)) co_return at_once;
 
   memory_.count_wait();
-  Turn turn(*this);
-  const io::Condition::Subscription subscription(cancellation.changed, turn.wakeup());
-  while (!turn.is_first() || !charge(bytes)) {
-    if (cancellation.cancelled) co_return Reservation();
-    co_await turn.wait();
+  const size_t footprint = memory_.footprint(bytes);
+  Allowance::Turn turn(share_);
+  const bool within_share = co_await turn.charge(footprint, cancellation, io::kForever);
+  if (!within_share) co_return Reservation();
+  const bool within_budget = co_await charge_all_calls(footprint, cancellation);
+  if (!within_budget) {
+    share_.refund(footprint);
+    co_return Reservation();
   }
   auto buffer = co_await memory_.supply_.take(bytes, kind, cancellation);
   if (!buffer) {
-    refund(bytes);
+    refund(footprint);
     co_return Reservation();
   }
   memory_.count_reserved(bytes);
   co_return Reservation(std::move(*buffer), shared_from_this());
+}
+
+io::Task<bool> ClientAccount::charge_all_calls(size_t footprint_bytes, Cancellation& cancellation) {
+  Allowance::Turn turn(memory_.all_calls_);
+  const bool charged = co_await turn.charge(footprint_bytes, cancellation, kPoolWaitLimit);
+  if (!charged && !cancellation.cancelled) io::log(io::LogLevel::kWarning, "{}", kNoRoomInPool);
+  co_return charged;
 }
 
 }  // namespace rpc

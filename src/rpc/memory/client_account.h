@@ -1,13 +1,12 @@
-// What one client address holds of the pool, over all its connections.
+// What one client address holds of the pool and of the heap, over all its connections.
 #pragma once
 
 #include <atomic>
 #include <memory>
-#include <mutex>
 
 #include "io/address.h"
-#include "io/waiter_queue.h"
-#include "rpc/memory/cancellation.h"
+#include "rpc/memory/allowance.h"
+#include "rpc/memory/heap_ledger.h"
 #include "rpc/memory/reservation.h"
 
 namespace rpc {
@@ -22,11 +21,11 @@ struct ClientStats {
   size_t waiting_calls = 0;
 };
 
-// Only its oldest waiter stands in the pool's queue, so clients take turns however many calls each
-// has waiting. Thread-safe.
+// Only its oldest waiter stands in the queue of all calls, so clients take turns however many calls
+// each has waiting. Thread-safe.
 class ClientAccount : public std::enable_shared_from_this<ClientAccount> {
  public:
-  ClientAccount(Memory& memory, const io::Address& address) : memory_(memory), address_(address) {}
+  ClientAccount(Memory& memory, const io::Address& address);
   ~ClientAccount();
 
   // Empty if it would have to wait. No reservation has less than one byte.
@@ -34,9 +33,15 @@ class ClientAccount : public std::enable_shared_from_this<ClientAccount> {
   // Empty if it was cancelled, or the pool did not give that much in good time.
   io::Task<Reservation> reserve(size_t bytes, MemoryKind kind, Cancellation& cancellation);
 
-  bool is_waiting() const { return waiting_.load(std::memory_order_relaxed) > 0; }
+  HeapAccount& running_heap() { return running_heap_; }
+  // For RDMA calls that have arrived, and wait for the other.
+  HeapAccount& waiting_heap() { return waiting_heap_; }
+
+  bool is_waiting() const { return share_.waiting() > 0 || running_heap_.is_waiting(); }
   size_t connections() const { return connections_.load(std::memory_order_relaxed); }
-  ClientStats stats() const { return {address_, connections_, calls_, held_bytes_, waiting_}; }
+  ClientStats stats() const {
+    return {address_, connections_, calls_, share_.held_bytes(), share_.waiting()};
+  }
 
   void count_opened_connection() { ++connections_; }
   void count_closed_connection() { --connections_; }
@@ -44,19 +49,17 @@ class ClientAccount : public std::enable_shared_from_this<ClientAccount> {
 
  private:
   friend class Reservation;
-  class Turn;
 
-  bool charge(size_t bytes);
-  void refund(size_t bytes);
+  io::Task<bool> charge_all_calls(size_t footprint_bytes, Cancellation& cancellation);
+  void refund(size_t footprint_bytes);
 
   Memory& memory_;
   const io::Address address_;
-  std::atomic<size_t> held_bytes_ = 0;
-  std::atomic<size_t> waiting_ = 0;
+  Allowance share_;
+  HeapAccount running_heap_;
+  HeapAccount waiting_heap_;
   std::atomic<size_t> connections_ = 0;
   std::atomic<uint64_t> calls_ = 0;
-  std::mutex mutex_;
-  io::WaiterQueue<> turns_;
 };
 
 }  // namespace rpc

@@ -8,21 +8,23 @@ QueueMemory::~QueueMemory() {
   if (memory_ != nullptr) memory_->queue_bytes_ -= buffer_.size();
 }
 
-io::Result<std::unique_ptr<Memory>> Memory::create(rdmapool::Pool& pool) {
+io::Result<std::unique_ptr<Memory>> Memory::create(rdmapool::Pool& pool,
+                                                   const HeapBudget& heap_budget) {
   using rdmapool::Access;
   auto queues = pool.add_partition(Access::kLocalWrite);
   if (!queues) return queues.error();
   auto remote_writable = pool.add_partition(Access::kLocalWrite | Access::kRemoteWrite);
   if (!remote_writable) return remote_writable.error();
-  return std::unique_ptr<Memory>(new Memory(pool, *queues, *remote_writable));
+  return std::unique_ptr<Memory>(new Memory(pool, *queues, *remote_writable, heap_budget));
 }
 
 Memory::Memory(rdmapool::Pool& pool, rdmapool::Partition queues,
-               rdmapool::Partition remote_writable)
+               rdmapool::Partition remote_writable, const HeapBudget& heap_budget)
     : pool_(pool),
       region_bytes_(pool.settings().region_size),
       supply_(pool, queues, remote_writable),
-      timer_(pool) {
+      timer_(pool),
+      heap_budget_(heap_budget) {
   update_budget();
 }
 
@@ -30,7 +32,9 @@ void Memory::update_budget() {
   const MemoryBudget budget = MemoryBudget::of(pool_.settings());
   queue_limit_bytes_ = budget.queue_bytes;
   client_limit_bytes_ = budget.per_client_bytes;
-  note_activity();  // New limits must take hold even if no call comes.
+  call_limit_bytes_ = budget.call_bytes;
+  all_calls_.refund(0);  // The first in its queue may now fit.
+  note_activity();       // New limits must take hold even if no call comes.
 }
 
 std::shared_ptr<ClientAccount> Memory::account_of(const io::Address& peer) {
@@ -85,6 +89,7 @@ MemoryStats Memory::stats() {
   }
   MemoryStats stats{waits_, queue_bytes_, reserved_bytes_, peak_reserved_bytes_};
   for (const auto& account : accounts) stats.clients.push_back(account->stats());
+  stats.heap_bytes = running_heap_.held_bytes() + waiting_heap_.held_bytes();
   return stats;
 }
 

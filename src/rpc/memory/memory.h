@@ -1,8 +1,9 @@
-// The transports' use of the buffer pool: who gets how much, and in what order.
+// The transports' use of the buffer pool and the heap: who gets how much, and in what order.
 //
 // No deadlock, by two rules. A connection's queues come from a budget of their own, so receiving
 // and replying never wait for the pool. And a call waits for a buffer only while it holds none, or,
 // in the rare case that its own arguments lie in the pool, for no longer than the stall timeout.
+// It waits for its part of the heap only once, before it takes anything from the pool.
 #pragma once
 
 #include <rdmapool/pool.h>
@@ -16,6 +17,7 @@
 #include "rpc/memory/budget.h"
 #include "rpc/memory/buffer_supply.h"
 #include "rpc/memory/client_account.h"
+#include "rpc/memory/heap_trimmer.h"
 #include "rpc/memory/pool_timer.h"
 
 namespace rpc {
@@ -44,6 +46,7 @@ struct MemoryStats {
   size_t leased_bytes = 0;  // In reservations. `stats` has these two names.
   size_t peak_leased_bytes = 0;
   std::vector<ClientStats> clients;
+  size_t heap_bytes = 0;  // Charged to calls.
 };
 
 // One for the whole server.
@@ -52,12 +55,15 @@ struct MemoryStats {
 // Ownership: it must outlive every connection, and `pool` must outlive it.
 class Memory {
  public:
-  static io::Result<std::unique_ptr<Memory>> create(rdmapool::Pool& pool);
+  static io::Result<std::unique_ptr<Memory>> create(rdmapool::Pool& pool,
+                                                    const HeapBudget& heap_budget = {});
 
   // Call after the pool's limits change.
   void update_budget();
 
   std::shared_ptr<ClientAccount> account_of(const io::Address& peer);
+  // Hosts in no client list share one, since there may be any number of them.
+  HeapAccount& strangers_heap() { return strangers_heap_; }
 
   // Waits its turn if calls fill the pool. Fails if the queues' budget is spent.
   io::Task<io::Result<QueueMemory>> acquire_queue(size_t bytes, Cancellation& cancellation);
@@ -73,6 +79,8 @@ class Memory {
 
   // Call it after work that may have left the pool something to release.
   void note_activity() { timer_.note_activity(); }
+  // Call it when a connection that has closed lets go of heap memory.
+  void note_freed_heap(size_t bytes) { trimmer_.note_freed(bytes); }
 
   rdmapool::Pool& pool() { return pool_; }
   MemoryStats stats();
@@ -82,9 +90,9 @@ class Memory {
   friend class QueueMemory;
   friend class Reservation;
 
-  Memory(rdmapool::Pool& pool, rdmapool::Partition queues, rdmapool::Partition remote_writable);
+  Memory(rdmapool::Pool& pool, rdmapool::Partition queues, rdmapool::Partition remote_writable,
+         const HeapBudget& heap_budget);
   size_t footprint(size_t bytes) const { return footprint_of(bytes, region_bytes_); }
-  size_t client_limit_bytes() const { return client_limit_bytes_.load(std::memory_order_relaxed); }
   void forget_account(const io::Address& address);
   void count_wait() { ++waits_; }
   void count_reserved(size_t bytes);
@@ -94,6 +102,14 @@ class Memory {
   const size_t region_bytes_;
   BufferSupply supply_;
   PoolTimer timer_;
+  HeapTrimmer trimmer_;
+  const HeapBudget heap_budget_;
+  HeapLedger running_heap_{heap_budget_.running_bytes};
+  HeapLedger waiting_heap_{heap_budget_.waiting_bytes};
+  HeapAccount strangers_heap_{running_heap_, heap_budget_.running_for_strangers_bytes};
+  std::atomic<size_t> call_limit_bytes_ = 0;
+  // Counted here, because calls take from two partitions, and a partition's cap covers only one.
+  Allowance all_calls_{call_limit_bytes_};
   std::atomic<size_t> queue_limit_bytes_ = 0;
   std::atomic<size_t> client_limit_bytes_ = 0;
   std::atomic<size_t> queue_bytes_ = 0;

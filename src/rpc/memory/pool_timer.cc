@@ -10,6 +10,7 @@ constexpr auto kPoolTickInterval = std::chrono::milliseconds(250);
 void PoolTimer::start() { timer_.start(kPoolTickInterval); }
 
 void PoolTimer::tick() {
+  ++ticks_;
   const bool was_active = state_.exchange(State::kQuiet) == State::kActive;
   const bool more_to_release = pool_.tick();
   State still_quiet = State::kQuiet;

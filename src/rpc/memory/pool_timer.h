@@ -26,6 +26,7 @@ class PoolTimer {
   }
 
   bool is_asleep() const { return state_ == State::kAsleep; }
+  uint64_t ticks() const { return ticks_; }  // Only on its loop.
 
  private:
   enum class State { kAsleep, kQuiet, kActive };  // The last two: since the last tick.
@@ -36,6 +37,7 @@ class PoolTimer {
   rdmapool::Pool& pool_;
   io::Loop& loop_ = io::Loop::current();
   std::atomic<State> state_ = State::kAsleep;
+  uint64_t ticks_ = 0;
   io::Callback wake_{[this] { start(); }};
   io::Timer timer_{[this] { tick(); }};
 };

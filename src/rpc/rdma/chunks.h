@@ -11,7 +11,12 @@
 namespace rpc::rdma {
 
 struct RdmaCall : Call {
+  // What is kept must stay within HeapBudget::kRdmaCallBytes.
   void reset() {
+    constexpr size_t kKeptSegments = 64;
+    if (transport.segments.capacity() > kKeptSegments) transport.segments = std::vector<Segment>();
+    transfer.trim();
+    reply_header.clear();
     received.release();
     Call::reset();
   }

@@ -14,6 +14,8 @@ namespace {
 constexpr size_t kMaxUnsentCallbacks = 32;
 // With this many calls in flight, a connection brings receives to a shared queue.
 constexpr uint64_t kCallsOfBusyConnection = 3;
+// A segment's place in the call's header and the reply's, and its work requests.
+constexpr size_t kHeapBytesPerSegment = 384;
 
 // Releases a link that no loop has watched, and then frees itself.
 class Rejection final : public io::Job {
@@ -173,6 +175,14 @@ class RdmaConnection final : public Connection, private LinkEvents {
     if (unanswered >= kCallsOfBusyConnection && receives_.can_grow()) bring_receives();
     const Endpoint::CallInFlight in_flight(endpoint());
 
+    const size_t transport_bytes = HeapBudget::kRdmaCallBytes + settings_.inline_bytes +
+                                   call->transport.segments.size() * kHeapBytesPerSegment;
+    HeapCharge charge =
+        account().running_heap().try_charge(Call::kFirstChargeBytes + transport_bytes);
+    if (!charge) charge = co_await wait_for_heap(transport_bytes);
+    if (!charge) co_return;
+    call->hold(std::move(charge));
+
     if (verdict == HeaderCheck::kValid) {
       const bool fetched = co_await fetch(*call);
       if (!fetched) co_return;
@@ -199,6 +209,19 @@ class RdmaConnection final : public Connection, private LinkEvents {
     }
     auto sent = sends_->run(call->transfer);
     co_await sent;
+  }
+
+  // The call has arrived, so it holds memory while it waits. Empty if the connection closed.
+  io::Task<HeapCharge> wait_for_heap(size_t transport_bytes) {
+    const HeapCharge meanwhile =
+        account().waiting_heap().try_charge(HeapBudget::kCallBytes + transport_bytes);
+    if (!meanwhile) {
+      close_as_stalled("too many of its calls wait for memory");
+      co_return HeapCharge();
+    }
+    const size_t bytes = Call::kFirstChargeBytes + transport_bytes;
+    HeapCharge charge = co_await account().running_heap().charge(bytes, cancellation());
+    co_return std::move(charge);
   }
 
   // Completes call.message with its read chunks. False if the connection closed.
@@ -286,7 +309,8 @@ void serve_link(Endpoint& endpoint, const Settings& settings, std::unique_ptr<Li
                 SharedReceives& shared, io::BlockingPool& device_threads) {
   const io::Address& peer = link->request().peer;
   if (!endpoint.has_room_for(peer, Transport::kRdma)) {
-    note_refusal(endpoint, peer, "too many are open; raise max_connections or max_size");
+    note_refusal(endpoint, peer,
+                 "too many are open; raise max_connections, max_size or LimitNOFILE");
     return Rejection::start(std::move(link), device_threads);
   }
   const auto connection =

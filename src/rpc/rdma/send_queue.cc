@@ -1,5 +1,6 @@
 #include "rpc/rdma/send_queue.h"
 
+#include <algorithm>
 #include <array>
 
 #include "io/log.h"
@@ -16,6 +17,13 @@ constexpr size_t kRingAlignmentBytes = 64;
 void Transfer::clear() {
   requests_.clear();
   pieces_.clear();
+}
+
+void Transfer::trim() {
+  constexpr size_t kKeptRequests = 128;
+  if (std::max(requests_.capacity(), pieces_.capacity()) <= kKeptRequests) return;
+  requests_ = std::vector<Work>();
+  pieces_ = std::vector<Piece>();
 }
 
 void Transfer::add_read(const Piece& into, const Segment& from) {

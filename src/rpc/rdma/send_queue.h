@@ -23,6 +23,8 @@ struct Piece {
 class Transfer : public io::ListNode {
  public:
   void clear();
+  // Frees the storage if it has grown beyond what usual calls need. Not while it is queued.
+  void trim();
   bool empty() const { return requests_.empty(); }
 
   void add_read(const Piece& into, const Segment& from);

@@ -35,6 +35,7 @@ class TcpConnection final : public Connection {
         reader_(socket_, admitted ? kMaxMessageBytes : kSmallRecordBytes,
                 endpoint.settings().stall_timeout),
         writer_(socket_, endpoint.settings().stall_timeout),
+        hang_up_(endpoint.hang_ups(), socket_.fd(), [this] { close("its client hung up"); }),
         lifetime_([this] { close("its host is in no client list"); }) {
     if (!admitted) lifetime_.start(kStrangerLifetime);
   }
@@ -43,13 +44,21 @@ class TcpConnection final : public Connection {
     const auto self = shared_from_this();
     while (!is_closed()) {
       if (calls_ >= endpoint().settings().max_calls_in_flight || endpoint().is_draining()) {
+        if (!endpoint().is_draining()) hang_up_.start();
         co_await call_ended_.wait();
         continue;
       }
       auto received = co_await reader_.next_record();
       if (received) {
+        HeapCharge charge = heap().try_charge(Call::kFirstChargeBytes);
+        if (!charge) {
+          hang_up_.start();
+          charge = co_await heap().charge(Call::kFirstChargeBytes, cancellation());
+          if (!charge) break;
+        }
         Recycled<TcpCall> call;
         call->begin(self);
+        call->hold(std::move(charge));
         received = co_await receive(*call);
         if (received && !is_closed() && !endpoint().is_draining()) answer(std::move(call));
       }
@@ -70,6 +79,10 @@ class TcpConnection final : public Connection {
   bool is_stranger() const override { return !admitted_; }
 
  private:
+  HeapAccount& heap() {
+    return admitted_ ? account().running_heap() : endpoint().memory().strangers_heap();
+  }
+
   void on_close() override {
     lifetime_.stop();
     call_ended_.notify_all();
@@ -114,8 +127,11 @@ class TcpConnection final : public Connection {
       // an empty last fragment.
       const size_t bytes =
           reader_.in_last_fragment() ? filled + reader_.fragment_left() : kMaxMessageBytes + 1;
-      const bool reserved = co_await call.reserve_arguments(bytes, MemoryKind::kData);
-      if (!reserved) co_return io::Errno{ENOMEM};
+      if (!call.try_reserve_arguments(bytes, MemoryKind::kData)) {
+        hang_up_.start();
+        const bool reserved = co_await call.reserve_arguments(bytes, MemoryKind::kData);
+        if (!reserved) co_return io::Errno{ENOMEM};
+      }
       record = call.argument_memory().bytes();
       std::copy_n(call.small_record.begin(), filled, record.begin());
       counters_.copied_payload_bytes.add(std::min(bytes, filled + reader_.buffered()));
@@ -160,6 +176,7 @@ class TcpConnection final : public Connection {
   io::Socket socket_;
   RecordReader reader_;
   RecordWriter writer_;
+  io::HangUps::Watcher hang_up_;  // From the first time that the socket is left unread.
   io::Timer lifetime_;
   io::Condition call_ended_;
   size_t calls_ = 0;
@@ -175,7 +192,9 @@ void serve_connection(Endpoint& endpoint, io::Fd fd, const io::Address& peer) {
       !admitted && endpoint.memory().account_of(peer)->connections() >= kMaxStrangerConnections;
   if (!endpoint.has_room_for(peer, Transport::kTcp) || crowding) {
     endpoint.counters().tcp.refused.add();
-    io::log(io::LogLevel::kWarning, "refused a TCP connection from {}: too many are open",
+    io::log(io::LogLevel::kWarning,
+            "refused a TCP connection from {}: too many are open; see max_connections, and "
+            "LimitNOFILE or ulimit -n",
             peer.text());
     return;
   }

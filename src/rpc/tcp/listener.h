@@ -21,6 +21,7 @@ class Listener {
 
  private:
   Listener(io::Fd fd, std::vector<Endpoint*> endpoints);
+  bool find_ready_endpoint();
   void hand_over(io::Fd fd, const io::Address& peer);
 
   io::Address address_;

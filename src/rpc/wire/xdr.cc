@@ -6,11 +6,6 @@ namespace rpc {
 namespace {
 
 constexpr size_t kFirstWriterBytes = 512;
-// A thread may have hundreds of recycled writers, so each keeps only this much, and they share a
-// few larger blocks, which have room for the usual listing.
-constexpr size_t kKeptWriterBytes = 8 << 10;
-constexpr size_t kSharedBlockBytes = 72 << 10;
-constexpr size_t kMaxSpareBlocks = 16;
 
 std::vector<std::unique_ptr<std::byte[]>>& spare_blocks() {
   thread_local std::vector<std::unique_ptr<std::byte[]>> blocks;

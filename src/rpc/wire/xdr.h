@@ -80,6 +80,12 @@ class XdrReader {
 // Builds a message. It keeps its storage when cleared, so a recycled writer does not allocate.
 class XdrWriter {
  public:
+  // A thread may have hundreds of recycled writers, so each keeps only this much, and they share a
+  // few larger blocks, which have room for the usual listing.
+  static constexpr size_t kKeptWriterBytes = 8 << 10;
+  static constexpr size_t kSharedBlockBytes = 72 << 10;
+  static constexpr size_t kMaxSpareBlocks = 16;
+
   void u32(uint32_t value) { store_u32(extend(4).data(), value); }
   void u64(uint64_t value) {
     u32(static_cast<uint32_t>(value >> 32));
@@ -123,6 +129,10 @@ class XdrWriter {
   void clear();
 
   size_t size() const { return size_; }
+  // The storage that clear() would let go of.
+  size_t large_storage_bytes() const {
+    return storage_.capacity > kKeptWriterBytes ? storage_.capacity : 0;
+  }
   Bytes xdr() const { return {storage_.bytes.get(), size_}; }
   Message message() const { return {xdr(), bulk_.items()}; }
 

@@ -25,10 +25,16 @@ size_t frugal_queue_bytes(const rpc::rdma::Settings& rdma) {
   return rdma.send_ring_bytes() + rdma.frugal_receive_bytes();
 }
 
+size_t most_connections(const Config& config, const Machine& machine, rpc::Transport transport) {
+  const rpc::DescriptorShare share = descriptor_share(config, machine.descriptor_limit);
+  const size_t each = rpc::descriptors_of(transport) + share.opened_for_each_connection;
+  return std::min<size_t>(config.server.max_connections, share.descriptors / each);
+}
+
 // As the transport does: full sets of receives from the first half of the budget, then small ones.
-void count_connections(Budget& budget, const Config& config) {
+void count_connections(Budget& budget, const Config& config, const Machine& machine) {
   const rpc::rdma::Settings& rdma = config.rdma;
-  const size_t most = config.server.max_connections;
+  const size_t most = most_connections(config, machine, rpc::Transport::kRdma);
   const size_t plentiful_bytes = budget.queue_bytes / 2;
   budget.connection_bytes = own_queue_bytes(rdma);
   budget.frugal_connection_bytes = frugal_queue_bytes(rdma);
@@ -117,7 +123,21 @@ Machine Machine::this_one() {
   const bool known = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
   return {.processors = known ? static_cast<unsigned>(CPU_COUNT(&allowed)) : CPU_SETSIZE,
           .rdma_devices = static_cast<unsigned>(rdmapool::Device::names().size()),
-          .memory = rdmapool::memory_limits()};
+          .memory = rdmapool::memory_limits(),
+          .descriptor_limit = conf::descriptor_limit()};
+}
+
+size_t descriptor_limit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  return limit.rlim_cur;
+}
+
+// Exports need most descriptors for files and locks. A proxy has none of those, and opens a
+// connection to the upstream's NFS and to its MOUNT for each client's.
+rpc::DescriptorShare descriptor_share(const Config& config, size_t descriptor_limit) {
+  if (config.upstream) return {descriptor_limit / 4 * 3, 2};
+  return {descriptor_limit / 4, 0};
 }
 
 void raise_resource_limits() {
@@ -174,13 +194,19 @@ Budget Budget::of(const Config& config, const Machine& machine) {
                 .call_bytes = shares.call_bytes,
                 .per_client_bytes = shares.per_client_bytes,
                 .largest_call_bytes = kFullTransferBytes};
-  count_connections(budget, config);
+  count_connections(budget, config, machine);
   // A buffer never spans two regions.
   const size_t span = (kFullTransferBytes + region - 1) / region * region;
   budget.largest_calls = shares.call_bytes / span * (span / kFullTransferBytes);
   budget.largest_calls_per_client =
       std::min(budget.largest_calls, shares.per_client_bytes / kFullTransferBytes);
   count_locked_memory(budget, config, machine);
+  budget.descriptor_limit = machine.descriptor_limit;
+  budget.tcp_connections = most_connections(config, machine, rpc::Transport::kTcp);
+  const size_t rdma_connections =
+      config.wants_rdma() ? std::max(budget.connections, budget.shared_connections) : 0;
+  budget.process =
+      ProcessMemory::of(config, machine.descriptor_limit, budget.tcp_connections, rdma_connections);
   return budget;
 }
 

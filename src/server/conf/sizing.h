@@ -1,7 +1,9 @@
 // What `auto` comes to on a machine, and what a pool's cap can afford.
 #pragma once
 
+#include "rpc/dispatch/connection_registry.h"
 #include "server/conf/config.h"
+#include "server/conf/process_memory.h"
 
 namespace server::conf {
 
@@ -9,12 +11,19 @@ struct Machine {
   unsigned processors = 1;
   unsigned rdma_devices = 0;
   rdmapool::MemoryLimits memory;
+  size_t descriptor_limit = 1 << 20;
 
   static Machine this_one();
 };
 
 // Raises the limits on descriptors and locked memory as far as any process may.
 void raise_resource_limits();
+
+// RLIMIT_NOFILE, as it is now.
+size_t descriptor_limit();
+
+// For the connections of all workers together.
+rpc::DescriptorShare descriptor_share(const Config& config, size_t descriptor_limit);
 
 // The least max_size that has room for one RDMA connection and one call of the largest size.
 size_t smallest_max_size(const Config& config);
@@ -42,6 +51,9 @@ struct Budget {
   size_t device_queue_bytes = 0;  // What a card locks for each connection, outside the pool.
   size_t lock_limit_bytes = 0;    // The RLIMIT_MEMLOCK that a full pool and those connections need.
   bool lock_limit_caps_connections = false;  // The pool alone would afford more.
+  size_t descriptor_limit = 0;
+  size_t tcp_connections = 0;  // What max_connections and that limit allow.
+  ProcessMemory process;
 
   // `config` has been through resolve_auto().
   static Budget of(const Config& config, const Machine& machine);

@@ -50,6 +50,16 @@ std::string budget_text(const conf::Config& config, const conf::Budget& budget) 
                                               size_text(budget.lock_limit_bytes),
                                               rdmapool::format_size(budget.lock_limit_bytes),
                                               budget.lock_limit_bytes >> 10));
+  line("TCP connections",
+       budget.tcp_connections < config.server.max_connections
+           ? fmt::format("{}, within a limit of {} descriptors (LimitNOFILE=, or ulimit -n)",
+                         budget.tcp_connections, budget.descriptor_limit)
+           : fmt::format("{}", budget.tcp_connections));
+  text +=
+      fmt::format("# The whole process takes at most {}\n", size_text(budget.process.total_bytes));
+  for (const conf::MemoryTerm& term : budget.process.terms) {
+    if (term.bytes != 0) line(term.label, size_text(term.bytes));
+  }
   return text;
 }
 
@@ -87,7 +97,12 @@ std::string settings_json(const conf::Config& config, const conf::Budget& budget
                     {"shared_connection_bytes", budget.shared_connection_bytes},
                     {"shared_connections", budget.shared_connections},
                     {"device_queue_bytes", budget.device_queue_bytes},
-                    {"lock_limit_bytes", budget.lock_limit_bytes}};
+                    {"lock_limit_bytes", budget.lock_limit_bytes},
+                    {"tcp_connections", budget.tcp_connections},
+                    {"process_bytes", budget.process.total_bytes}};
+  for (const conf::MemoryTerm& term : budget.process.terms) {
+    json["budget"]["process"][std::string(term.key)] = term.bytes;
+  }
   return to_text(json);
 }
 

@@ -51,7 +51,7 @@ class LifeCycle {
     if (!services) return services.error();
     services_.emplace(std::move(*services));
     workers_.emplace(*services_, *memory_, loop_.blocking());
-    if (auto started = workers_->start(config.server); !started) return started;
+    if (auto started = workers_->start(config); !started) return started;
     listeners_.emplace(*memory_, workers_->endpoints());
     if (auto opened = listeners_->open(config); !opened) return opened;
     publication_.emplace(config.server, *services_, listeners_->ports());
@@ -167,6 +167,7 @@ class LifeCycle {
   Reloader reloader_;
   io::Timer give_up_{[] {
     io::log_unlimited(LogLevel::kError, "a disk or a device has not answered; exiting without it");
+    io::flush_log();
     std::_Exit(EXIT_FAILURE);
   }};
   io::SignalWatcher terminate_{SIGTERM, [this] { want_stop(); }};

@@ -1,11 +1,14 @@
 #include "server/run/workers.h"
 
+#include "server/conf/sizing.h"
+
 namespace server::run {
 
-io::Result<void> Workers::start(const conf::ServerSettings& settings) {
+io::Result<void> Workers::start(const conf::Config& config) {
+  const conf::ServerSettings& settings = config.server;
   const bool wants_ring = settings.io_uring == conf::AutoOrOff::kAuto;
-  const auto body = [this, &settings](const io::LoopThread::RunLoop& run_loop) {
-    work(settings, run_loop);
+  const auto body = [this, &config](const io::LoopThread::RunLoop& run_loop) {
+    work(config, run_loop);
     return io::Result<void>();
   };
   std::optional<io::Error> no_ring;
@@ -26,12 +29,16 @@ io::Result<void> Workers::start(const conf::ServerSettings& settings) {
   return {};
 }
 
-// On the worker's thread. start() waits, and `settings` lasts, until the loop runs.
-void Workers::work(const conf::ServerSettings& settings, const io::LoopThread::RunLoop& run_loop) {
+// On the worker's thread. start() waits, and `config` lasts, until the loop runs.
+void Workers::work(const conf::Config& config, const io::LoopThread::RunLoop& run_loop) {
+  const conf::ServerSettings& settings = config.server;
+  rpc::DescriptorShare share = conf::descriptor_share(config, conf::descriptor_limit());
+  share.descriptors /= settings.workers;
   std::vector<std::unique_ptr<rpc::ProgramSet>> program_sets;
   rpc::Endpoint endpoint(
       memory_, reply_cache_,
       {.max_connections = (settings.max_connections + settings.workers - 1) / settings.workers,
+       .descriptor_share = share,
        .stall_timeout = settings.stall_timeout,
        .admits = [](const io::Address&, const io::Address&) { return false; }});
   for (const Services::Entry& service : services_.entries()) {

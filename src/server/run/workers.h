@@ -18,7 +18,7 @@ class Workers {
   Workers(const Services& services, rpc::Memory& memory, io::BlockingPool& blocking)
       : services_(services), memory_(memory), blocking_(blocking) {}
 
-  io::Result<void> start(const conf::ServerSettings& settings);
+  io::Result<void> start(const conf::Config& config);
 
   const std::vector<rpc::Endpoint*>& endpoints() const { return endpoints_; }
 
@@ -27,7 +27,7 @@ class Workers {
   io::Task<> shut_down(io::Duration patience);
 
  private:
-  void work(const conf::ServerSettings& settings, const io::LoopThread::RunLoop& run_loop);
+  void work(const conf::Config& config, const io::LoopThread::RunLoop& run_loop);
   io::Detached shut_down_one(rpc::Endpoint& endpoint, io::Duration patience);
 
   const Services& services_;

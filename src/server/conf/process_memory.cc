@@ -1,0 +1,100 @@
+#include "server/conf/process_memory.h"
+
+#include <algorithm>
+
+#include "io/log_queue.h"
+#include "io/task.h"
+#include "nfs/state/server_state.h"
+#include "nfs/v3/mount/table.h"
+#include "rpc/dispatch/recycled.h"
+#include "rpc/dispatch/reply_cache.h"
+#include "rpc/memory/budget.h"
+
+namespace server::conf {
+namespace {
+
+constexpr size_t kKibibyte = 1 << 10;
+constexpr size_t kMebibyte = 1 << 20;
+
+// These are the limits of parts that keep theirs private.
+constexpr size_t kMostCachedFiles = 16384;
+constexpr size_t kListingIndexBytes = 128 * kMebibyte;
+constexpr size_t kInodeSearchBytes = 128 * kMebibyte;
+constexpr size_t kMostBlockingThreads = 256;
+constexpr size_t kMostOtherThreads = 72;  // Device threads, and those that there is one of.
+
+// These are generous estimates of one object's size.
+constexpr size_t kProgramBytes = 32 * kMebibyte;     // Code, libraries, the conf and statistics.
+constexpr size_t kUsedStackBytes = 256 * kKibibyte;  // No code recurses on a client's input.
+constexpr size_t kCachedFileBytes = 4 * kKibibyte;
+constexpr size_t kLockRecordBytes = 512;
+constexpr size_t kMountRecordBytes = 1280;
+constexpr size_t kPoolBytesPerRecordByte = 32;
+
+// Each client's locks are limited, and the table as a whole is not.
+constexpr size_t kClientsAtLockLimit = 64;
+
+size_t heap_of_connections(const Config& config, size_t tcp, size_t rdma) {
+  constexpr size_t kEach = rpc::HeapBudget::kConnectionBytes;
+  const size_t upstream = config.upstream ? 2 * kEach : 0;
+  const size_t all = std::min<size_t>(tcp + rdma, config.server.max_connections);
+  return all * (kEach + upstream) + rdma * config.rdma.device_queue_bytes();
+}
+
+// What a worker keeps for its next calls, and the one reply that it may build before charging it.
+size_t heap_of_worker(const Config& config) {
+  using rpc::HeapBudget;
+  const size_t rdma_call =
+      config.wants_rdma()
+          ? HeapBudget::kCallBytes + HeapBudget::kRdmaCallBytes + config.rdma.inline_bytes
+          : 0;
+  return io::kMaxKeptFrameBytes + rpc::kMaxSpareCalls * (HeapBudget::kCallBytes + rdma_call) +
+         rpc::XdrWriter::kMaxSpareBlocks * rpc::XdrWriter::kSharedBlockBytes +
+         nfs::v3::mount::MountTable::kDefaultCapacity * kMountRecordBytes +
+         3 * rpc::kMaxMessageBytes;
+}
+
+size_t heap_of_locks() {
+  const nfs::state::StateSettings limits;
+  return kClientsAtLockLimit * (limits.max_locks_per_client + limits.max_waiters_per_client) *
+         kLockRecordBytes;
+}
+
+}  // namespace
+
+ProcessMemory ProcessMemory::of(const Config& config, size_t descriptor_limit,
+                                size_t tcp_connections, size_t rdma_connections) {
+  const rpc::HeapBudget heap;
+  const size_t workers = config.server.workers;
+  const size_t pool_bytes = std::min<size_t>(config.pool.max_size, SIZE_MAX / 4);
+  const size_t cached_files = std::min(descriptor_limit / 3, kMostCachedFiles);
+  const auto for_exports = [&config](size_t bytes) { return config.upstream ? 0 : bytes; };
+
+  ProcessMemory memory;
+  memory.terms = {
+      {"pool_bytes", "the pool and its records", pool_bytes + pool_bytes / kPoolBytesPerRecordByte},
+      {"call_bytes", "calls and unread replies",
+       heap.running_bytes + (config.wants_rdma() ? heap.waiting_bytes : 0)},
+      {"connection_bytes", "connections",
+       heap_of_connections(config, tcp_connections, rdma_connections)},
+      {"worker_bytes", "workers' spare objects", workers * heap_of_worker(config)},
+      {"reply_cache_bytes", "reply cache", rpc::ReplyCache::most_bytes()},
+      {"open_file_bytes", "open-file cache", for_exports(cached_files * kCachedFileBytes)},
+      {"listing_index_bytes", "listing indexes", for_exports(kListingIndexBytes)},
+      {"inode_search_bytes", "search for inodes", for_exports(kInodeSearchBytes)},
+      {"lock_bytes", "locks", for_exports(heap_of_locks())},
+      {"mount_table_bytes", "mount table",
+       for_exports(nfs::v3::mount::MountTable::kDefaultCapacity * kMountRecordBytes)},
+      {"stack_bytes", "thread stacks",
+       (workers + kMostBlockingThreads + kMostOtherThreads) * kUsedStackBytes},
+      {"program_bytes", "the program and its log",
+       kProgramBytes + 2 * io::LogQueue::kDefaultCapacityBytes},
+  };
+  for (const MemoryTerm& term : memory.terms) memory.total_bytes += term.bytes;
+  const size_t slack_bytes = (memory.total_bytes - pool_bytes) / 4;
+  memory.terms.push_back({"allocator_bytes", "gaps in the heap", slack_bytes});
+  memory.total_bytes += slack_bytes;
+  return memory;
+}
+
+}  // namespace server::conf
