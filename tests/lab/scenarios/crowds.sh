@@ -7,7 +7,7 @@ in_make_test=no
 nobody_is_connected() { stats_is rdma.connections -eq 0 && stats_is tcp.connections -eq 0; }
 
 thousands_of_connections_at_once() {
-  ulimit -n 8192
+  ulimit -n 32768
   crowd hold "$ADDRESS" 256 2000 600 >/tmp/crowd &
   wait_until 150 grep -q held /tmp/crowd
   stats_load
