@@ -35,7 +35,10 @@ TEST_P(Handles, OfFilesThatMovedTogetherTakeOneSearch) {
   const io::Fd folder(open(top.c_str(), O_RDONLY));
   const uint64_t root_inode = stat_local(top).st_ino;
   int scans = 0;
-  nfs::local::InodeSearch inode_search(folder.get(), root_inode, [&](int) { return ++scans > 0; });
+  nfs::local::InodeSearch inode_search(folder.get(), root_inode, [&](int) {
+    ++scans;
+    return Result<void>();
+  });
   for (int i = 0; i < 20; ++i) write_local(path(std::to_string(i)), "");
   std::vector<uint64_t> inodes;
   for (int i = 0; i < 20; ++i) {
@@ -43,7 +46,7 @@ TEST_P(Handles, OfFilesThatMovedTogetherTakeOneSearch) {
     inode_search.remember(inodes.back(), root_inode, "outdated");
   }
   for (const uint64_t inode : inodes)
-    must(inode_search.find(Handle(), inode, [](int) { return true; }));
+    must(inode_search.find(Handle(), inode, [](int) { return Result<void>(); }));
   EXPECT_EQ(scans, 1);
 }
 

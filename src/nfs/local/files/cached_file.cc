@@ -5,16 +5,20 @@
 #include "nfs/local/posix/descriptors.h"
 #include "nfs/local/posix/errors.h"
 #include "nfs/local/posix/status.h"
+#include "nfs/local/posix/transient.h"
 
 namespace nfs::local {
 namespace {
 
 std::atomic<uint64_t> last_file_serial = 0;
 
-bool may_be_unlinked(int fd) {
+// kStale if the name through which it was opened may be gone.
+fs::Result<void> check_linked(int fd) {
   std::array<char, fs::kMaxPathBytes + 1> path;
   const ssize_t size = ::readlink(ProcPath(fd).c_str(), path.data(), path.size());
-  return size < 0 || std::string_view(path.data(), size).ends_with(" (deleted)");
+  if (size < 0) return stale_unless_transient();
+  if (std::string_view(path.data(), size).ends_with(" (deleted)")) return fs::Failure::kStale;
+  return {};
 }
 
 }  // namespace
@@ -29,7 +33,8 @@ CachedFile::CachedFile(std::shared_ptr<Volume> volume, Located place, const Iden
       file_id_(file.entry.attributes.file_id),
       serial_(++last_file_serial),
       data_(place_.fd.get(), attribute_mutex_),
-      syncs_(verifier) {
+      syncs_(verifier),
+      cookies_(handle_, volume_->key()) {
   acl_is_loaded = volume_->quirks().in_memory;
 }
 
@@ -45,13 +50,18 @@ fs::Result<fs::Attributes> CachedFile::attributes() const {
 fs::Result<fs::Attributes> CachedFile::attributes_if_in_place() const {
   auto found = attributes();
   if (!found) return found;
-  if (found->links == 0 || (volume_->quirks().overlay && may_be_unlinked(fd()))) {
-    return fs::Failure::kStale;
+  if (found->links == 0) return fs::Failure::kStale;
+  if (volume_->quirks().overlay) {
+    if (auto linked = check_linked(fd()); !linked) return linked.error();
   }
-  if (found->type == fs::FileType::kDirectory && !volume_->is_at_depth(fd(), depth())) {
-    return fs::Failure::kStale;
+  if (found->type == fs::FileType::kDirectory) {
+    if (auto inside = volume_->boundary().check(fd(), depth()); !inside) return inside.error();
   }
   return found;
+}
+
+void CachedFile::note_added(std::string_view name, uint64_t inode) {
+  if (!volume_->quirks().stable_cookies) cookies_.note_added(name, inode);
 }
 
 }  // namespace nfs::local

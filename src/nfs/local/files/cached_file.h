@@ -31,18 +31,24 @@ class CachedFile final : public fs::OpenFile::Pin {
 
   // These two block only without FileSystemQuirks::quick_status.
   fs::Result<fs::Attributes> attributes() const;
-  // kStale if the file may have been deleted, or a directory moved: locate it anew.
+  // kStale if the file may have been deleted, or a directory moved: locate it anew. On a worker's
+  // thread, a very deep directory is kWouldBlock.
   fs::Result<fs::Attributes> attributes_if_in_place() const;
 
   DataDescriptors& data() { return data_; }
   const DataDescriptors& data() const { return data_; }
   state::ShareReservations& shares() { return *shares_; }
   // For the same file under another export. Call it before any other thread has this one.
-  void use_shares_of(const CachedFile& same_file) { shares_ = same_file.shares_; }
+  void use_shares_of(const CachedFile& same_file) {
+    shares_ = same_file.shares_;
+    attribute_mutex_ = same_file.attribute_mutex_;
+  }
   SyncQueue& syncs() { return syncs_; }
   ListingCookies& cookies() { return cookies_; }
+  // For a directory to which the server has just added an entry.
+  void note_added(std::string_view name, uint64_t inode);
   // Held while attributes are set.
-  std::recursive_mutex& attribute_mutex() { return attribute_mutex_; }
+  std::recursive_mutex& attribute_mutex() { return *attribute_mutex_; }
 
   // Syncs any unsynced writes. Blocks.
   void flush() { syncs_.flush(data_.writer()); }
@@ -60,7 +66,7 @@ class CachedFile final : public fs::OpenFile::Pin {
   const uint64_t inode_;
   const uint64_t file_id_;
   const uint64_t serial_;
-  std::recursive_mutex attribute_mutex_;
+  std::shared_ptr<std::recursive_mutex> attribute_mutex_ = std::make_shared<std::recursive_mutex>();
   DataDescriptors data_;
   std::shared_ptr<state::ShareReservations> shares_ = std::make_shared<state::ShareReservations>();
   SyncQueue syncs_;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <memory>
 #include <mutex>
 
 #include "io/fd.h"
@@ -14,7 +15,7 @@ namespace nfs::local {
 class DataDescriptors {
  public:
   // `path_fd` is the file, and `attribute_mutex` is held while its attributes are set.
-  DataDescriptors(int path_fd, std::recursive_mutex& attribute_mutex)
+  DataDescriptors(int path_fd, const std::shared_ptr<std::recursive_mutex>& attribute_mutex)
       : path_fd_(path_fd), attribute_mutex_(attribute_mutex) {}
   ~DataDescriptors();
 
@@ -37,10 +38,10 @@ class DataDescriptors {
 
  private:
   static void adopt(std::atomic<int>& slot, io::Fd fd);
-  io::Fd open_despite_mode(int flags);
+  fs::Result<io::Fd> open_despite_mode(int flags);
 
   const int path_fd_;
-  std::recursive_mutex& attribute_mutex_;
+  const std::shared_ptr<std::recursive_mutex>& attribute_mutex_;
   std::atomic<int> reader_ = -1;
   std::atomic<int> writer_ = -1;
   std::atomic<bool> writer_used_ = true;

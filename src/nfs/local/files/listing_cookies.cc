@@ -1,6 +1,7 @@
 #include "nfs/local/files/listing_cookies.h"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 #include "nfs/local/posix/directory_reader.h"
 #include "nfs/local/posix/errors.h"
@@ -10,84 +11,93 @@
 namespace nfs::local {
 namespace {
 
-// While a directory changes under a listing, rebuilding takes at most a fifth of the time.
-constexpr int kRestPerRebuild = 4;
-constexpr size_t kMaxAddedNames = 4096;  // The next rebuild finds the rest.
-
-fs::Cookie cookie_of(std::string_view name, const HandleKey& key) {
-  if (is_dot_or_dot_dot(name)) return fs::Cookie{name.size()};
-  // Clients use a cookie as a signed offset. The slash keeps it from being a handle's signature.
-  const uint64_t hash = key.hash("/" + std::string(name));
-  return fs::Cookie{std::max<uint64_t>(hash >> 1, 3)};
-}
-
-bool is_gone(int directory, const std::string& name) {
+bool is_gone(int directory, const char* name) {
   struct stat status{};
-  return ::fstatat(directory, name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0 && errno == ENOENT;
+  return ::fstatat(directory, name, &status, AT_SYMLINK_NOFOLLOW) != 0 && errno == ENOENT;
 }
 
 }  // namespace
 
+ListingCookies::~ListingCookies() {
+  if (has_listed_) indexes_.drop_finished(directory_);
+}
+
+// A listing owes its client the names that were there at its start, so only the first page needs
+// an exact index. Later ones renew it when that is cheap, since clients cache what they are given.
 fs::Result<bool> ListingCookies::list(int stream, const fs::Time& changed, fs::Cookie start,
-                                      const HandleKey& key, const Visit& visit) {
+                                      const Visit& visit) {
   const std::lock_guard lock(mutex_);
-  bool fresh = exact_at_ == changed;
-  if (!fresh && (start == fs::Cookie::kStart || io::Clock::now() >= next_rebuild_)) {
-    if (auto built = rebuild(stream, changed, key); !built) return built.error();
-    fresh = true;
+  has_listed_ = true;
+  if (start == fs::Cookie::kStart) indexes_.drop_inexact(directory_, changed);
+  const Visit visit_if_there = [&](const char* name, uint64_t inode, fs::Cookie next) {
+    return is_gone(stream, name) || visit(name, inode, next);
+  };
+  for (fs::Cookie position = start;;) {
+    NameIndexes::Ref index = indexes_.find(directory_, position);
+    if (index && !index->is_exact_at(changed) && index->has_paid_off()) {
+      indexes_.drop(std::exchange(index, nullptr));
+    }
+    const bool is_new = !index;
+    if (is_new) {
+      auto built = build(stream, changed, position);
+      if (!built) return built.error();
+      index = std::move(*built);
+    }
+    const bool is_exact = is_new || index->is_exact_at(changed);
+    if (!visit_all(*index, position, is_exact ? visit : visit_if_there)) return false;
+    indexes_.note_finished(index);
+    if (index->reaches_the_end()) return true;
+    position = index->last();
   }
-  for (Named& entry : take_added()) {
-    insert(std::move(entry), key);
-    fresh = false;
-  }
-  for (auto at = entries_.upper_bound(start); at != entries_.end(); ++at) {
-    const auto& [cookie, entry] = *at;
-    if (!fresh && is_gone(stream, entry.name)) continue;
-    if (!visit(entry.name.c_str(), entry.inode, cookie)) return false;
-  }
-  return true;
 }
 
 void ListingCookies::note_added(std::string_view name, uint64_t inode) {
-  if (!in_use_) return;
-  const std::lock_guard lock(added_mutex_);
-  if (added_.size() < kMaxAddedNames) added_.push_back({std::string(name), inode});
+  indexes_.note_added(directory_, cookie_of(name), inode, name);
 }
 
-fs::Result<void> ListingCookies::rebuild(int stream, const fs::Time& changed,
-                                         const HandleKey& key) {
-  const auto started = io::Clock::now();
+fs::Cookie ListingCookies::cookie_of(std::string_view name) const {
+  if (is_dot_or_dot_dot(name)) return fs::Cookie{name.size()};
+  // Clients use a cookie as a signed offset. The slash keeps it from being a handle's signature.
+  const uint64_t hash = key_.hash("/" + std::string(name));
+  return fs::Cookie{std::max<uint64_t>(hash >> 1, 3)};
+}
+
+fs::Result<NameIndexes::Ref> ListingCookies::build(int stream, const fs::Time& changed,
+                                                   fs::Cookie position) {
+  if (::lseek(stream, 0, SEEK_SET) < 0) return last_failure();
   const bool settled = has_settled(changed);
-  in_use_ = true;
-  take_added();
-  entries_.clear();
-  exact_at_.reset();
-  next_rebuild_ = {};
-
+  NameIndexes::Ref index = indexes_.begin(directory_, position);
   DirectoryReader reader(stream);
-  while (const dirent64* entry = reader.next()) insert({entry->d_name, entry->d_ino}, key);
-  if (reader.error() != 0) return failure_of(reader.error());
-
-  if (settled) exact_at_ = changed;
-  const auto now = io::Clock::now();
-  next_rebuild_ = now + kRestPerRebuild * (now - started);
-  return {};
-}
-
-void ListingCookies::insert(Named entry, const HandleKey& key) {
-  const fs::Cookie cookie = cookie_of(entry.name, key);
-  auto at = entries_.lower_bound(cookie);
-  for (; at != entries_.end() && at->first == cookie; ++at) {
-    if (at->second.name != entry.name) continue;
-    at->second.inode = entry.inode;
-    return;
+  const dirent64* entry = reader.next();
+  while (entry != nullptr && index->add(cookie_of(entry->d_name), entry->d_ino, entry->d_name)) {
+    entry = reader.next();
   }
-  entries_.emplace_hint(at, cookie, std::move(entry));
+  if (entry != nullptr || reader.error() != 0) {
+    indexes_.drop(index);
+    return entry != nullptr ? fs::Failure::kTryLater : failure_of(reader.error());
+  }
+  index->sort();
+  indexes_.publish(*index, settled ? std::optional(changed) : std::nullopt);
+  return index;
 }
 
-std::vector<ListingCookies::Named> ListingCookies::take_added() {
-  const std::lock_guard lock(added_mutex_);
-  return std::exchange(added_, {});
+// Merges in the names that the server has added. False if `visit` ended the listing.
+bool ListingCookies::visit_all(NameIndex& index, fs::Cookie position, const Visit& visit) {
+  auto added = indexes_.added_after(index, position);
+  std::span<const NameIndex::Entry> rest = index.after(position);
+  while (added || !rest.empty()) {
+    if (added && (rest.empty() || added->cookie <= rest.front().cookie)) {
+      if (!visit(added->name.c_str(), added->inode, added->cookie)) return false;
+      if (!rest.empty() && added->name == index.name_of(rest.front())) rest = rest.subspan(1);
+      added = indexes_.added_after(index, added->cookie);
+    } else {
+      const NameIndex::Entry& entry = rest.front();
+      if (!visit(index.name_of(entry), entry.inode, entry.cookie)) return false;
+      rest = rest.subspan(1);
+    }
+    index.count_listed();
+  }
+  return true;
 }
 
 }  // namespace nfs::local

@@ -1,30 +1,29 @@
 #include "nfs/local/handles/inode_search.h"
 
-#include <fcntl.h>
-
-#include <deque>
-
 #include "io/log.h"
-#include "nfs/local/posix/descriptors.h"
-#include "nfs/local/posix/directory_reader.h"
-#include "nfs/local/posix/errors.h"
-#include "nfs/local/posix/name.h"
+#include "nfs/local/posix/descent.h"
 
 namespace nfs::local {
 namespace {
 
-constexpr size_t kPlacesPerGeneration = 250'000;
+// With TreeWalk::kMaxBytes and the missing handles, this stays within 128 MiB.
+constexpr size_t kMaxPlaceBytes = size_t{92} << 20;
+constexpr size_t kMaxMissingHandles = 16384;
 constexpr size_t kMaxSearchedEntries = 1'000'000;
-constexpr size_t kMaxRememberedDepth = 4096;  // Outdated places can form a ring.
-constexpr size_t kMaxMissingHandles = 4096;
 constexpr unsigned kMaxSearchers = 8;  // Each holds a thread that other exports need too.
 constexpr auto kMissingLifetime = std::chrono::seconds(10);
 
-// A shortage says nothing of whether the file exists.
-fs::Failure stale_unless_transient() {
-  const fs::Failure failure = last_failure();
-  return failure == fs::Failure::kTryLater || failure == fs::Failure::kIo ? failure
-                                                                          : fs::Failure::kStale;
+struct SharedBySearches {
+  Places::Memory places{kMaxPlaceBytes};
+  std::atomic<uint64_t> last_serial = 0;
+  std::mutex missing_mutex;
+  std::map<std::pair<uint64_t, fs::Handle>, io::Clock::time_point> missing_until;
+};
+
+// Never destroyed, since a thread may still be searching when the process ends.
+SharedBySearches& shared_by_searches() {
+  static auto* const shared = new SharedBySearches;
+  return *shared;
 }
 
 bool is_settled(const fs::Result<Located>& result) {
@@ -33,94 +32,29 @@ bool is_settled(const fs::Result<Located>& result) {
 
 }  // namespace
 
-// Breadth first, with a few descriptors whatever the depth.
-class InodeSearch::Walk {
- public:
-  Walk(InodeSearch& inode_search, uint64_t inode, const Test& is_wanted)
-      : inode_search_(inode_search), inode_(inode), is_wanted_(is_wanted) {}
-
-  fs::Result<Located> run() {
-    folders_.push_back({nullptr, inode_search_.root_inode_, ""});
-    for (size_t next = 0; next < folders_.size(); ++next) {
-      auto found = scan(folders_[next]);
-      if (is_settled(found)) return found;
-      if (entries_ >= kMaxSearchedEntries) {
-        io::log(io::LogLevel::kWarning,
-                "gave up the search for a client's file after {} entries; run as root, on a file "
-                "system with kernel handles, to serve an export this large",
-                entries_);
-        break;
-      }
-    }
-    return fs::Failure::kStale;
-  }
-
- private:
-  struct Folder {
-    const Folder* parent;
-    uint64_t inode;
-    std::string name;
-  };
-
-  static Path path_of(const Folder& folder) {
-    Path path;
-    for (const Folder* at = &folder; at->parent != nullptr; at = at->parent) {
-      path.push_back(at->name);
-    }
-    std::reverse(path.begin(), path.end());
-    return path;
-  }
-
-  fs::Result<Located> scan(const Folder& folder) {
-    const auto place = inode_search_.descend(path_of(folder));
-    if (!place) return place.error();
-    const io::Fd stream = reopen(place->fd.get(), O_RDONLY | O_DIRECTORY);
-    if (!stream) return stale_unless_transient();
-    if (!inode_search_.is_inside_(stream.get())) return fs::Failure::kStale;
-
-    // It reads on after a find, since files that moved together are asked for together.
-    fs::Result<Located> found = fs::Failure::kStale;
-    DirectoryReader reader(stream.get());
-    while (const dirent64* entry = reader.next()) {
-      if (is_dot_or_dot_dot(entry->d_name)) continue;
-      if (++entries_ > kMaxSearchedEntries) break;
-      inode_search_.note_in_passing(entry->d_ino, folder.inode, entry->d_name);
-      if (found) continue;
-      if (entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN) {
-        folders_.push_back({&folder, entry->d_ino, entry->d_name});
-      }
-      if (entry->d_ino != inode_) continue;
-      io::Fd file = open_entry(stream.get(), entry->d_name);
-      if (!file && stale_unless_transient() != fs::Failure::kStale) return last_failure();
-      if (!file || !is_wanted_(file.get())) continue;
-      remember_way({&folder, inode_, entry->d_name});
-      found = Located{std::move(file), place->depth + 1};
-    }
-    return found;
-  }
-
-  void remember_way(const Folder& last) {
-    for (const Folder* at = &last; at->parent != nullptr; at = at->parent) {
-      inode_search_.remember(at->inode, at->parent->inode, at->name);
-    }
-  }
-
-  InodeSearch& inode_search_;
-  const uint64_t inode_;
-  const Test& is_wanted_;
-  std::deque<Folder> folders_;
-  size_t entries_ = 0;
-};
+InodeSearch::InodeSearch(int root_fd, uint64_t root_inode, Test is_inside)
+    : root_fd_(root_fd),
+      root_inode_(root_inode),
+      is_inside_(std::move(is_inside)),
+      serial_(++shared_by_searches().last_serial),
+      places_(shared_by_searches().places) {}
 
 void InodeSearch::remember(uint64_t inode, uint64_t parent, std::string_view name) {
-  const std::lock_guard lock(mutex_);
-  store(inode, {parent, std::string(name)});
+  places_.note(inode, parent, name, Places::Seen::kInUse);
 }
 
-void InodeSearch::remember_missing(const fs::Handle& handle) {
-  const std::lock_guard lock(mutex_);
-  if (missing_until_.size() >= kMaxMissingHandles) missing_until_.clear();
-  missing_until_[handle] = io::Clock::now() + kMissingLifetime;
+void InodeSearch::remember_missing(const fs::Handle& handle) const {
+  SharedBySearches& shared = shared_by_searches();
+  const std::lock_guard lock(shared.missing_mutex);
+  if (shared.missing_until.size() >= kMaxMissingHandles) shared.missing_until.clear();
+  shared.missing_until[{serial_, handle}] = io::Clock::now() + kMissingLifetime;
+}
+
+bool InodeSearch::is_missing(const fs::Handle& handle) const {
+  SharedBySearches& shared = shared_by_searches();
+  const std::lock_guard lock(shared.missing_mutex);
+  const auto missing = shared.missing_until.find({serial_, handle});
+  return missing != shared.missing_until.end() && io::Clock::now() < missing->second;
 }
 
 fs::Result<Located> InodeSearch::find(const fs::Handle& handle, uint64_t inode,
@@ -133,72 +67,87 @@ fs::Result<Located> InodeSearch::find(const fs::Handle& handle, uint64_t inode,
   return found;
 }
 
+fs::Result<Located> InodeSearch::revisit(uint64_t inode, const Test& is_wanted) {
+  const auto way = places_.way_to(inode, root_inode_);
+  if (!way) return fs::Failure::kStale;
+  Descent descent(root_fd_);
+  for (const uint64_t step : *way) {
+    const auto name = places_.name_of(step);
+    if (!name) return fs::Failure::kStale;
+    if (!descent.add(*name)) break;
+  }
+  auto fd = descent.finish();
+  if (!fd) return fd.error();
+  if (auto wanted = is_wanted(fd->get()); !wanted) return wanted.error();
+  return Located{std::move(*fd), static_cast<unsigned>(way->size())};
+}
+
 fs::Result<Located> InodeSearch::search_in_turn(const fs::Handle& handle, uint64_t inode,
                                                 const Test& is_wanted) {
   const std::lock_guard one_search(search_mutex_);
   auto found = revisit(inode, is_wanted);
   if (is_settled(found) || is_missing(handle)) return found;
-  found = Walk(*this, inode, is_wanted).run();
+  if (io::Clock::now() < census_holds_until_ && places_.is_absent_from_census(inode)) return found;
+
+  if (walk_) found = walk_on(inode, is_wanted);
+  if (!is_settled(found)) found = search_from_root(inode, is_wanted);
+  if (walk_ && (walk_->has_ended() || !walk_->pause())) walk_.reset();
   // A client may have moved the file to where the search had already been.
   if (!is_settled(found)) found = revisit(inode, is_wanted);
   if (!is_settled(found)) remember_missing(handle);
   return found;
 }
 
-void InodeSearch::store(uint64_t inode, Place place) {
-  if (recent_.size() >= kPlacesPerGeneration) older_ = std::exchange(recent_, {});
-  recent_.insert_or_assign(inode, std::move(place));
-}
-
-// A search must not push out the places of files that clients use, but it corrects them.
-void InodeSearch::note_in_passing(uint64_t inode, uint64_t parent, std::string_view name) {
-  const std::lock_guard lock(mutex_);
-  if (const auto known = recent_.find(inode); known != recent_.end()) {
-    known->second = {parent, std::string(name)};
-  } else if (older_.size() < kPlacesPerGeneration || older_.contains(inode)) {
-    older_.insert_or_assign(inode, Place{parent, std::string(name)});
+fs::Result<Located> InodeSearch::search_from_root(uint64_t inode, const Test& is_wanted) {
+  census_holds_until_ = {};
+  places_.begin_census();
+  walk_.emplace(root_fd_, is_inside_);
+  auto found = walk_on(inode, is_wanted);
+  if (is_settled(found)) return found;
+  if (walk_ && walk_->has_ended()) {
+    census_holds_until_ = io::Clock::now() + kMissingLifetime;
+  } else {
+    io::log(io::LogLevel::kWarning,
+            "gave up the search for a client's file; run as root, on a file system with kernel "
+            "handles, to serve an export this large");
   }
-}
-
-std::optional<InodeSearch::Path> InodeSearch::remembered_path(uint64_t inode) {
-  const std::lock_guard lock(mutex_);
-  Path path;
-  while (inode != root_inode_) {
-    if (auto old = older_.extract(inode); old && !recent_.contains(inode)) {
-      store(inode, std::move(old.mapped()));
-    }
-    const auto place = recent_.find(inode);
-    if (place == recent_.end() || path.size() == kMaxRememberedDepth) return std::nullopt;
-    path.push_back(place->second.name);
-    inode = place->second.parent;
-  }
-  std::reverse(path.begin(), path.end());
-  return path;
-}
-
-bool InodeSearch::is_missing(const fs::Handle& handle) {
-  const std::lock_guard lock(mutex_);
-  const auto missing = missing_until_.find(handle);
-  return missing != missing_until_.end() && io::Clock::now() < missing->second;
-}
-
-// One component at a time, so that no symlink is followed.
-fs::Result<Located> InodeSearch::descend(const Path& path) const {
-  io::Fd at = reopen(root_fd_, O_PATH);
-  for (const std::string& name : path) {
-    if (!at) break;
-    at = open_entry(at.get(), name.c_str());
-  }
-  if (!at) return stale_unless_transient();
-  return Located{std::move(at), static_cast<unsigned>(path.size())};
-}
-
-fs::Result<Located> InodeSearch::revisit(uint64_t inode, const Test& is_wanted) {
-  const std::optional<Path> path = remembered_path(inode);
-  if (!path) return fs::Failure::kStale;
-  auto found = descend(*path);
-  if (found && !is_wanted(found->fd.get())) return fs::Failure::kStale;
   return found;
+}
+
+// It reads a directory to its end, since files that moved together are asked for together.
+fs::Result<Located> InodeSearch::walk_on(uint64_t inode, const Test& is_wanted) {
+  fs::Result<Located> found = fs::Failure::kStale;
+  const TreeWalk::Visit visit = [&](uint64_t seen, uint64_t parent,
+                                    const char* name) -> fs::Result<void> {
+    if (seen == inode && !found) {
+      found = try_entry(name, is_wanted);
+      if (!found && is_settled(found)) return found.error();
+      if (found) remember(seen, parent, name);
+    } else if (seen != inode) {
+      places_.note(seen, parent, name, Places::Seen::kInPassing);
+    }
+    return {};
+  };
+  const size_t last_step = walk_->steps() + kMaxSearchedEntries;
+  while (!found && !walk_->has_ended() && walk_->steps() < last_step) {
+    const auto advanced = walk_->advance(visit);
+    if (advanced) continue;
+    walk_.reset();
+    if (!found && advanced.error() != fs::Failure::kTooLarge) return advanced.error();
+    break;
+  }
+  return found;
+}
+
+// For an entry of the directory that the walk is reading.
+fs::Result<Located> InodeSearch::try_entry(const char* name, const Test& is_wanted) {
+  auto fd = walk_->open_from_root(name);
+  if (!fd) return fd.error();
+  if (auto wanted = is_wanted(fd->get()); !wanted) return wanted.error();
+  walk_->retrace([this](uint64_t inode, uint64_t parent, const char* folder) {
+    remember(inode, parent, folder);
+  });
+  return Located{std::move(*fd), walk_->depth() + 1};
 }
 
 }  // namespace nfs::local

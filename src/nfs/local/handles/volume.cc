@@ -12,6 +12,7 @@
 #include "nfs/local/posix/errors.h"
 #include "nfs/local/posix/name.h"
 #include "nfs/local/posix/status.h"
+#include "nfs/local/posix/transient.h"
 
 namespace nfs::local {
 namespace {
@@ -79,7 +80,10 @@ io::Result<std::shared_ptr<Volume>> Volume::open(const access::Export& settings,
   }
 
   std::shared_ptr<Volume> volume(new Volume(std::move(root), status, std::move(*quirks), key));
-  if (!volume->choose_proof()) {
+  if (const auto chosen = volume->choose_proof(); !chosen) {
+    if (chosen.error() == fs::Failure::kTryLater) {
+      return export_error(settings, EAGAIN, "descriptors or memory ran short; try again");
+    }
     return export_error(settings, EOPNOTSUPP,
                         "its file system has neither file handles nor birth times, so a deleted "
                         "file could be taken for a new one; export a directory on another");
@@ -103,31 +107,37 @@ Volume::Volume(io::Fd root, const struct statx& status, FileSystemQuirks quirks,
       mount_id_(status.stx_mnt_id),
       quirks_(std::move(quirks)),
       key_(key),
+      boundary_(root_.get(), status),
       upper_layer_birth_ns_(quirks_.overlay ? upper_layer_birth_ns(root_.get()) : 0),
       inode_search_(root_.get(), root_inode_, [this](int fd) {
         struct statx found{};
-        return read_status(fd, found) && is_inside(found);
+        return check_inside(fd, found);
       }) {}
 
-bool Volume::choose_proof() {
-  if (const auto proof = kernel_proof(root_.get())) {
+// A shortage must not decide it, since the export's id depends on it.
+fs::Result<void> Volume::choose_proof() {
+  const auto proof = kernel_proof(root_.get());
+  if (proof) {
     root_proof_ = *proof;
-    opens_handles_ = proof->kind == Proof::Kind::kKernelHandle && open_by_proof(*proof);
-    return true;
+    if (proof->kind != Proof::Kind::kKernelHandle) return {};
+    opens_handles_ = static_cast<bool>(open_by_proof(*proof));
+    if (!opens_handles_ && last_failure() == fs::Failure::kTryLater) return fs::Failure::kTryLater;
+    return {};
   }
+  if (proof.error() == fs::Failure::kTryLater) return proof.error();
   struct statx status{};
-  if (!read_status(root_.get(), status) || (status.stx_mask & STATX_BTIME) == 0) return false;
+  if (!read_status(root_.get(), status)) return last_failure();
+  if ((status.stx_mask & STATX_BTIME) == 0) return fs::Failure::kNotSupported;
   root_proof_ = birth_proof(status);
-  return true;
+  return {};
 }
 
 // Tells the root from an earlier directory with its inode number. Only a plain kernel handle will
 // do: an overlay's proofs change with the kernel's version, and a birth time with a copy-up.
 std::string Volume::root_mark() const {
-  const auto proof = kernel_proof(root_.get());
   std::string mark;
-  if (!proof || proof->kind != Proof::Kind::kKernelHandle) return mark;
-  for (const std::byte byte : std::span(proof->bytes).first(proof->size)) {
+  if (root_proof_.kind != Proof::Kind::kKernelHandle) return mark;
+  for (const std::byte byte : std::span(root_proof_.bytes).first(root_proof_.size)) {
     mark += fmt::format("{:02x}", to_integer<int>(byte));
   }
   return mark;
@@ -160,7 +170,11 @@ fs::Result<Proof> Volume::kernel_proof(int fd) const {
     int mount_id = 0;
     return ::name_to_handle_at(fd, "", handle.raw(), &mount_id, AT_EMPTY_PATH | flags) == 0;
   };
-  if (!(quirks_.overlay && encode(kHandleForComparing)) && !encode(0)) return last_failure();
+  if (!quirks_.overlay || !encode(kHandleForComparing)) {
+    // The other kind of handle would make another proof.
+    if (quirks_.overlay && (errno == ENOMEM || errno == EIO)) return last_failure();
+    if (!encode(0)) return last_failure();
+  }
 
   const auto bytes = std::span(handle.bytes).first(handle.size);
   if (quirks_.overlay || bytes.size() > Proof::kMaxBytes) {
@@ -189,17 +203,26 @@ Proof Volume::birth_proof(const struct statx& status) {
   return Proof::of_number(Proof::Kind::kBirthTime, born_ns);
 }
 
-bool Volume::is_named_by(const HandleFields& fields, int fd) const {
+fs::Result<void> Volume::check_inside(int fd, struct statx& status) const {
+  if (!read_status(fd, status)) return stale_unless_transient();
+  if (!is_inside(status)) return fs::Failure::kStale;
+  return {};
+}
+
+fs::Result<void> Volume::check_named_by(const HandleFields& fields, int fd) const {
   struct statx status{};
-  if (!read_status(fd, status) || status.stx_ino != fields.inode || !is_inside(status))
-    return false;
+  if (auto inside = check_inside(fd, status); !inside) return inside;
+  if (status.stx_ino != fields.inode) return fs::Failure::kStale;
   if (fields.proof.kind != Proof::Kind::kBirthTime) {
     const auto proof = kernel_proof(fd);
-    return proof && *proof == fields.proof;
+    if (!proof && is_transient(proof.error())) return proof.error();
+    if (!proof || *proof != fields.proof) return fs::Failure::kStale;
+    return {};
   }
   // A lower layer never changes, so its inode numbers are never used again.
-  if (quirks_.overlay && fields.proof == Proof::of_number(Proof::Kind::kBirthTime, 0)) return true;
-  return fields.proof == Proof::of_number(Proof::Kind::kBirthTime, birth_ns(status));
+  if (quirks_.overlay && fields.proof == Proof::of_number(Proof::Kind::kBirthTime, 0)) return {};
+  if (fields.proof == Proof::of_number(Proof::Kind::kBirthTime, birth_ns(status))) return {};
+  return fs::Failure::kStale;
 }
 
 // Clients take two files with one id for the same file, so a subvolume marks the high bits.
@@ -243,7 +266,7 @@ fs::Result<Located> Volume::locate(const fs::Handle& handle) {
   if (!fields) return fs::Failure::kBadHandle;
   if (!opens_handles_ || fields->proof.kind != Proof::Kind::kKernelHandle) {
     return inode_search_.find(handle, fields->inode,
-                              [&](int fd) { return is_named_by(*fields, fd); });
+                              [&](int fd) { return check_named_by(*fields, fd); });
   }
 
   io::Fd file = open_by_proof(fields->proof);
@@ -253,38 +276,9 @@ fs::Result<Located> Volume::locate(const fs::Handle& handle) {
   }
   if (status.st_ino != fields->inode || status.st_nlink == 0) return fs::Failure::kStale;
   if (!S_ISDIR(status.st_mode)) return Located{std::move(file)};
-  const auto depth = depth_of(file.get());
+  const auto depth = boundary_.depth_of(file.get());
   if (!depth) return depth.error();
   return Located{std::move(file), *depth};
-}
-
-fs::Result<unsigned> Volume::depth_of(int directory) const {
-  io::Fd ancestor;
-  struct statx child{};
-  for (unsigned depth = 0;; ++depth) {
-    struct statx status{};
-    if (!read_status(directory, status)) return last_failure();
-    const bool at_top = status.stx_ino == child.stx_ino && device_of(status) == device_of(child);
-    if (at_top || status.stx_mnt_id != mount_id_) return fs::Failure::kStale;
-    if (is_root(device_of(status), status.stx_ino)) return depth;
-    child = status;
-    ancestor = open_entry(directory, "..");
-    if (!ancestor) return errno == ENOENT || errno == EXDEV ? fs::Failure::kStale : last_failure();
-    directory = ancestor.get();
-  }
-}
-
-bool Volume::is_at_depth(int directory, unsigned depth) const {
-  constexpr std::string_view kUp = "../";
-  if (depth == 0) return true;
-  if (depth > fs::kMaxPathBytes / kUp.size()) return false;
-  std::array<char, fs::kMaxPathBytes + 1> path;
-  char* end = path.data();
-  for (unsigned step = 0; step < depth; ++step) end = std::copy(kUp.begin(), kUp.end(), end);
-  *end = '\0';
-  struct stat status{};
-  return ::fstatat(directory, path.data(), &status, 0) == 0 &&
-         is_root(status.st_dev, status.st_ino);
 }
 
 }  // namespace nfs::local

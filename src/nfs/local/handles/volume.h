@@ -7,6 +7,7 @@
 #include <unordered_set>
 
 #include "nfs/access/export_policy.h"
+#include "nfs/local/handles/export_boundary.h"
 #include "nfs/local/handles/file_system_quirks.h"
 #include "nfs/local/handles/handle_format.h"
 #include "nfs/local/handles/inode_search.h"
@@ -28,6 +29,7 @@ class Volume {
 
   ExportId id() const { return id_; }
   const FileSystemQuirks& quirks() const { return quirks_; }
+  const HandleKey& key() const { return key_; }
   int root_fd() const { return root_.get(); }
   const fs::Handle& root_handle() const { return root_handle_; }
   bool is_root(dev_t device, uint64_t inode) const;
@@ -40,24 +42,24 @@ class Volume {
   void saw(uint64_t inode, uint64_t parent, std::string_view name);
   void saw_deleted(const fs::Handle& handle);
 
-  // Checks the signature, and that a directory is inside the export. Call it as the server.
+  // Checks the signature, and that a directory is inside the export. Call it as the server. On a
+  // worker's thread, a deep directory is kWouldBlock.
   fs::Result<Located> locate(const fs::Handle& handle);
-  // Whether a directory that was located at `depth` is still there. Never blocks.
-  bool is_at_depth(int directory, unsigned depth) const;
+  const ExportBoundary& boundary() const { return boundary_; }
 
  private:
   Volume(io::Fd root, const struct statx& status, FileSystemQuirks quirks, const HandleKey& key);
 
-  bool choose_proof();
+  fs::Result<void> choose_proof();
   std::string root_mark() const;
   bool needs_unique_inodes() const;
   bool is_inside(const struct statx& status) const;
   fs::Result<Proof> kernel_proof(int fd) const;
   Proof birth_proof(const struct statx& status);
-  bool is_named_by(const HandleFields& fields, int fd) const;
+  fs::Result<void> check_inside(int fd, struct statx& status) const;
+  fs::Result<void> check_named_by(const HandleFields& fields, int fd) const;
   uint64_t file_id(uint64_t inode, const Proof& proof) const;
   io::Fd open_by_proof(const Proof& proof) const;
-  fs::Result<unsigned> depth_of(int directory) const;
 
   const io::Fd root_;
   const dev_t root_device_;
@@ -65,6 +67,7 @@ class Volume {
   const uint64_t mount_id_;
   const FileSystemQuirks quirks_;
   const HandleKey key_;
+  const ExportBoundary boundary_;
   ExportId id_{};
   Proof root_proof_;
   fs::Handle root_handle_;

@@ -11,6 +11,7 @@
 #include <thread>
 
 #include "io/log.h"
+#include "nfs/local/posix/transient.h"
 #include "nfs/local/worker_thread.h"
 
 namespace nfs::local {
@@ -31,11 +32,20 @@ bool set_thread_capabilities(const ServerIdentity::Capabilities& capabilities) {
 }
 
 // These calls report no errors. Given an invalid id, they return the present one.
-bool set_thread_ids(uint32_t uid, uint32_t gid) {
+bool try_thread_ids(uint32_t uid, uint32_t gid) {
   ::setfsgid(gid);
   ::setfsuid(uid);
   return static_cast<uint32_t>(::setfsgid(UINT32_MAX)) == gid &&
          static_cast<uint32_t>(::setfsuid(UINT32_MAX)) == uid;
+}
+
+// Only a second try tells a shortage of memory from an id that is not allowed.
+bool set_thread_ids(uint32_t uid, uint32_t gid) {
+  for (int tries = 0; tries < 2; ++tries) {
+    if (try_thread_ids(uid, gid)) return true;
+  }
+  errno = EPERM;
+  return false;
 }
 
 bool drop_thread_capabilities(ServerIdentity::Capabilities capabilities) {
@@ -71,20 +81,38 @@ bool User::is_in_group(uint32_t gid) const {
   return identity_.gid() == gid || std::find(groups.begin(), groups.end(), gid) != groups.end();
 }
 
+bool User::overrides_modes() const {
+  const bool server_does =
+      (server_->capabilities[0].effective & CAP_TO_MASK(CAP_DAC_OVERRIDE)) != 0;
+  return server_does && (is_root() || !server_->can_switch);
+}
+
 ActingAs::ActingAs(const ServerIdentity& server, const Identity& identity)
     : server_(server), switched_(needs_switch(server, identity)) {
-  if (switched_ && on_worker_thread()) switched_ = succeeded_ = false;
+  if (switched_ && on_worker_thread()) {
+    switched_ = false;
+    failure_ = fs::Failure::kAccessDenied;
+  }
   if (!switched_) return;
-  succeeded_ = set_thread_groups(identity.groups()) &&
-               set_thread_ids(identity.uid(), identity.gid()) &&
-               (identity.uid() == 0 || drop_thread_capabilities(server.capabilities));
+  if (set_thread_groups(identity.groups()) && set_thread_ids(identity.uid(), identity.gid()) &&
+      (identity.uid() == 0 || drop_thread_capabilities(server.capabilities))) {
+    return;
+  }
+  failure_ = errno == ENOMEM ? fs::Failure::kTryLater : fs::Failure::kAccessDenied;
 }
 
 ActingAs::~ActingAs() {
   if (!switched_) return;
   const int saved_errno = errno;
-  if (!set_thread_ids(server_.uid, server_.gid) || !set_thread_capabilities(server_.capabilities) ||
-      !set_thread_groups(server_.groups)) {
+  // The server had these, so only memory can be lacking.
+  const auto switch_back = [this]() -> fs::Result<void> {
+    if (set_thread_ids(server_.uid, server_.gid) && set_thread_capabilities(server_.capabilities) &&
+        set_thread_groups(server_.groups)) {
+      return {};
+    }
+    return fs::Failure::kTryLater;
+  };
+  if (!despite_shortage(switch_back)) {
     // Later calls on this thread would run with this caller's rights. Clients ride out a restart.
     io::log(io::LogLevel::kError, "cannot take back the server's own credentials; stopping");
     std::abort();

@@ -43,12 +43,13 @@ class ActingAs {
   ~ActingAs();
 
   // False if the kernel refused, as it does an id that a user namespace lacks. Do nothing then.
-  explicit operator bool() const { return succeeded_; }
+  explicit operator bool() const { return !failure_; }
+  fs::Failure failure() const { return *failure_; }
 
  private:
   const ServerIdentity& server_;
   bool switched_;
-  bool succeeded_ = true;
+  std::optional<fs::Failure> failure_;
 };
 
 // The user that one call acts as.
@@ -65,6 +66,8 @@ class User {
   bool is_root() const { return identity_.uid() == 0; }
   bool owns(const fs::Attributes& file) const { return identity_.uid() == file.uid; }
   bool is_in_group(uint32_t gid) const;
+  // Whether it has the capability to read and write whatever a mode says.
+  bool overrides_modes() const;
   // If so, act() is not for a worker's thread.
   bool needs_switch() const { return local::needs_switch(*server_, identity_); }
 
@@ -72,7 +75,7 @@ class User {
   template <class Function>
   auto act(const Function& work) const -> decltype(work()) {
     const ActingAs acting(*server_, identity_);
-    if (!acting) return fs::Failure::kAccessDenied;
+    if (!acting) return acting.failure();
     return work();
   }
 

@@ -9,9 +9,21 @@
 #include "nfs/local/posix/descriptors.h"
 #include "nfs/local/posix/errors.h"
 #include "nfs/local/posix/status.h"
+#include "nfs/local/posix/transient.h"
 
 namespace nfs::local {
 namespace {
+
+// For what a file's status does not show: its immutable flag, a security module's rules, the
+// mount's flags, and a change of which the kernel has stamped the time but not yet done the rest.
+constexpr auto kAnswerLifetime = std::chrono::seconds(1);
+
+// Every warm call of a user who is not the owner reads this clock, which is the cheapest.
+std::chrono::nanoseconds coarse_time() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
+}
 
 // For the thread's credentials.
 fs::Result<void> check_mode(const CachedFile& file, int mode) {
@@ -25,24 +37,40 @@ ssize_t acl_size(const CachedFile& file) {
   return ::getxattr(ProcPath(file.fd()).c_str(), kAccessAclName, nullptr, 0);
 }
 
-bool mode_lets_execute(const User& user, const CachedFile& file, const fs::Attributes& attributes) {
-  const uint32_t mode = attributes.mode;
-  if ((mode & (S_IXUSR | S_IXGRP | S_IXOTH)) == 0) return false;
-  if (user.is_root()) return true;
-  if (user.owns(attributes)) return (mode & S_IXUSR) != 0;
-  // Executing implies reading, so where an ACL may say otherwise the kernel must allow that.
-  if (!means_no_acl(acl_size(file))) {
-    return (mode & (S_IXGRP | S_IXOTH)) != 0 && check_mode(file, R_OK).ok();
+// Of R_OK, W_OK and X_OK, what a regular file's mode gives if it has no ACL.
+int allowed_by_mode(const User& user, const fs::Attributes& file) {
+  if (user.overrides_modes()) {
+    return R_OK | W_OK | ((file.mode & (S_IXUSR | S_IXGRP | S_IXOTH)) != 0 ? X_OK : 0);
   }
-  return (mode & (user.is_in_group(attributes.gid) ? S_IXGRP : S_IXOTH)) != 0;
+  const int shift = user.owns(file) ? 6 : user.is_in_group(file.gid) ? 3 : 0;
+  return static_cast<int>(file.mode >> shift & S_IRWXO);
+}
+
+bool agrees_with_mode(const User& user, const fs::Attributes& file, Modes asked, Modes allowed) {
+  const int bits = allowed_by_mode(user, file);
+  Modes expected = 0;
+  for (int mode = 1; mode <= (R_OK | W_OK | X_OK); ++mode) {
+    if ((mode & bits) == mode) expected |= mode_bit(mode);
+  }
+  return (expected & asked) == allowed;
 }
 
 // noexec is about programs that run on the server, and the kernel's server ignores it too.
-bool executes_despite_mount(const User& user, const CachedFile& file) {
-  if (!file.volume().quirks().no_exec) return false;
+fs::Result<void> check_execute_despite_mount(const User& user, const CachedFile& file) {
   const auto attributes = file.attributes();
-  return attributes && attributes->type == fs::FileType::kRegular &&
-         mode_lets_execute(user, file, *attributes);
+  if (!attributes) return attributes.error();
+  if (attributes->type != fs::FileType::kRegular) return fs::Failure::kAccessDenied;
+  if (!user.overrides_modes() && !user.owns(*attributes)) {
+    const ssize_t size = acl_size(file);
+    // Executing implies reading, so where an ACL may say otherwise the kernel must allow that.
+    if (!means_no_acl(size)) {
+      if (size < 0 && is_transient(last_failure())) return last_failure();
+      if ((attributes->mode & (S_IXGRP | S_IXOTH)) == 0) return fs::Failure::kAccessDenied;
+      return check_mode(file, R_OK);
+    }
+  }
+  if ((allowed_by_mode(user, *attributes) & X_OK) == 0) return fs::Failure::kAccessDenied;
+  return {};
 }
 
 // Asked only of files that are being written, whose time of change never settles.
@@ -54,26 +82,31 @@ bool is_written_without_acl(const CachedFile& file) {
 // Has the kernel cache the ACL, so that later checks cannot block.
 void load_acl(CachedFile& file) {
   if (file.acl_is_loaded) return;
-  acl_size(file);
-  file.acl_is_loaded = true;
+  if (acl_size(file) >= 0 || last_failure() != fs::Failure::kTryLater) file.acl_is_loaded = true;
 }
 
 }  // namespace
 
-Permitted ask_kernel(const User& user, const CachedFile& file, Modes wanted) {
+fs::Result<Permitted> ask_kernel(const User& user, const CachedFile& file, Modes wanted) {
   Permitted permitted;
   const auto acted = user.act([&]() -> fs::Result<void> {
     for (int mode = 1; mode <= (R_OK | W_OK | X_OK); ++mode) {
       if ((wanted & mode_bit(mode)) == 0) continue;
-      const auto allowed = check_mode(file, mode);
-      if (allowed || (mode == X_OK && executes_despite_mount(user, file))) {
+      auto allowed = check_mode(file, mode);
+      if (!allowed && mode == X_OK && file.volume().quirks().no_exec) {
+        allowed = check_execute_despite_mount(user, file);
+      }
+      if (allowed) {
         permitted.allowed |= mode_bit(mode);
+      } else if (is_transient(allowed.error())) {
+        return allowed;
       } else {
         permitted.refusals[mode] = allowed.error();
       }
     }
     return {};
   });
+  if (!acted && is_transient(acted.error())) return acted.error();
   if (!acted) permitted.refusals.fill(acted.error());
   return permitted;
 }
@@ -81,10 +114,10 @@ Permitted ask_kernel(const User& user, const CachedFile& file, Modes wanted) {
 bool PermissionCache::Remembered::holds_for(const User& user, const FoundFile& file) const {
   const fs::Attributes& now = file.attributes;
   if (file_serial != file.cached->serial() || mode != now.mode || uid != now.uid ||
-      gid != now.gid || identity != user.identity()) {
+      gid != now.gid || identity != user.identity() || coarse_time() >= expiry) {
     return false;
   }
-  return changed == now.changed || (without_acl && is_written_without_acl(*file.cached));
+  return changed == now.changed || (follows_mode && is_written_without_acl(*file.cached));
 }
 
 std::optional<Permitted> PermissionCache::recall(const User& user, const FoundFile& file,
@@ -95,7 +128,8 @@ std::optional<Permitted> PermissionCache::recall(const User& user, const FoundFi
   return slot.permitted;
 }
 
-Permitted PermissionCache::ask_anew(const User& user, const FoundFile& file, Modes wanted) {
+fs::Result<Permitted> PermissionCache::ask_anew(const User& user, const FoundFile& file,
+                                                Modes wanted) {
   CachedFile& cached = *file.cached;
   load_acl(cached);
   // A client mixes reads, writes and ACCESS calls, which should not push each other out.
@@ -103,13 +137,20 @@ Permitted PermissionCache::ask_anew(const User& user, const FoundFile& file, Mod
   const fs::Attributes& before = file.attributes;
   Remembered answer{cached.serial(), user.identity(), before.mode, before.uid, before.gid};
   if (has_settled(before.changed)) answer.changed = before.changed;
-  answer.without_acl = is_written_without_acl(cached);
-  answer.permitted = ask_kernel(user, cached, asked);
+  answer.expiry = coarse_time() + kAnswerLifetime;
+  const auto permitted = ask_kernel(user, cached, asked);
+  if (!permitted) return permitted.error();
+  answer.asked = asked;
+  answer.permitted = *permitted;
+  answer.follows_mode = agrees_with_mode(user, before, asked, permitted->allowed);
 
   // The answer may be about permissions that were set after `before` was read.
-  const auto after = cached.attributes();
-  if (after && after->mode == before.mode && after->uid == before.uid && after->gid == before.gid) {
-    answer.asked = asked;
+  if (answer.changed) {
+    const auto after = cached.attributes();
+    if (!after || after->mode != before.mode || after->uid != before.uid ||
+        after->gid != before.gid || after->changed != before.changed) {
+      answer.changed.reset();
+    }
   }
   const std::lock_guard lock(mutex_);
   slot_of(user, cached) = answer;

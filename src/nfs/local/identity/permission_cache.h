@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <chrono>
 #include <mutex>
 #include <optional>
 
@@ -25,11 +26,19 @@ struct Permitted {
   std::array<fs::Failure, 8> refusals{};  // Why not, by mode.
 };
 
-// Acts as `user`, and may block. A mount's noexec plays no part.
-Permitted ask_kernel(const User& user, const CachedFile& file, Modes wanted);
+// Acts as `user`, and may block. A mount's noexec plays no part. It fails if the kernel could not
+// say, which is no refusal.
+fs::Result<Permitted> ask_kernel(const User& user, const CachedFile& file, Modes wanted);
 
-// An answer is used again only for the same user and groups, and only while the file shows that
-// its permissions cannot have changed. It is for file systems with FileSystemQuirks::quick_status.
+// An answer is used again only for the same user and groups, for a second at most, and while the
+// file is in a state to which the answer is known to belong. That is so in two ways:
+//
+// - The time of last change had settled before the kernel was asked, and is still the same.
+// - The file has no ACL, and its mode and owners are ones that give this very answer. Writes move
+//   the time of change, so this is what serves them.
+//
+// Comparing the file before and after asking would not do: it may have changed and changed back.
+// It is for file systems with FileSystemQuirks::quick_status.
 //
 // Threads: one worker's, and the blocking threads that run its calls.
 class PermissionCache {
@@ -37,7 +46,7 @@ class PermissionCache {
   // Never blocks. None unless each of `wanted` has an answer that still holds.
   std::optional<Permitted> recall(const User& user, const FoundFile& file, Modes wanted);
   // Like ask_kernel(), and remembers the answers. It blocks only until the file's acl_is_loaded.
-  Permitted ask_anew(const User& user, const FoundFile& file, Modes wanted);
+  fs::Result<Permitted> ask_anew(const User& user, const FoundFile& file, Modes wanted);
 
  private:
   struct Remembered {
@@ -49,7 +58,8 @@ class PermissionCache {
     uint32_t uid = 0;
     uint32_t gid = 0;
     std::optional<fs::Time> changed;  // Only if any later change must alter it.
-    bool without_acl = false;
+    bool follows_mode = false;
+    std::chrono::nanoseconds expiry{};
     Modes asked = 0;
     Permitted permitted;
   };

@@ -88,8 +88,8 @@ fs::Result<fs::Attributes> write_acls(AdmittedFile& file, const fs::Acl* access,
   });
   if (!written) return written.error();
   if (auto committed = edit.commit(); !committed) return committed.error();
-  if (!change.after) return fs::Failure::kStale;
-  return *change.after;
+  if (change.after) return *change.after;
+  return attributes_of(file.admission, edit.cached());  // Setting the lists again does no harm.
 }
 
 }  // namespace

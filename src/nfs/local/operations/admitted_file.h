@@ -20,9 +20,6 @@ enum class Work : uint8_t {
   kLong,    // One that may take long even in memory: freeing a file, or sorting a directory.
 };
 
-// It is none of fs::Failure's own values, and never leaves this folder.
-inline constexpr fs::Failure kWouldBlock{UINT8_MAX};
-
 template <class T>
 bool would_block(const fs::Result<T>& result) {
   return !result && result.error() == kWouldBlock;

@@ -8,7 +8,7 @@
 #include "nfs/local/operations/edit.h"
 #include "nfs/local/operations/open.h"
 #include "nfs/local/posix/descriptors.h"
-#include "nfs/local/posix/errors.h"
+#include "nfs/local/posix/transient.h"
 
 namespace nfs::local {
 namespace {
@@ -65,9 +65,23 @@ fs::Result<void> set_times(const Admission& admission, const FoundFile& file,
   // Whoever may write may set one time to now, as a client's truncate does. utimensat allows that
   // only for both at once.
   if (wanted.size_bytes && wanted.modified.how == How::kNow) return {};
-  auto allowed = ask_kernel(admission.user, *file.cached, mode_bit(W_OK)).check(W_OK);
-  if (!allowed) return allowed;
+  const auto permitted = ask_kernel(admission.user, *file.cached, mode_bit(W_OK));
+  if (!permitted) return permitted.error();
+  if (auto allowed = permitted->check(W_OK); !allowed) return allowed;
   return set();
+}
+
+// Setting attributes twice does no harm. But once some are set, a retry would fail its guard.
+fs::Result<void> apply_guarded(const Admission& admission, const FoundFile& file,
+                               const fs::NewAttributes& wanted, const fs::Time& guard) {
+  const auto before = file.cached->attributes();
+  if (!before) return before.error();
+  if (before->changed != guard) return fs::Failure::kGuardMismatch;
+  const auto apply = [&] { return apply_attributes(admission, file, wanted); };
+  auto applied = apply();
+  if (applied || applied.error() != fs::Failure::kTryLater) return applied;
+  const auto now = file.cached->attributes();
+  return now && now->changed == guard ? applied : despite_shortage(apply);
 }
 
 fs::Result<void> change_attributes(AdmittedFile& file, const fs::NewAttributes& wanted,
@@ -76,14 +90,9 @@ fs::Result<void> change_attributes(AdmittedFile& file, const fs::NewAttributes& 
   if (auto begun = edit.begin(); !begun) return begun;
   {
     const std::lock_guard lock(edit.cached().attribute_mutex());
-    if (guard) {
-      const auto now = edit.cached().attributes();
-      if (!now) return now.error();
-      if (now->changed != *guard) return fs::Failure::kGuardMismatch;
-    }
-    if (!changes_anything(wanted)) return {};
-    if (auto applied = apply_attributes(file.admission, edit.found(), wanted); !applied)
-      return applied;
+    auto applied = guard ? apply_guarded(file.admission, edit.found(), wanted, *guard)
+                         : apply_attributes(file.admission, edit.found(), wanted);
+    if (!applied || !changes_anything(wanted)) return applied;
   }
   return edit.commit();
 }

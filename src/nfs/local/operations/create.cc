@@ -12,6 +12,8 @@
 #include "nfs/local/posix/descriptors.h"
 #include "nfs/local/posix/errors.h"
 #include "nfs/local/posix/name.h"
+#include "nfs/local/posix/status.h"
+#include "nfs/local/posix/transient.h"
 
 namespace nfs::local {
 namespace {
@@ -82,49 +84,108 @@ fs::Result<void> make_special(int directory, const Name& name, const fs::NewFile
 fs::Result<void> undo_umask(const CachedFile& directory, Child& child, mode_t mode) {
   fs::Attributes& attributes = child.file.entry.attributes;
   const mode_t missing = mode & ACCESSPERMS & ~attributes.mode;
-  if (missing == 0 ||
-      ::getxattr(ProcPath(directory.fd()).c_str(), kDefaultAclName, nullptr, 0) > 0) {
-    return {};
-  }
+  if (missing == 0) return {};
+  const ssize_t acl_bytes =
+      ::getxattr(ProcPath(directory.fd()).c_str(), kDefaultAclName, nullptr, 0);
+  if (acl_bytes > 0) return {};
+  if (acl_bytes < 0 && errno != ENODATA && errno != EOPNOTSUPP) return last_failure();
   return checked(::chmod(ProcPath(child.fd.get()).c_str(), attributes.mode | missing));
 }
 
-// `writer` is kept, since an unprivileged server might not be able to open the file again.
-fs::Result<Child> make_regular(const CachedFile& directory, const Name& name, mode_t mode,
-                               io::Fd& writer) {
-  writer =
-      io::Fd(::openat(directory.fd(), name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
-  if (!writer) return last_failure();
-  io::Fd fd = reopen(writer.get(), O_PATH);
-  if (!fd) return last_failure();
-  return identify_child(directory, name.view(), std::move(fd));
-}
+// Makes a file, and can take it away again.
+class NewEntry {
+ public:
+  NewEntry(const Admission& admission, CachedFile& directory, const Name& name,
+           const fs::NewFile& wanted)
+      : admission_(admission), directory_(directory), name_(name), wanted_(wanted) {}
 
-fs::Result<FoundFile> make(const Admission& admission, CachedFile& directory, const Name& name,
-                           const fs::NewFile& wanted) {
-  io::Fd writer;
-  const auto make_any = [&]() -> fs::Result<Child> {
-    if (wanted.type == fs::FileType::kRegular) {
-      return make_regular(directory, name, first_mode(wanted), writer);
+  fs::Result<FoundFile> make() {
+    auto child = admission_.user.act([this] { return make_as_user(); });
+    if (!child) return child.error();
+    directory_.note_added(name_.view(), child->file.inode);
+    FoundFile file = keep_open(admission_, directory_, std::move(*child));
+    // An unprivileged server might not be able to open the file again.
+    if (writer_) file.cached->data().adopt_writer(std::move(writer_));
+    return file;
+  }
+
+  // Even if make() failed.
+  bool was_made() const { return was_made_; }
+
+  // Gives the answer for a call that has met `failure`. A retry would find the name taken, so that
+  // is "try again" only if the file is gone.
+  fs::Failure undo(fs::Failure failure) {
+    if (!was_made_) return failure;
+    if (!admission_.user.act([this] { return remove_as_user(); })) {
+      return failure == fs::Failure::kTryLater || failure == kWouldBlock ? fs::Failure::kIo
+                                                                         : failure;
     }
-    if (auto made = make_special(directory.fd(), name, wanted); !made) return made.error();
-    return open_child(directory, name.c_str());
-  };
-  auto child = admission.user.act([&]() -> fs::Result<Child> {
+    if (identified_) {
+      admission_.resources.open_files.forget_deleted(identified_->device, identified_->inode);
+      admission_.volume().saw_deleted(identified_->entry.handle);
+    }
+    return failure;
+  }
+
+ private:
+  fs::Result<Child> make_as_user() {
     const WithoutUmask without_umask;
-    auto made = make_any();
-    if (!made || without_umask) return made;
-    if (auto undone = undo_umask(directory, *made, first_mode(wanted)); !undone) {
+    auto child = wanted_.type == fs::FileType::kRegular ? make_regular() : make_other();
+    if (!child) return child;
+    identified_ = child->file;
+    if (without_umask) return child;
+    if (auto undone = undo_umask(directory_, *child, first_mode(wanted_)); !undone) {
       return undone.error();
     }
-    return made;
-  });
-  if (!child) return child.error();
-  directory.cookies().note_added(name.view(), child->file.inode);
-  FoundFile file = keep_open(admission, directory, std::move(*child));
-  if (writer) file.cached->data().adopt_writer(std::move(writer));
-  return file;
-}
+    return child;
+  }
+
+  fs::Result<Child> make_regular() {
+    writer_ = io::Fd(::openat(directory_.fd(), name_.c_str(),
+                              O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, first_mode(wanted_)));
+    if (!writer_) return last_failure();
+    was_made_ = true;
+    io::Fd fd = reopen(writer_.get(), O_PATH);
+    if (!fd) return last_failure();
+    return identify_child(directory_, name_.view(), std::move(fd));
+  }
+
+  fs::Result<Child> make_other() {
+    if (auto made = make_special(directory_.fd(), name_, wanted_); !made) return made.error();
+    was_made_ = true;
+    return open_child(directory_, name_.c_str());
+  }
+
+  // It needs no descriptor, which may be the very thing that is lacking.
+  fs::Result<void> remove_as_user() const {
+    struct stat status{};
+    if (::fstatat(directory_.fd(), name_.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0) {
+      return errno == ENOENT ? fs::Result<void>() : last_failure();
+    }
+    if (!is_as_made(status)) return fs::Failure::kExists;
+    const int flags = wanted_.type == fs::FileType::kDirectory ? AT_REMOVEDIR : 0;
+    return checked(::unlinkat(directory_.fd(), name_.c_str(), flags));
+  }
+
+  // Another call may have written to the file by now, or given the name to another.
+  bool is_as_made(const struct stat& status) const {
+    const fs::Attributes now = attributes_of(status);
+    if (now.type != wanted_.type) return false;
+    if (identified_ && identified_->inode != status.st_ino) return false;
+    if (now.type != fs::FileType::kRegular) return true;
+    struct stat made{};
+    if (writer_ && read_status(writer_.get(), made) && made.st_ino != status.st_ino) return false;
+    return now.size_bytes == 0 || now.size_bytes == wanted_.attributes.size_bytes;
+  }
+
+  const Admission& admission_;
+  CachedFile& directory_;
+  const Name& name_;
+  const fs::NewFile& wanted_;
+  bool was_made_ = false;
+  io::Fd writer_;
+  std::optional<Identified> identified_;
+};
 
 // The file that has the name already, if the call is content with it.
 fs::Result<FoundFile> reuse(const Admission& admission, const CachedFile& directory,
@@ -147,6 +208,18 @@ fs::Result<FoundFile> reuse(const Admission& admission, const CachedFile& direct
   return keep_open(admission, directory, std::move(*child));
 }
 
+// Gives the attributes afterwards.
+fs::Result<fs::Attributes> complete(const Admission& admission, const FoundFile& file,
+                                    const fs::NewAttributes& later, bool is_new) {
+  if (changes_anything(later)) {
+    // Nobody has been promised anything about a file that this call has just made.
+    const auto window = admission.resources.changes.begin(file.cached->key());
+    if (!window && !is_new) return window.error();
+    if (auto applied = apply_attributes(admission, file, later); !applied) return applied.error();
+  }
+  return attributes_of(admission, *file.cached);
+}
+
 fs::Result<fs::Created> create_in(AdmittedFile& directory, std::string_view name,
                                   const fs::NewFile& wanted, fs::Change& change) {
   const Admission& admission = directory.admission;
@@ -157,30 +230,25 @@ fs::Result<fs::Created> create_in(AdmittedFile& directory, std::string_view name
   if (is_dot_or_dot_dot(name)) return fs::Failure::kExists;
 
   fs::NewAttributes later = later_attributes(admission, wanted);
-  auto file = make(admission, edit.cached(), *checked_name, wanted);
-  const bool is_new = file.ok();
+  NewEntry entry(admission, edit.cached(), *checked_name, wanted);
+  auto file = entry.make();
+  const bool is_new = entry.was_made();
   if (!is_new && file.error() == fs::Failure::kExists) {
     file = reuse(admission, edit.cached(), *checked_name, wanted);
     later = {};
     if (!is_exclusive(wanted)) later.size_bytes = wanted.attributes.size_bytes;
   }
-  if (!file) return file.error();
+  if (!file) return entry.undo(file.error());
+  const auto attributes = complete(admission, *file, later, is_new);
+  if (!attributes) return entry.undo(attributes.error());
 
-  const bool sets_more = changes_anything(later);
-  if (sets_more) {
-    const auto window = admission.resources.changes.begin(file->cached->key());
-    if (!window) return window.error();
-    if (auto applied = apply_attributes(admission, *file, later); !applied) return applied.error();
-  }
   // Syncing the directory covers a file that has nothing but its inode.
-  if (sets_more || wanted.type == fs::FileType::kRegular ||
+  if (changes_anything(later) || wanted.type == fs::FileType::kRegular ||
       wanted.type == fs::FileType::kDirectory) {
     edit.finish();
     if (auto synced = sync_metadata(admission, *file); !synced) return synced.error();
   }
   if (auto committed = edit.commit(); !committed) return committed.error();
-  const auto attributes = attributes_of(admission, *file->cached);
-  if (!attributes) return attributes.error();
   return fs::Created{{file->cached->handle(), *attributes}, is_new};
 }
 

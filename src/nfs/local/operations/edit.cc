@@ -3,7 +3,7 @@
 #include <fcntl.h>
 
 #include "nfs/local/posix/descriptors.h"
-#include "nfs/local/posix/errors.h"
+#include "nfs/local/posix/transient.h"
 
 namespace nfs::local {
 
@@ -16,11 +16,14 @@ fs::Result<void> sync_metadata(const Admission& admission, const FoundFile& file
   if (type == fs::FileType::kRegular || type == fs::FileType::kDirectory) {
     fd = reopen(file.cached->fd(), O_RDONLY | O_NONBLOCK);
   }
-  if ((fd ? ::fsync(fd.get()) : ::syncfs(admission.volume().root_fd())) == 0) return {};
-  const int code = errno;
-  if (code == EINVAL) return {};  // The file system has no way to sync this.
-  admission.resources.verifier.note_failed_sync(code);
-  return failure_of(code);
+  // The change is made, so "try again" would have the client find its own work in the way.
+  return despite_shortage([&]() -> fs::Result<void> {
+    if ((fd ? ::fsync(fd.get()) : ::syncfs(admission.volume().root_fd())) == 0) return {};
+    const int code = errno;
+    if (code == EINVAL) return {};  // The file system has no way to sync this.
+    admission.resources.verifier.note_failed_sync(code);
+    return failure_of(code);
+  });
 }
 
 fs::Result<void> Edit::begin() {

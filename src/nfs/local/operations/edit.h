@@ -5,7 +5,7 @@
 
 namespace nfs::local {
 
-// Puts a file's attributes, and a directory's entries, on stable storage.
+// Puts a file's attributes, and a directory's entries, on stable storage. Never kTryLater.
 fs::Result<void> sync_metadata(const Admission& admission, const FoundFile& file);
 
 // A change to one file. Fills in the fs::Change when it is finished or destroyed.

@@ -24,7 +24,9 @@ class Page {
 
   // These give true at the end of the directory.
   fs::Result<bool> fill_by_offset(int stream, fs::Cookie start) {
-    if (::lseek(stream, static_cast<off_t>(start), SEEK_SET) < 0) return fs::Failure::kBadCookie;
+    if (::lseek(stream, static_cast<off_t>(start), SEEK_SET) < 0) {
+      return errno == ENOMEM || errno == EIO ? last_failure() : fs::Failure::kBadCookie;
+    }
     DirectoryReader reader(stream);
     while (const dirent64* entry = reader.next()) {
       if (!add(entry->d_name, entry->d_ino, static_cast<fs::Cookie>(entry->d_off))) return false;
@@ -33,9 +35,8 @@ class Page {
     return true;
   }
 
-  fs::Result<bool> fill_by_hash(int stream, const fs::Time& changed, fs::Cookie start,
-                                const HandleKey& key) {
-    return directory_.cookies().list(stream, changed, start, key,
+  fs::Result<bool> fill_by_hash(int stream, const fs::Time& changed, fs::Cookie start) {
+    return directory_.cookies().list(stream, changed, start,
                                      [this](const char* name, uint64_t inode, fs::Cookie next) {
                                        return add(name, inode, next);
                                      });
@@ -76,7 +77,7 @@ fs::Result<fs::Listed> list_page(AdmittedFile& directory, fs::Cookie start, fs::
     if (!stream) return last_failure();
     Page page(admission.resources.changes, file, details, sink);
     if (admission.volume().quirks().stable_cookies) return page.fill_by_offset(stream.get(), start);
-    return page.fill_by_hash(stream.get(), file.attributes.changed, start, admission.resources.key);
+    return page.fill_by_hash(stream.get(), file.attributes.changed, start);
   });
   if (!at_end) return at_end.error();
   return fs::Listed{*at_end, file.attributes};

@@ -11,6 +11,7 @@
 #include "nfs/local/posix/errors.h"
 #include "nfs/local/posix/name.h"
 #include "nfs/local/posix/status.h"
+#include "nfs/local/posix/transient.h"
 
 namespace nfs::local {
 namespace {
@@ -23,6 +24,7 @@ class Affected {
   // Passes the change point.
   fs::Result<void> begin(const CachedFile& directory, const Name& name) {
     auto child = open_child(directory, name.c_str());
+    if (!child && is_transient(child.error())) return child.error();
     if (!child) return {};  // The call itself will say what is wrong, if anything is.
     auto window = admission_.resources.changes.begin(child->key());
     if (!window) return window.error();
@@ -34,7 +36,7 @@ class Affected {
   void note_moved(CachedFile& directory, const Name& name) const {
     if (!child_) return;
     admission_.volume().saw(child_->file.inode, directory.inode(), name.view());
-    directory.cookies().note_added(name.view(), child_->file.inode);
+    directory.note_added(name.view(), child_->file.inode);
   }
 
   // If that was its last name, closes it everywhere, so that its space is free before the reply.
@@ -159,13 +161,17 @@ fs::Result<fs::Attributes> link_file(AdmittedFile& file, const ChangedName& to) 
   });
   if (!made) return made.error();
   admission.volume().saw(linked.cached().inode(), directory.cached().inode(), to.name);
-  directory.cached().cookies().note_added(to.name, linked.cached().inode());
+  directory.cached().note_added(to.name, linked.cached().inode());
 
   directory.finish();
   if (auto committed = linked.commit(); !committed) return committed.error();
   if (auto committed = directory.commit(); !committed) return committed.error();
-  if (!file_change.after) return fs::Failure::kStale;
-  return *file_change.after;
+  if (file_change.after) return *file_change.after;
+  // The link is made, so the call has succeeded even if the file cannot be looked at.
+  if (const auto now = attributes_of(admission, linked.cached())) return *now;
+  fs::Attributes known = linked.found().attributes;
+  ++known.links;
+  return known;
 }
 
 }  // namespace
