@@ -17,6 +17,13 @@ groups:
           summary: "Nobody can connect to {{ $labels.address }} over {{ $labels.transport }}"
           description: "`nfs-rdma-proxy stats` says why."
 
+      - alert: NfsRdmaProxyExportStuck
+        expr: nfs_rdma_proxy_export_stuck_seconds > 30
+        labels: {severity: critical}
+        annotations:
+          summary: "The export {{ $labels.export }} on {{ $labels.instance }} does not answer"
+          description: "Thaw its file system, see to its disk or daemon, or remove it and reload."
+
       - alert: NfsRdmaProxyUpstreamUnreachable
         expr: >
           rate(nfs_rdma_proxy_upstream_connect_failures_total[1m]) > 0

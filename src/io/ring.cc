@@ -2,6 +2,8 @@
 
 #include <liburing.h>
 
+#include <array>
+
 namespace io {
 namespace {
 
@@ -26,6 +28,10 @@ Result<std::unique_ptr<Ring>> Ring::create(Loop& loop) {
   auto ring = std::make_unique<io_uring>();
   const int status = io_uring_queue_init(kSubmissionEntries, ring.get(), 0);
   if (status < 0) return system_error("cannot set up io_uring", -status);
+  // The kernel's own limit is four workers for each core, which a few stuck operations would take.
+  // Before Linux 5.15 it cannot be raised. A zero leaves the limit for sockets as it is.
+  std::array<unsigned, 2> max_workers{kCompletionEntries, 0};
+  io_uring_register_iowq_max_workers(ring.get(), max_workers.data());
   return std::unique_ptr<Ring>(new Ring(loop, std::move(ring)));
 }
 

@@ -50,6 +50,29 @@ class Ring {
     int result_ = 0;
   };
 
+  // The kernel runs a thread's buffered writes one at a time for each of a few hash values of the
+  // inode, so a write to a frozen file system would hold up writes to unrelated files. Hence the
+  // ring writes to one device at a time.
+  class [[nodiscard]] WriteClaim {
+   public:
+    WriteClaim(Ring& ring, dev_t device)
+        : ring_(ring.writers_ == 0 || ring.written_device_ == device ? &ring : nullptr) {
+      if (ring_ == nullptr) return;
+      ring_->written_device_ = device;
+      ++ring_->writers_;
+    }
+    WriteClaim(const WriteClaim&) = delete;
+    ~WriteClaim() {
+      if (ring_ != nullptr) --ring_->writers_;
+    }
+
+    // False while writes to another device are in flight: use a blocking thread.
+    explicit operator bool() const { return ring_ != nullptr; }
+
+   private:
+    Ring* const ring_;
+  };
+
   enum class Sync : bool { kData, kDataAndMetadata };
 
   static Result<std::unique_ptr<Ring>> create(Loop& loop);
@@ -73,6 +96,8 @@ class Ring {
   std::unique_ptr<io_uring> ring_;
   List<Operation> queued_;
   unsigned in_flight_ = 0;
+  unsigned writers_ = 0;
+  dev_t written_device_ = 0;
   Callback submit_job_;
   FdWatcher completions_;
 };

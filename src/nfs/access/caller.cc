@@ -4,12 +4,17 @@
 
 namespace nfs::access {
 
+size_t Caller::held_bytes() const {
+  return call == nullptr ? 0 : call->argument_memory().size() + call->reply_memory().size();
+}
+
 Caller caller_of(const rpc::Call& call) {
   const rpc::Connection& connection = call.connection();
   Caller caller{.peer = connection.peer(),
                 .local = connection.local(),
                 .privileged_port = connection.transport() == rpc::Transport::kRdma ||
-                                   connection.peer().port() < IPPORT_RESERVED};
+                                   connection.peer().port() < IPPORT_RESERVED,
+                .call = &call};
   if (const auto& user = call.user)
     caller.credentials = Credentials{user->uid, user->gid, user->groups};
   return caller;

@@ -26,6 +26,10 @@ struct Caller {
   // From a port below 1024, or over RDMA, where clients have no such ports.
   bool privileged_port = false;
   std::optional<Credentials> credentials;  // None: anonymous.
+  const rpc::Call* call = nullptr;  // The one that it makes, if any. Clear it to keep a copy.
+
+  // The pool memory that its call has by now.
+  size_t held_bytes() const;
 };
 
 // Valid for as long as `call` is.

@@ -5,20 +5,14 @@
 #include <vector>
 
 #include "io/address.h"
+#include "nfs/access/network_set.h"
 
 namespace nfs::access {
-
-struct Network {
-  io::Host base{};
-  unsigned prefix_bits = 128;  // Of the IPv6 form: 96 more than an IPv4 prefix.
-
-  bool contains(const io::Host& host) const;
-};
 
 // By default, this machine only.
 struct ClientList {
   bool this_machine = true;
-  std::vector<Network> networks;      // `*` is the network with no prefix bits.
+  NetworkSet networks;                // `*` is the network with no prefix bits.
   std::vector<std::string> spelling;  // As the conf file has it, for showing.
 
   bool allows(const io::Address& peer, const io::Address& local) const;

@@ -16,20 +16,21 @@ class WorkerCopy;
 template <class Rules>
 class Reloadable {
  public:
-  Reloadable() = default;
-  explicit Reloadable(Rules rules) : rules_(std::move(rules)) {}
+  Reloadable() : Reloadable(Rules()) {}
+  explicit Reloadable(Rules rules) : rules_(std::make_shared<const Rules>(std::move(rules))) {}
 
   // Calls that start afterwards see the new rules.
   void replace(Rules rules) {
+    auto shared = std::make_shared<const Rules>(std::move(rules));
     const std::lock_guard lock(mutex_);
-    std::swap(rules_, rules);  // The old ones are destroyed outside the lock.
+    std::swap(rules_, shared);  // The old ones are destroyed outside the lock.
     ++edition_;
     for (WorkerCopy<Rules>& copy : copies_) copy.loop_.post(copy.refresh_);
   }
 
   uint64_t edition() const { return edition_.load(); }
 
-  Rules copy() const {
+  std::shared_ptr<const Rules> current() const {
     const std::lock_guard lock(mutex_);
     return rules_;
   }
@@ -38,19 +39,20 @@ class Reloadable {
   template <class Question>
   auto ask(const Question& question) const {
     const std::lock_guard lock(mutex_);
-    return question(rules_);
+    return question(*rules_);
   }
 
  private:
   friend class WorkerCopy<Rules>;
 
   mutable std::mutex mutex_;
-  Rules rules_;
+  std::shared_ptr<const Rules> rules_;
   io::List<WorkerCopy<Rules>> copies_;
   std::atomic<uint64_t> edition_ = 1;
 };
 
-// One worker's own copy, so that its calls share no lock or reference count with other workers.
+// One worker's own pointer to the rules, so that its calls share no lock or reference count with
+// other workers.
 //
 // Threads: create, use and destroy it on one loop.
 template <class Rules>
@@ -70,7 +72,8 @@ class WorkerCopy final : public io::ListNode {
   // The present rules. Copy the pointer to keep them across a co_await, or another call of this.
   const std::shared_ptr<const Rules>& current() {
     if (const uint64_t edition = source_.edition_.load(); edition != edition_) {
-      rules_ = std::make_shared<const Rules>(source_.copy());
+      const auto counted_here = std::make_shared<std::shared_ptr<const Rules>>(source_.current());
+      rules_ = std::shared_ptr<const Rules>(counted_here, counted_here->get());
       edition_ = edition;
     }
     return rules_;

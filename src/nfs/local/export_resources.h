@@ -5,6 +5,7 @@
 #include "nfs/local/export_table.h"
 #include "nfs/local/files/open_file_cache.h"
 #include "nfs/local/identity/identity.h"
+#include "nfs/local/turns/disk_scheduler.h"
 #include "nfs/state/change_point.h"
 
 namespace nfs::local {
@@ -18,6 +19,8 @@ struct ExportResources {
   const HandleKey key;
   std::string key_notice;  // Set before any worker starts.
   const ServerIdentity server = ServerIdentity::of_this_thread();
+  DiskScheduler disks;
+  io::BlockingPool group_threads{GroupCache::kMaxThreads};
   WriteVerifierSource verifier;
   state::ChangePoint changes;
   OpenFileCache open_files;

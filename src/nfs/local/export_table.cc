@@ -3,34 +3,58 @@
 #include "io/text.h"
 
 namespace nfs::local {
+namespace {
+
+// The root's is empty.
+std::string path_from(std::span<const std::string_view> components) {
+  std::string path;
+  for (const std::string_view component : components) path.append("/").append(component);
+  return path;
+}
+
+}  // namespace
+
+void ExportTable::add(ServedExport served) {
+  by_id_.emplace(served.volume->id(), exports_.size());
+  by_name_.emplace(served.settings.name, exports_.size());
+  const access::ClientList& clients = served.settings.clients;
+  all_clients_.this_machine = all_clients_.this_machine || clients.this_machine;
+  for (const access::Network& network : clients.networks) all_clients_.networks.push_back(network);
+  exports_.push_back(std::move(served));
+}
+
+const ServedExport* ExportTable::with_id(ExportId id) const {
+  const auto found = by_id_.find(id);
+  return found == by_id_.end() ? nullptr : &exports_[found->second];
+}
+
+const ServedExport* ExportTable::with_name(std::string_view name) const {
+  const auto found = by_name_.find(name);
+  return found == by_name_.end() ? nullptr : &exports_[found->second];
+}
 
 fs::Result<const ServedExport*> export_of_handle(const ExportTable& table,
                                                  const fs::Handle& handle) {
   if (!is_well_formed(handle)) return fs::Failure::kBadHandle;
-  const ExportId id = claimed_export(handle);
-  for (const ServedExport& served : table) {
-    if (served.volume->id() == id) return &served;
-  }
-  return fs::Failure::kStale;
+  const ServedExport* served = table.with_id(claimed_export(handle));
+  if (served == nullptr) return fs::Failure::kStale;
+  return served;
 }
 
 fs::Result<const ServedExport*> export_of_path(const ExportTable& table, std::string_view path,
                                                std::vector<std::string_view>& below) {
   if (path.size() > fs::kMaxPathBytes) return fs::Failure::kNameTooLong;
   const std::vector<std::string_view> asked = io::path_components(path);
-  const ServedExport* best = nullptr;
-  for (const ServedExport& served : table) {
-    const std::vector<std::string_view> name = io::path_components(served.settings.name);
-    const auto [name_end, rest] =
-        std::mismatch(name.begin(), name.end(), asked.begin(), asked.end());
-    if (name_end != name.end() || (best != nullptr && asked.end() - rest >= std::ssize(below))) {
-      continue;
+  const std::string whole = path_from(asked);
+  std::string_view name = whole;
+  for (auto rest = asked.end();; --rest) {
+    if (const ServedExport* served = table.with_name(name.empty() ? "/" : name)) {
+      below.assign(rest, asked.end());
+      return served;
     }
-    best = &served;
-    below.assign(rest, asked.end());
+    if (name.empty()) return fs::Failure::kAccessDenied;
+    name = name.substr(0, name.rfind('/'));
   }
-  if (best == nullptr) return fs::Failure::kAccessDenied;
-  return best;
 }
 
 }  // namespace nfs::local

@@ -5,7 +5,9 @@
 
 #include <algorithm>
 
+#include "nfs/local/export_opener.h"
 #include "nfs/local/export_resources.h"
+#include "nfs/local/identity/privileges.h"
 #include "nfs/local/local_file_system.h"
 
 namespace nfs::local {
@@ -19,11 +21,12 @@ size_t default_max_open_files() {
   return std::min<size_t>(descriptors.rlim_cur / 3 / CachedFile::kMaxDescriptors, kMostOpenFiles);
 }
 
-bool shows_key_to_clients(const ExportResources& resources, const access::Export& settings) {
+bool shows_key_to_clients(const ExportResources& resources, const ServedExport& served) {
+  const access::Export& settings = served.settings;
   const bool root_is_squashed = resources.server.can_switch && resources.server.uid == 0 &&
                                 settings.identities.squash != access::Squash::kNone &&
                                 settings.identities.anon_uid != 0;
-  return !root_is_squashed && settings.holds(resources.state_dir);
+  return !root_is_squashed && served.holds_state_dir;
 }
 
 }  // namespace
@@ -40,7 +43,12 @@ io::Result<std::unique_ptr<LocalExports>> LocalExports::open(const LocalExportsS
   return opened;
 }
 
+io::Result<void> LocalExports::check_privileges() {
+  return Privileges::of(ServerIdentity::of_this_thread()).check();
+}
+
 io::Result<void> LocalExports::check(const access::Export& settings) {
+  if (auto fit = check_privileges(); !fit) return fit;
   const HandleKey unused_key(HandleKey::Bytes{});
   const auto volume = Volume::open(settings, unused_key);
   if (!volume) return volume.error();
@@ -48,7 +56,7 @@ io::Result<void> LocalExports::check(const access::Export& settings) {
 }
 
 LocalExports::LocalExports(std::unique_ptr<ExportResources> resources)
-    : resources_(std::move(resources)) {}
+    : resources_(std::move(resources)), opener_(std::make_unique<ExportOpener>(*resources_)) {}
 
 LocalExports::~LocalExports() = default;
 
@@ -59,31 +67,35 @@ std::unique_ptr<fs::FileSystem> LocalExports::file_system() {
 state::ChangePoint& LocalExports::change_point() { return resources_->changes; }
 
 io::Result<void> LocalExports::reload(std::vector<access::Export> exports) {
-  const ExportTable previous = resources_->exports.copy();
-  ExportTable table;
-  for (access::Export& settings : exports) {
-    auto volume = Volume::open(settings, resources_->key);
-    if (!volume) return volume.error();
-    for (const ServedExport& old : previous) {
-      if (old.volume->is_same_as(**volume)) *volume = old.volume;  // It knows where files are.
-    }
-    std::shared_ptr<GroupCache> groups;
-    if (settings.manage_gids && resources_->server.can_switch &&
-        settings.identities.squash != access::Squash::kAll) {
-      groups = std::make_shared<GroupCache>(settings.identities);
-    }
-    table.push_back({std::move(settings), std::move(*volume), std::move(groups)});
-  }
-  resources_->exports.replace(std::move(table));
+  auto table = opener_->open(std::move(exports));
+  if (!table) return table.error();
+  resources_->exports.replace(std::move(*table));
   return {};
 }
 
+void LocalExports::set_budget(const DiskBudget& budget) { resources_->disks.set_budget(budget); }
+
+ExportStats LocalExports::stats() const {
+  const auto table = resources_->exports.current();
+  const DiskLoad running = resources_->disks.running();
+  ExportStats stats{.served = table->size(),
+                    .running_calls = running.calls,
+                    .running_bytes = running.bytes,
+                    .deferred_calls = resources_->disks.refusals()};
+  for (const ServedExport& served : *table) {
+    const ExportActivity activity = served.queue->activity();
+    stats.waiting_calls += activity.waiting_calls;
+    if (!activity.stuck_for) continue;
+    stats.stuck.push_back({served.settings.name,
+                           std::chrono::duration<double>(*activity.stuck_for).count(),
+                           activity.running.calls + activity.waiting_calls});
+  }
+  return stats;
+}
+
 bool LocalExports::admits(const io::Address& peer, const io::Address& local) const {
-  return resources_->exports.ask([&](const ExportTable& table) {
-    return std::any_of(table.begin(), table.end(), [&](const ServedExport& served) {
-      return served.settings.clients.allows(peer, local);
-    });
-  });
+  return resources_->exports.ask(
+      [&](const ExportTable& table) { return table.admits(peer, local); });
 }
 
 std::vector<std::string> LocalExports::notices() const {
@@ -95,14 +107,21 @@ std::vector<std::string> LocalExports::notices() const {
         "act as each caller",
         resources_->server.uid));
   }
-  for (const ServedExport& served : resources_->exports.copy()) {
+  if (auto notice = Privileges::of(resources_->server).notice()) lines.push_back(*notice);
+  const auto table = resources_->exports.current();
+  for (const ServedExport& served : *table) {
+    if (!served.answered_reload) {
+      lines.push_back(fmt::format(
+          "export {}: {} does not answer, so the export keeps the directory that it had",
+          served.settings.name, served.settings.path));
+    }
     if (!served.volume->opens_handles()) {
       lines.push_back(fmt::format(
           "export {}: files that have moved, and all files after a restart, are found by "
           "searching; run as root on ext4, XFS, btrfs or tmpfs to have the kernel find them",
           served.settings.name));
     }
-    if (shows_key_to_clients(*resources_, served.settings)) {
+    if (shows_key_to_clients(*resources_, served)) {
       lines.push_back(fmt::format(
           "export {}: clients can read the key that signs handles; move state_dir out of {}",
           served.settings.name, served.settings.path));

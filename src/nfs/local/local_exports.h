@@ -6,6 +6,8 @@
 #include <vector>
 
 #include "nfs/fs/file_system.h"
+#include "nfs/local/export_stats.h"
+#include "nfs/local/turns/shares.h"
 #include "nfs/state/change_point.h"
 
 namespace nfs::local {
@@ -16,6 +18,7 @@ struct LocalExportsSettings {
   size_t max_open_files = 0;  // 0: a share of the descriptor limit, as it is at open().
 };
 
+class ExportOpener;
 struct ExportResources;
 
 // Threads: any. open() and reload() may block.
@@ -25,7 +28,9 @@ class LocalExports {
   static io::Result<std::unique_ptr<LocalExports>> open(const LocalExportsSettings& settings);
   ~LocalExports();
 
-  // Whether open() would accept this export. It changes nothing.
+  // Whether this process can keep callers to their own rights. Serve nothing if it cannot.
+  static io::Result<void> check_privileges();
+  // That, and whether open() would accept this export. It changes nothing.
   static io::Result<void> check(const access::Export& settings);
 
   // Call it on the loop that will use the result, and destroy that there, before the loop.
@@ -35,7 +40,12 @@ class LocalExports {
   state::ChangePoint& change_point();
 
   // Calls that start afterwards see the new exports. After an error nothing has changed.
+  // An export that does not answer keeps its directory, unless it is new or its path has changed.
+  // One thread at a time.
   io::Result<void> reload(std::vector<access::Export> exports);
+
+  void set_budget(const DiskBudget& budget);
+  ExportStats stats() const;
 
   // Whether some export has `peer` among its clients.
   bool admits(const io::Address& peer, const io::Address& local) const;
@@ -47,6 +57,7 @@ class LocalExports {
   explicit LocalExports(std::unique_ptr<ExportResources> resources);
 
   std::unique_ptr<ExportResources> resources_;
+  std::unique_ptr<ExportOpener> opener_;
 };
 
 }  // namespace nfs::local

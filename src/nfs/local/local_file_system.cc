@@ -12,15 +12,16 @@ LocalFileSystem::LocalFileSystem(ExportResources& resources)
 
 std::vector<access::Export> LocalFileSystem::exports() const {
   std::vector<access::Export> settings;
-  for (ServedExport& served : resources_.exports.copy())
-    settings.push_back(std::move(served.settings));
+  const auto table = resources_.exports.current();
+  for (const ServedExport& served : *table) settings.push_back(served.settings);
   return settings;
 }
 
 std::vector<fs::ExportRoot> LocalFileSystem::export_roots() const {
   std::vector<fs::ExportRoot> roots;
-  for (ServedExport& served : resources_.exports.copy()) {
-    roots.push_back({std::move(served.settings), served.volume->root_handle()});
+  const auto table = resources_.exports.current();
+  for (const ServedExport& served : *table) {
+    roots.push_back({served.settings, served.volume->root_handle()});
   }
   return roots;
 }

@@ -24,6 +24,10 @@ Json json_of(const rpc::ClientStats& client) {
           {"waiting_calls", client.waiting_calls}};
 }
 
+Json json_of(const nfs::local::StuckExport& stuck) {
+  return {{"name", stuck.name}, {"seconds", stuck.seconds}, {"calls", stuck.calls}};
+}
+
 Json json_of(const rdmapool::RegionInfo& region) {
   return {{"size_bytes", region.size_bytes}, {"in_use_bytes", region.in_use_bytes}};
 }
@@ -54,6 +58,7 @@ std::string stats_json(const stats::Snapshot& snapshot) {
     json[figure.group][figure.name] = figure.value;
   }
   json["pool"]["fragmentation"] = snapshot.pool.fragmentation;
+  if (snapshot.exports) json["stuck_exports"] = array_of(snapshot.exports->stuck);
   json["listeners"] = array_of(snapshot.listeners);
   json["clients"] = array_of(snapshot.memory.clients);
   json["procedures"] = Json::object();

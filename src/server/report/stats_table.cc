@@ -62,6 +62,7 @@ class Table {
 
   std::string render() && {
     add_heading();
+    add_stuck_exports();
     add_pool();
     add_regions();
     add_listeners();
@@ -90,6 +91,16 @@ class Table {
     line("nfs-rdma-proxy {}, process {}, {} workers, up {}; rates are over the last {}",
          text_of(member(server, "version")), count(server, "pid"), count(server, "workers"),
          readable_time(number(server, "uptime_seconds")), readable_time(seconds_));
+  }
+
+  void add_stuck_exports() {
+    const Json& exports = member(now_, "stuck_exports");
+    if (!exports.empty()) text_ += '\n';
+    for (const Json& stuck : exports) {
+      line("Stuck     export {} has not answered for {}, and holds {} calls",
+           text_of(member(stuck, "name")), readable_time(number(stuck, "seconds")),
+           count(stuck, "calls"));
+    }
   }
 
   void add_pool() {

@@ -24,6 +24,12 @@ void log_notices(const std::vector<std::string>& notices) {
   for (const std::string& notice : notices) io::log_unlimited(io::LogLevel::kWarning, notice);
 }
 
+nfs::local::DiskBudget disk_budget_of(const conf::Config& config) {
+  nfs::local::DiskBudget budget{.pool_bytes = rpc::MemoryBudget::of(config.pool).call_bytes};
+  if (config.wants_rdma()) budget.client_calls = config.rdma.credits;
+  return budget;
+}
+
 class ExportPrograms final : public rpc::ProgramSet {
  public:
   ExportPrograms(nfs::local::LocalExports& store, nfs::v3::mount::MountTable& mounts,
@@ -51,9 +57,11 @@ class ExportBackend final : public Backend {
   static io::Result<std::unique_ptr<Backend>> open(const conf::Config& config,
                                                    io::BlockingPool& blocking) {
     const conf::ServerSettings& server = config.server;
+    if (auto fit = nfs::local::LocalExports::check_privileges(); !fit) return fit.error();
     auto store =
         nfs::local::LocalExports::open({.exports = config.exports, .state_dir = server.state_dir});
     if (!store) return store.error();
+    (*store)->set_budget(disk_budget_of(config));
     auto state = nfs::state::StateThread::start({.grace = server.grace}, blocking);
     if (!state) return state.error();
     auto locks = nfs::v3::nlm::Service::open(
@@ -90,11 +98,16 @@ class ExportBackend final : public Backend {
 
   io::Result<void> reload(const conf::Config& config) override {
     auto reloaded = store_->reload(config.exports);
-    if (reloaded) log_notices(store_->notices());
-    return reloaded;
+    if (!reloaded) return reloaded;
+    store_->set_budget(disk_budget_of(config));
+    log_notices(store_->notices());
+    return {};
   }
 
-  void add_stats(stats::Snapshot& snapshot) const override { snapshot.locks = locks_->stats(); }
+  void add_stats(stats::Snapshot& snapshot) const override {
+    snapshot.exports = store_->stats();
+    snapshot.locks = locks_->stats();
+  }
 
  private:
   std::unique_ptr<nfs::local::LocalExports> store_;

@@ -56,7 +56,7 @@ io::Task<> Reloader::reload(const ReloadTargets& targets) {
   notify_service_manager(fmt::format("RELOADING=1\nMONOTONIC_USEC={}", now.count()));
   report::ReloadOutcome outcome;
   auto apply = [&] { return read_and_apply(targets, outcome); };
-  auto applied = co_await io::offload(apply);
+  auto applied = co_await io::offload(thread_, apply);
   if (applied) {
     stated_ = std::move(*applied);
     targets.workers.close_unadmitted();

@@ -50,6 +50,7 @@ class Reloader {
   uint64_t reloads_ = 0;
   uint64_t failed_reloads_ = 0;
   report::ReloadOutcome last_outcome_;
+  io::BlockingPool thread_{1};  // Its own, so that no other work can hold it up.
 };
 
 }  // namespace server::run

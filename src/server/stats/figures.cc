@@ -100,6 +100,16 @@ void add_chunks(Group group, const Snapshot& snapshot) {
   group.counter("reply_chunks", total_of(snapshot, &Of::reply_chunks), "Reply chunks filled");
 }
 
+void add_exports(Group group, const nfs::local::ExportStats& exports) {
+  group.gauge("served", exports.served, "Exports");
+  group.gauge("stuck", exports.stuck.size(), "Exports whose file system does not answer");
+  group.gauge("running_calls", exports.running_calls, "Calls that wait for a file system");
+  group.gauge("running_bytes", exports.running_bytes, "Pool memory that those hold");
+  group.gauge("waiting_calls", exports.waiting_calls, "Calls that wait for their turn");
+  group.counter("deferred_calls", exports.deferred_calls,
+                "Calls to a stuck export that were told to try again");
+}
+
 void add_locks(Group group, const nfs::v3::nlm::Stats& locks) {
   group.gauge("offered", locks.offered ? 1 : 0, "1 if locks can be granted");
   group.gauge("in_grace", locks.in_grace ? 1 : 0, "1 during the grace period");
@@ -163,6 +173,7 @@ std::vector<Figure> figures_of(const Snapshot& snapshot) {
   Group(figures, "rpc")
       .counter("replayed_replies", total_of(snapshot, &rpc::Counters::replayed_replies),
                "Resent calls answered from the reply cache");
+  if (snapshot.exports) add_exports({figures, "exports"}, *snapshot.exports);
   if (snapshot.locks) add_locks({figures, "locks"}, *snapshot.locks);
   if (snapshot.upstream) add_upstream({figures, "upstream"}, *snapshot.upstream);
   return figures;

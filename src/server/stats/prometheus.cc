@@ -76,6 +76,12 @@ std::string prometheus_text(const Snapshot& snapshot) {
         fmt::format("{},{},{}", label("transport", listener.transport),
                     label("service", listener.service), label("address", listener.address.text())));
   }
+  out.family("export_stuck_seconds", "gauge", "How long a stuck export has not answered");
+  if (snapshot.exports) {
+    for (const nfs::local::StuckExport& stuck : snapshot.exports->stuck) {
+      out.sample(stuck.seconds, label("export", stuck.name));
+    }
+  }
   out.family("call_duration_seconds", "histogram", "Time to serve a call");
   for (const Procedure& procedure : procedures_of(snapshot)) {
     if (procedure.calls > 0) add_histogram(out, procedure);

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "nfs/local/export_stats.h"
 #include "nfs/proxy/proxy.h"
 #include "nfs/v3/nlm/service.h"
 #include "rpc/dispatch/counters.h"
@@ -42,6 +43,7 @@ struct Snapshot {
   std::optional<std::vector<rdmapool::RegionInfo>> regions;
   rpc::MemoryStats memory;
   std::vector<rpc::Endpoint*> endpoints;  // Borrowed, for their counters.
+  std::optional<nfs::local::ExportStats> exports;
   std::optional<nfs::v3::nlm::Stats> locks;
   std::optional<nfs::proxy::Stats> upstream;
   std::vector<Listener> listeners;

@@ -1,6 +1,5 @@
 #include "nfs/local/files/sync_queue.h"
 
-#include "io/blocking_pool.h"
 #include "io/ring.h"
 #include "nfs/local/posix/errors.h"
 
@@ -8,15 +7,16 @@ namespace nfs::local {
 namespace {
 
 // Gives 0 or an error number.
-io::Task<int> sync_descriptor(int fd, fs::Stability stability) {
+io::Task<int> sync_descriptor(int fd, fs::Stability stability, io::Ring* ring,
+                              io::BlockingPool& threads) {
   const bool data_only = stability == fs::Stability::kDataSync;
-  if (io::Ring* ring = io::Loop::current().ring()) {
+  if (ring != nullptr) {
     const auto what = data_only ? io::Ring::Sync::kData : io::Ring::Sync::kDataAndMetadata;
     const auto synced = co_await ring->sync(fd, what);
     co_return synced ? 0 : synced.error().code;
   }
   auto sync = [&] { return (data_only ? ::fdatasync(fd) : ::fsync(fd)) == 0 ? 0 : errno; };
-  const int code = co_await io::offload(sync);
+  const int code = co_await io::offload(threads, sync);
   co_return code;
 }
 
@@ -32,7 +32,8 @@ bool SyncQueue::has_unsynced_writes() {
   return written_ || running_;
 }
 
-io::Task<fs::Result<void>> SyncQueue::sync(int fd, fs::Stability stability) {
+io::Task<fs::Result<void>> SyncQueue::sync(int fd, fs::Stability stability, io::Ring* ring,
+                                           io::BlockingPool& threads) {
   Waiter waiter(mutex_);
   std::optional<int> outcome;
   if (!join(waiter, stability)) {
@@ -41,7 +42,7 @@ io::Task<fs::Result<void>> SyncQueue::sync(int fd, fs::Stability stability) {
   }
   if (!outcome) {  // It is this call's turn to run a sync.
     const fs::Stability strongest = start_batch(waiter);
-    outcome = co_await sync_descriptor(fd, strongest);
+    outcome = co_await sync_descriptor(fd, strongest, ring, threads);
     finish_batch(*outcome);
   }
   if (*outcome != 0) co_return failure_of(*outcome);

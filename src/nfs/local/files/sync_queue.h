@@ -4,6 +4,7 @@
 #include <atomic>
 #include <mutex>
 
+#include "io/blocking_pool.h"
 #include "io/waiter_queue.h"
 #include "nfs/local/files/write_verifier.h"
 
@@ -22,8 +23,9 @@ class SyncQueue {
   // A write is stable only if this is the same before it and after its sync.
   uint64_t failures() const { return failures_.load(); }
 
-  // On a loop.
-  io::Task<fs::Result<void>> sync(int fd, fs::Stability stability);
+  // On a loop, for a call that has its Turn. With no `ring`, it takes one of `threads`.
+  io::Task<fs::Result<void>> sync(int fd, fs::Stability stability, io::Ring* ring,
+                                  io::BlockingPool& threads);
   // Blocks. Does nothing if a sync is running.
   void flush(int fd);
 

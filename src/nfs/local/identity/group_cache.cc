@@ -4,7 +4,6 @@
 #include <linux/limits.h>
 #include <pwd.h>
 
-#include "io/blocking_pool.h"
 #include "io/log.h"
 
 namespace nfs::local {
@@ -41,11 +40,11 @@ GroupCache::Groups GroupCache::find(uint32_t uid) {
   return nullptr;
 }
 
-io::Task<GroupCache::Groups> GroupCache::fetch(uint32_t uid) {
+io::Task<GroupCache::Groups> GroupCache::fetch(uint32_t uid, io::BlockingPool& threads) {
   io::Waiter<Groups> waiter(mutex_);
   if (join(uid, waiter)) {
     auto ask = [&] { answer_waiters(uid, ask_database(uid)); };
-    co_await io::offload(ask);
+    co_await io::offload(threads, ask);
   }
   co_await waiter.wait();
   co_return waiter.take_answer().value_or(nullptr);

@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "io/blocking_pool.h"
 #include "io/waiter_queue.h"
 #include "nfs/access/export_policy.h"
 
@@ -16,13 +17,16 @@ class GroupCache {
  public:
   using Groups = std::shared_ptr<const std::vector<uint32_t>>;
 
+  // For the look-ups of all exports. A name service that hangs takes no others.
+  static constexpr size_t kMaxThreads = 8;
+
   explicit GroupCache(const access::IdentityMap& map) : map_(map) {}
 
   // Never blocks. Null if fetch() is due.
   Groups find(uint32_t uid);
   // An unknown user has no groups. Null if the database fails and never answered. Calls for one
   // user, from any loop, share one look-up and so one thread.
-  io::Task<Groups> fetch(uint32_t uid);
+  io::Task<Groups> fetch(uint32_t uid, io::BlockingPool& threads = io::Loop::current().blocking());
 
  private:
   struct Known {

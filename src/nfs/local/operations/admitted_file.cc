@@ -20,7 +20,7 @@ LocalFileSystem::Async<fs::FileRef> LocalFileSystem::resolve(const access::Calle
   if (GroupCache* cache = (*served)->groups.get(); cache != nullptr && caller.credentials) {
     const uint32_t uid = caller.credentials->uid;
     GroupCache::Groups groups = cache->find(uid);
-    if (!groups) groups = co_await cache->fetch(uid);
+    if (!groups) groups = co_await cache->fetch(uid, resources_.group_threads);
     if (!groups) co_return fs::Failure::kTryLater;
     (*file)->admission.user.replace_groups(std::move(groups));
   }
@@ -38,7 +38,8 @@ fs::Result<std::unique_ptr<AdmittedFile>> AdmittedFile::admit(
       {resources, permissions, std::shared_ptr<const ServedExport>(table, &served),
        User(server, server.can_switch ? Identity(caller.credentials, rules.identities)
                                       : Identity(server.uid, server.gid)),
-       served.volume->opens_handles() && claimed_kind(handle) == Proof::Kind::kKernelHandle},
+       served.volume->opens_handles() && claimed_kind(handle) == Proof::Kind::kKernelHandle,
+       caller.peer.host(), caller.held_bytes()},
       handle));
 }
 
@@ -119,7 +120,14 @@ bool AdmittedFile::is_outdated() const {
 io::Task<fs::Result<fs::Attributes>> AdmittedFile::attributes_now() const {
   if (!admission.needs_thread(Work::kStatus)) co_return attributes_of(admission, *found_.cached);
   auto read = [this] { return attributes_of(admission, *found_.cached); };
-  auto attributes = co_await io::offload(read);
+  auto attributes = co_await run_off_loop(admission, read);
+  co_return std::move(attributes);
+}
+
+io::Task<fs::Result<fs::Attributes>> AdmittedFile::attributes_in_turn() const {
+  if (!admission.needs_thread(Work::kStatus)) co_return attributes_of(admission, *found_.cached);
+  auto read = [this] { return attributes_of(admission, *found_.cached); };
+  auto attributes = co_await io::offload(admission.threads(), read);
   co_return std::move(attributes);
 }
 

@@ -3,6 +3,9 @@
 // An operation's steps are plain functions. Each is first called on the worker's thread. One that
 // comes to something that needs_thread() gives kWouldBlock, having changed nothing, and is called
 // again on a blocking thread. Steps start and end with the server's own credentials.
+//
+// A call leaves the worker's thread only with a Turn. If its export is stuck it may get none, and
+// then gives kTryLater without having run the step.
 #pragma once
 
 #include "io/blocking_pool.h"
@@ -14,10 +17,11 @@
 namespace nfs::local {
 
 enum class Work : uint8_t {
-  kStatus,  // stat of a file that the server holds open, or a look at the kernel's caches.
-  kOpen,    // Finding a file by its handle, opening it, or loading its ACL.
-  kBrief,   // Any short operation, done as the user.
-  kLong,    // One that may take long even in memory: freeing a file, or sorting a directory.
+  kStatus,   // stat of a file that the server holds open, or a look at the kernel's caches.
+  kOpen,     // Finding a file by its handle, opening it, or loading its ACL.
+  kBrief,    // Any short operation, done as the user.
+  kLong,     // One that may take long even in memory: freeing a file, or renaming one.
+  kListing,  // Like kLong, and it keeps a core busy.
 };
 
 // It is none of fs::Failure's own values, and never leaves this folder.
@@ -38,20 +42,33 @@ struct Admission {
     if (!on_worker_thread()) return false;
     if (work == Work::kStatus) return !volume().quirks().quick_status;
     const bool opens_at_once = volume().quirks().in_memory && kernel_opens_handle;
-    return !opens_at_once || work == Work::kLong || (work == Work::kBrief && user.needs_switch());
+    return !opens_at_once || work >= Work::kLong || (work == Work::kBrief && user.needs_switch());
   }
+
+  // Not yet taken. `bytes` are those that the work moves, if any.
+  Turn turn(size_t bytes = 0, TurnFor purpose = TurnFor::kDisk) const {
+    return {*served->queue, client, std::max(bytes, held_bytes), purpose};
+  }
+  // For a call that has its turn.
+  io::BlockingPool& threads() const { return resources.disks.threads(); }
 
   ExportResources& resources;
   PermissionCache& permissions;
   std::shared_ptr<const ServedExport> served;
   User user;
   bool kernel_opens_handle = false;  // If not, the file may have to be searched for.
+  io::Host client{};
+  size_t held_bytes = 0;  // Of the pool, by the call, when it was admitted.
 };
 
-// Runs `step` on a blocking thread.
+// Runs `step`, which gives an fs::Result, on a blocking thread.
 template <class Step>
-io::Task<std::invoke_result_t<Step&>> run_off_loop(const Admission& /*admission*/, Step& step) {
-  auto result = co_await io::offload(step);
+io::Task<std::invoke_result_t<Step&>> run_off_loop(const Admission& admission, Step& step,
+                                                   TurnFor purpose = TurnFor::kDisk) {
+  Turn turn = admission.turn(0, purpose);
+  const bool granted = co_await turn.take();
+  if (!granted) co_return fs::Failure::kTryLater;
+  auto result = co_await io::offload(admission.threads(), step);
   co_return std::move(result);
 }
 
@@ -62,7 +79,8 @@ io::Task<std::invoke_result_t<Step&>> run(const Admission& admission, Work work,
     auto here = step();
     if (!would_block(here)) co_return std::move(here);
   }
-  auto result = co_await run_off_loop(admission, step);
+  const TurnFor purpose = work == Work::kListing ? TurnFor::kListing : TurnFor::kDisk;
+  auto result = co_await run_off_loop(admission, step, purpose);
   co_return std::move(result);
 }
 
@@ -95,6 +113,8 @@ class AdmittedFile final : public fs::File {
   bool is_outdated() const;
   // Of the file that was found. It leaves found() as it is.
   io::Task<fs::Result<fs::Attributes>> attributes_now() const;
+  // The same, for a call that has its turn.
+  io::Task<fs::Result<fs::Attributes>> attributes_in_turn() const;
 
   Admission admission;
 

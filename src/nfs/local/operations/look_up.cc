@@ -88,7 +88,7 @@ LocalFileSystem::Async<fs::Handle> LocalFileSystem::mount(const access::Caller& 
       AdmittedFile::admit(resources_, permissions_, table, **served, caller, root_handle);
   if (!root) co_return root.error();
   auto walk = [&] { return walk_down(**root, below); };
-  auto handle = co_await io::offload(walk);
+  auto handle = co_await run_off_loop((*root)->admission, walk);
   co_return std::move(handle);
 }
 

@@ -42,9 +42,18 @@ bool writer_matters(const FileSystemQuirks& quirks, const fs::Attributes& file) 
   return quirks.quotas || (file.mode & (S_ISUID | S_ISGID)) != 0;
 }
 
+// Null for a file system that may ask a daemon: io_uring would poll its file on the loop's thread.
+io::Ring* ring_for(const Admission& admission, io::Ring* ring) {
+  return admission.volume().quirks().quick_status ? ring : nullptr;
+}
+
 // This and write_some() move at least one byte, fail, or give 0 at the end of the file.
-io::Task<fs::Result<size_t>> read_some(io::Ring* ring, const CachedFile& file, uint64_t offset,
-                                       std::span<std::byte> into) {
+io::Task<fs::Result<size_t>> read_some(io::Ring* ring, const AdmittedFile& admitted,
+                                       uint64_t offset, std::span<std::byte> into) {
+  Turn turn = admitted.admission.turn(into.size());
+  const bool granted = co_await turn.take();
+  if (!granted) co_return fs::Failure::kTryLater;
+  const CachedFile& file = *admitted.found().cached;
   const int fd = file.data().reader();
   // On Linux 6.1, an io_uring read of an overlay's file that was copied up after it was opened
   // leaves the overlay busy for good.
@@ -55,7 +64,7 @@ io::Task<fs::Result<size_t>> read_some(io::Ring* ring, const CachedFile& file, u
   auto read = [&] {
     return bytes_moved(::pread(fd, into.data(), into.size(), static_cast<off_t>(offset)));
   };
-  auto bytes = co_await io::offload(read);
+  auto bytes = co_await io::offload(admitted.admission.threads(), read);
   co_return std::move(bytes);
 }
 
@@ -63,25 +72,31 @@ fs::Result<size_t> write_directly(int fd, uint64_t offset, std::span<const std::
   return bytes_moved(::pwrite(fd, data.data(), data.size(), static_cast<off_t>(offset)));
 }
 
-// `credentials` are the ring's, and null if there is none.
+bool writes_at_once(const AdmittedFile& file) {
+  const FileSystemQuirks& quirks = file.admission.volume().quirks();
+  return quirks.in_memory &&
+         !(file.admission.user.needs_switch() && writer_matters(quirks, file.found().attributes));
+}
+
+// For a call that has its turn, unless it writes_at_once(). `credentials` are the ring's, and null
+// if there is none.
 io::Task<fs::Result<size_t>> write_some(io::Ring* ring, RingCredentials* credentials,
                                         const AdmittedFile& file, uint64_t offset,
                                         std::span<const std::byte> data) {
   const User& user = file.admission.user;
-  const FileSystemQuirks& quirks = file.admission.volume().quirks();
   const int fd = file.found().cached->data().writer();
-  if (quirks.in_memory &&
-      !(user.needs_switch() && writer_matters(quirks, file.found().attributes))) {
-    co_return write_directly(fd, offset, data);
-  }
+  if (writes_at_once(file)) co_return write_directly(fd, offset, data);
   RingCredentials::PersonalityRef personality;
   if (credentials != nullptr) personality = co_await credentials->personality_of(user.identity());
   if (personality) {
-    const auto result = co_await ring->write(fd, data, offset, *personality);
-    co_return bytes_moved(result);
+    const io::Ring::WriteClaim claim(*ring, file.admission.served->queue->device());
+    if (claim) {
+      const auto result = co_await ring->write(fd, data, offset, *personality);
+      co_return bytes_moved(result);
+    }
   }
   auto write_as_user = [&] { return user.act([&] { return write_directly(fd, offset, data); }); };
-  auto bytes = co_await io::offload(write_as_user);
+  auto bytes = co_await io::offload(file.admission.threads(), write_as_user);
   co_return std::move(bytes);
 }
 
@@ -114,7 +129,8 @@ LocalFileSystem::Async<fs::DataRead> LocalFileSystem::read(const fs::FileRef& fi
   bool truncated = false;
   while (done < into.size() && !truncated) {
     const std::span<std::byte> rest = into.subspan(done);
-    const auto bytes = co_await read_some(ring_, cached, offset + done, rest);
+    io::Ring* const ring = ring_for(admitted.admission, ring_);
+    const auto bytes = co_await read_some(ring, admitted, offset + done, rest);
     if (!bytes && done == 0) co_return bytes.error();
     if (!bytes) break;  // The client asks for the rest, and gets the error then.
     truncated = *bytes == 0;
@@ -140,6 +156,12 @@ LocalFileSystem::Async<fs::DataWritten> LocalFileSystem::write(
     if (!found) co_return found.error();
   }
   if (offset > INT64_MAX - data.size()) co_return fs::Failure::kTooLarge;
+  // One turn lasts through the sync, so that a call is never refused after it has written.
+  Turn turn = admitted.admission.turn(data.size());
+  if (!writes_at_once(admitted)) {
+    const bool granted = co_await turn.take();
+    if (!granted) co_return fs::Failure::kTryLater;
+  }
   CachedFile& cached = *admitted.found().cached;
   auto window = resources_.changes.begin(cached.key(), admitted.found().mark);
   if (!window) co_return window.error();
@@ -148,12 +170,14 @@ LocalFileSystem::Async<fs::DataWritten> LocalFileSystem::write(
   const fs::WriteVerifier verifier = resources_.verifier.current();
   const uint64_t earlier_failures = cached.syncs().failures();
 
-  RingCredentials* credentials = ring_credentials_ ? &*ring_credentials_ : nullptr;
+  io::Ring* const ring = ring_for(admitted.admission, ring_);
+  io::BlockingPool& threads = admitted.admission.threads();
+  RingCredentials* credentials = ring != nullptr ? &*ring_credentials_ : nullptr;
   size_t done = 0;
   std::optional<fs::Failure> failure;
   while (done < data.size() && !failure) {
     const std::span<const std::byte> rest = data.subspan(done);
-    const auto bytes = co_await write_some(ring_, credentials, admitted, offset + done, rest);
+    const auto bytes = co_await write_some(ring, credentials, admitted, offset + done, rest);
     if (bytes && *bytes > 0) {
       done += *bytes;
     } else {
@@ -162,13 +186,14 @@ LocalFileSystem::Async<fs::DataWritten> LocalFileSystem::write(
   }
   if (needs_syncing && done > 0) cached.syncs().note_write();
 
-  const auto after = co_await admitted.attributes_now();
+  const auto after = co_await admitted.attributes_in_turn();
   window->close(admitted.found().attributes, after, change);
   // After a short write the client sends the rest, and gets the error then.
   if (failure && done == 0) co_return *failure;
 
   if (needs_syncing && stability != fs::Stability::kUnstable) {
-    const auto synced = co_await cached.syncs().sync(cached.data().writer(), stability);
+    const auto synced =
+        co_await cached.syncs().sync(cached.data().writer(), stability, ring, threads);
     if (!synced) co_return synced.error();
     if (cached.syncs().failures() != earlier_failures) co_return fs::Failure::kIo;
   }
@@ -188,10 +213,15 @@ LocalFileSystem::Async<fs::WriteVerifier> LocalFileSystem::commit(const fs::File
   if (cached.volume().quirks().in_memory) {
     change.after = admitted.found().attributes;
   } else {
-    const auto synced =
-        co_await cached.syncs().sync(cached.data().writer(), fs::Stability::kFileSync);
+    Turn turn = admitted.admission.turn();
+    const bool granted = co_await turn.take();
+    if (!granted) co_return fs::Failure::kTryLater;
+    io::Ring* const ring = ring_for(admitted.admission, ring_);
+    io::BlockingPool& threads = admitted.admission.threads();
+    const auto synced = co_await cached.syncs().sync(cached.data().writer(),
+                                                     fs::Stability::kFileSync, ring, threads);
     if (!synced) co_return synced.error();
-    const auto after = co_await admitted.attributes_now();
+    const auto after = co_await admitted.attributes_in_turn();
     if (after) change.after = *after;
   }
   change.before = change.after;  // A commit changes nothing that a client caches by.
