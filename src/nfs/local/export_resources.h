@@ -6,6 +6,7 @@
 #include "nfs/local/files/open_file_cache.h"
 #include "nfs/local/identity/identity.h"
 #include "nfs/local/leases/lease_table.h"
+#include "nfs/local/turns/disk_scheduler.h"
 #include "nfs/state/change_point.h"
 
 namespace nfs::local {
@@ -19,6 +20,8 @@ struct ExportResources {
   const HandleKey key;
   std::string key_notice;  // Set before any worker starts.
   const ServerIdentity server = ServerIdentity::of_this_thread();
+  DiskScheduler disks;
+  io::BlockingPool group_threads{GroupCache::kMaxThreads};
   WriteVerifierSource verifier;
   state::ChangePoint changes;
   OpenFileCache open_files;
