@@ -33,7 +33,8 @@ class CompoundServer {
 
   // Gives the reply from its status on.
   std::string serve(uint32_t operation_count, const std::string& operations) {
-    const std::string message = call_header({100003, 4, 1}) + words({0, 2, operation_count}) + operations;
+    const std::string message =
+        call_header({100003, 4, 1}) + words({0, 2, operation_count}) + operations;
     const rpc::Bytes bytes = rpc::as_bytes(message);
     const std::vector<std::byte> exact(bytes.begin(), bytes.end());
     rpc::Call call;
@@ -51,9 +52,11 @@ class CompoundServer {
   // A reboot of the one client, which so loses what the last input left it. Gives its session's id.
   std::string start_session() {
     constexpr size_t kFirstResult = 20;
-    const std::string id = serve(1, words({42, 0, ++boots_, 1, 0, 0, 0, 0})).substr(kFirstResult, 8);
+    const std::string id =
+        serve(1, words({42, 0, ++boots_, 1, 0, 0, 0, 0})).substr(kFirstResult, 8);
     const std::string channel = words({0, 1 << 20, kMaxReplyBytes, 2000, 32, 1, 0});
-    return serve(1, words({43}) + id + words({1, 0}) + channel + channel + words({0, 0})).substr(kFirstResult, 16);
+    return serve(1, words({43}) + id + words({1, 0}) + channel + channel + words({0, 0}))
+        .substr(kFirstResult, 16);
   }
 
  private:
@@ -66,7 +69,8 @@ class CompoundServer {
                     .identities = {nfs::access::Squash::kAll, geteuid(), getegid()},
                     .read_only = true}},
        .state_dir = folder_.path + "/state"});
-  std::unique_ptr<nfs::state::StateThread> state_ = *nfs::state::StateThread::start({}, loop_.blocking());
+  std::unique_ptr<nfs::state::StateThread> state_ =
+      *nfs::state::StateThread::start({}, loop_.blocking());
   std::unique_ptr<nfs::v4::Service> service_ =
       *nfs::v4::Service::open({.state_dir = folder_.path + "/state", .max_opens = 64}, *state_);
   std::unique_ptr<nfs::fs::FileSystem> files_ = exports_->file_system();
@@ -86,9 +90,9 @@ bool run_compound(rpc::Bytes input) {
   if (input.size() < 4) return false;
   static CompoundServer server;
   const uint32_t count = kLeadingOperations + rpc::load_u32(input.data()) % 32;
-  const std::string reply = server.serve(
-      count, words({53}) + server.start_session() + words({1, 0, 0, 0, 58, 0, 24, 15, 4}) + "data" +
-                 std::string(rpc::as_text(input.subspan(4))));
+  const std::string reply = server.serve(count, words({53}) + server.start_session() +
+                                                    words({1, 0, 0, 0, 58, 0, 24, 15, 4}) + "data" +
+                                                    std::string(rpc::as_text(input.subspan(4))));
 
   rpc::XdrReader in(rpc::as_bytes(reply));
   const bool succeeded = in.u32() == 0;
@@ -109,7 +113,8 @@ std::vector<std::string> compound_seeds() {
       words({3}) + open + words({25}) + current + words({0, 0, 4096, 4, 0}) + current,
       words({3}) + open + words({12, 1, 0, 0, 0, 0, 9, 1, 0}) + current + words({0, 0, 0}) + name +
           words({14, 1, 0}) + current + words({0, 0, 0, 9}),
-      words({4, 15}) + name + words({69, 0, 0, 0, 0, 0, 0, 1, 74, 0, 0, 999, 13, 1, 0, 0, 0, 1, 0, 0}) + name,
+      words({4, 15}) + name +
+          words({69, 0, 0, 0, 0, 0, 0, 1, 74, 0, 0, 999, 13, 1, 0, 0, 0, 1, 0, 0}) + name,
       words({3, 55, 1}) + current + words({17, 1, 2, 4, 1, 33}) + name,
       words({2, 42, 0, 9, 1, 1 << 24, 0, 0, 0, 40, 7, 2, 0, 1, 0, 0, 0, 0, 1, 4}),
       words({1, 34}) + current + acl,

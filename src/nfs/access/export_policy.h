@@ -39,6 +39,8 @@ struct IdentityMap {
   }
 };
 
+enum class Delegations : uint8_t { kRead, kOff };
+
 struct Export {
   // Whether `folder` is `path` or below it. It may block, to follow symlinks.
   bool holds(const std::string& folder) const;
@@ -50,6 +52,7 @@ struct Export {
   bool read_only = false;
   bool secure = false;  // Callers need Caller::privileged_port.
   bool manage_gids = false;
+  Delegations delegations = Delegations::kRead;
 };
 
 }  // namespace nfs::access

@@ -114,6 +114,8 @@ class FileSystem {
   // Checks that the caller may use a regular file's data, and that no open file is in the way.
   virtual Async<OpenFile> open(const FileRef& file, DataAccess access, DataAccess deny,
                                OpenFor purpose) = 0;
+  // An open file description of its own, for taking locks by the rights of `open`.
+  virtual Async<io::Fd> open_for_locks(const FileRef& file, const OpenFile& open) = 0;
   // `open` is of the same file, and may be from an earlier call. These three do not check the
   // caller's permission again.
   virtual Async<DataRead> read(const FileRef& file, const OpenFile& open, uint64_t offset,

@@ -137,6 +137,8 @@ struct NewTime {
   Time time;
 };
 
+class OpenFile;
+
 struct NewAttributes {
   std::optional<uint32_t> mode;
   std::optional<uint32_t> uid;
@@ -144,6 +146,8 @@ struct NewAttributes {
   std::optional<uint64_t> size_bytes;
   NewTime accessed;
   NewTime modified;
+  // The size is set by this open's rights, if there is one, and otherwise by the caller's.
+  const OpenFile* writer = nullptr;
 };
 
 enum class CreateMode : uint8_t { kUnchecked, kGuarded, kExclusive };
@@ -155,6 +159,8 @@ struct NewFile {
   uint64_t verifier = 0;                   // kExclusive: marks a repeat of the same create.
   std::string_view link_target;
   DeviceNumber device;
+  uint32_t umask = 0;           // Taken from the mode, unless the directory has a default ACL.
+  bool will_be_written = true;  // If so, it is kept open for that.
 };
 
 struct Entry {

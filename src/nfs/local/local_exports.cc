@@ -9,17 +9,12 @@
 #include "nfs/local/export_resources.h"
 #include "nfs/local/identity/privileges.h"
 #include "nfs/local/local_file_system.h"
+#include "nfs/local/worker_thread.h"
 
 namespace nfs::local {
 namespace {
 
-// Most of the descriptors are left for connections, locks and the calls in flight.
-size_t default_max_open_files() {
-  constexpr size_t kMostOpenFiles = 16384;
-  rlimit descriptors{};
-  ::getrlimit(RLIMIT_NOFILE, &descriptors);
-  return std::min<size_t>(descriptors.rlim_cur / 3 / CachedFile::kMaxDescriptors, kMostOpenFiles);
-}
+constexpr size_t kMostOpenFiles = 16384;
 
 bool shows_key_to_clients(const ExportResources& resources, const ServedExport& served) {
   const access::Export& settings = served.settings;
@@ -34,8 +29,9 @@ bool shows_key_to_clients(const ExportResources& resources, const ServedExport& 
 io::Result<std::unique_ptr<LocalExports>> LocalExports::open(const LocalExportsSettings& settings) {
   const auto key = HandleKey::load_or_create(settings.state_dir);
   if (!key) return key.error();
-  const size_t max_open_files =
-      settings.max_open_files != 0 ? settings.max_open_files : default_max_open_files();
+  const size_t max_open_files = settings.max_open_files != 0
+                                    ? settings.max_open_files
+                                    : std::min(max_held_files(), kMostOpenFiles);
   std::unique_ptr<LocalExports> opened(new LocalExports(
       std::make_unique<ExportResources>(settings.state_dir, *key, max_open_files)));
   opened->resources_->key_notice = HandleKey::make_private(settings.state_dir);
@@ -54,6 +50,15 @@ io::Result<void> LocalExports::check(const access::Export& settings) {
   if (!volume) return volume.error();
   return {};
 }
+
+// Most of the descriptors are left for connections, locks and the calls in flight.
+size_t LocalExports::max_held_files() {
+  rlimit descriptors{};
+  ::getrlimit(RLIMIT_NOFILE, &descriptors);
+  return descriptors.rlim_cur / 3 / CachedFile::kMaxDescriptors;
+}
+
+void LocalExports::keep_this_thread_from_blocking() { become_worker_thread(); }
 
 LocalExports::LocalExports(std::unique_ptr<ExportResources> resources)
     : resources_(std::move(resources)), opener_(std::make_unique<ExportOpener>(*resources_)) {}
@@ -97,6 +102,12 @@ bool LocalExports::admits(const io::Address& peer, const io::Address& local) con
   return resources_->exports.ask(
       [&](const ExportTable& table) { return table.admits(peer, local); });
 }
+
+bool LocalExports::serves(const fs::Handle& handle) const {
+  return export_of_handle(*resources_->exports.current(), handle).ok();
+}
+
+uint64_t LocalExports::identity() const { return resources_->key.hash("server"); }
 
 std::vector<std::string> LocalExports::notices() const {
   std::vector<std::string> lines;

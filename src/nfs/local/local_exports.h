@@ -33,6 +33,11 @@ class LocalExports {
   // That, and whether open() would accept this export. It changes nothing.
   static io::Result<void> check(const access::Export& settings);
 
+  // How many files may be held open, within the descriptor limit.
+  static size_t max_held_files();
+  // On this thread, letting go of an open file will never wait for a disk.
+  static void keep_this_thread_from_blocking();
+
   // Call it on the loop that will use the result, and destroy that there, before the loop.
   std::unique_ptr<fs::FileSystem> file_system();
 
@@ -49,6 +54,11 @@ class LocalExports {
 
   // Whether some export has `peer` among its clients.
   bool admits(const io::Address& peer, const io::Address& local) const;
+
+  // Whether the handle is one of a present export's.
+  bool serves(const fs::Handle& handle) const;
+  // Tells this server from others. It follows from the key that signs handles.
+  uint64_t identity() const;
 
   // Limits of this process and of the exports' file systems, a line each, for the log.
   std::vector<std::string> notices() const;

@@ -26,6 +26,7 @@ class LocalFileSystem final : public fs::FileSystem {
   // open.cc
   Async<fs::OpenFile> open(const fs::FileRef& file, fs::DataAccess access, fs::DataAccess deny,
                            fs::OpenFor purpose) override;
+  Async<io::Fd> open_for_locks(const fs::FileRef& file, const fs::OpenFile& open) override;
 
   // read_write.cc
   Async<fs::DataRead> read(const fs::FileRef& file, const fs::OpenFile& open, uint64_t offset,

@@ -212,10 +212,11 @@ bool LockTable::has_room(const File& file, const LockRequest& request,
                          std::optional<LockMode> mode) const {
   constexpr size_t kMostAdded = 2;  // By a lock in the middle of one of the other mode.
   const size_t locks = share_of(request.owner.client).locks;
-  if (locks + kMostAdded <= limits_.locks_per_client) return true;
+  const size_t allowed = limits_.locks_for_one(lock_count_);
+  if (locks + kMostAdded <= allowed) return true;
   const LockRanges& held = file.locks.ranges_of(request.owner);
   const size_t after = held.size_after(request.lock.range, mode);
-  return after <= held.size() || locks + after - held.size() <= limits_.locks_per_client;
+  return after <= held.size() || locks + after - held.size() <= allowed;
 }
 
 // There must be no conflict among the owners here. Unless it is taken, nothing changes.

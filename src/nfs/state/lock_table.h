@@ -18,9 +18,22 @@ struct LockLimits {
   // Each file takes a descriptor.
   size_t files_per_client = 0;
   size_t files = 0;
+  // Of all clients. The second half is for those that have under 1/256 of their own limit.
+  size_t locks = SIZE_MAX;
+  size_t waiters = SIZE_MAX;
   // How long a wait that polls lasts without a repeat, and how long once it has an offer.
   io::Duration poll_patience{};
   io::Duration offer_patience{};
+
+  // What one client may have while all together have `in_all`.
+  size_t locks_for_one(size_t in_all) const { return share(locks_per_client, in_all, locks); }
+  size_t waiters_for_one(size_t in_all) const { return share(waiters_per_client, in_all, waiters); }
+
+ private:
+  static size_t share(size_t per_client, size_t in_all, size_t total) {
+    if (in_all >= total) return 0;
+    return in_all < total / 2 ? per_client : per_client / 256;
+  }
 };
 
 struct LockCounts {

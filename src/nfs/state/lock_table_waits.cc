@@ -109,7 +109,7 @@ LockTable::Outcome LockTable::start_wait(File& file, const LockRequest& request,
     withdraw(*repeated);  // Not all of it could be set aside, and the rest has been taken.
   }
   if (!has_room(file, request, request.lock.mode)) return Outcome::kOverLimit;
-  if (share_of(request.owner.client).waits >= limits_.waiters_per_client) {
+  if (share_of(request.owner.client).waits >= limits_.waiters_for_one(waits_.size())) {
     // One that polls gets by without a place in the queue.
     return request.polls ? Outcome::kConflict : Outcome::kOverLimit;
   }

@@ -14,6 +14,8 @@ LockLimits limits_of(const StateSettings& settings) {
           .waiters_per_client = settings.max_waiters_per_client,
           .files_per_client = files / 2,
           .files = files,
+          .locks = settings.max_locks,
+          .waiters = settings.max_waiters,
           .poll_patience = settings.poll_patience,
           .offer_patience = settings.offer_patience};
 }

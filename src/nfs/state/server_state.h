@@ -10,6 +10,8 @@ struct StateSettings {
   io::Duration grace = std::chrono::seconds(45);
   size_t max_locks_per_client = 16384;
   size_t max_waiters_per_client = 1024;
+  size_t max_locks = 1 << 20;
+  size_t max_waiters = 1 << 16;
   // See ClientLocks::lock().
   io::Duration poll_patience = std::chrono::seconds(90);
   io::Duration offer_patience = std::chrono::seconds(3);

@@ -52,7 +52,7 @@ struct Compound {
 
   uint32_t minor_version = 0;
   uint32_t operation_count = 0;
-  uint32_t index = 0;  // Of the operation that runs.
+  uint32_t index = 0;                            // Of the operation that runs.
   io::Clock::time_point now = io::Clock::now();  // As of the last operation that could wait.
   Location current;
   Location saved;

@@ -41,9 +41,11 @@ Status check_handles(const Compound& compound, const Operation& operation) {
 // results are sure to fit.
 Status check_operation(const Compound& compound, const Operation& operation) {
   if (operation.number == kIllegalOperation) return Status::kIllegalOperation;
-  if (const Status status = check_position(compound, operation); status != Status::kOk) return status;
+  if (const Status status = check_position(compound, operation); status != Status::kOk)
+    return status;
   if (operation.at_once == nullptr && operation.waiting == nullptr) return Status::kNotSupported;
-  if (const Status status = check_handles(compound, operation); status != Status::kOk) return status;
+  if (const Status status = check_handles(compound, operation); status != Status::kOk)
+    return status;
   return compound.check_room(operation.result_bytes);
 }
 
@@ -84,6 +86,22 @@ void count_operation(Compound& compound, const Operation& operation) {
 
 rpc::ProgramInfo NfsProgram::info() const {
   return {kNfsProgram, {4, 4}, kNfs4Name, kNfs4ProcedureNames};
+}
+
+// Either the transport leaves no room for more, or it is the usual READ or WRITE.
+bool NfsProgram::has_small_reply(const rpc::Call& call) const {
+  constexpr size_t kSmallReplyBytes = 4096;
+  constexpr size_t kSequenceBytes = 36;
+  constexpr uint32_t kMostOperations = 4;
+  if (call.room.stream_bytes <= kSmallReplyBytes) return true;
+  rpc::XdrReader in = call.arguments();
+  in.opaque(kMaxTagBytes);
+  in.u32();
+  in.u32_up_to(kMostOperations);
+  in.fixed(kSequenceBytes + kWordBytes);
+  in.opaque(fs::Handle::kMaxBytes);
+  const uint32_t third = in.u32();
+  return third == kReadOperation || third == kWriteOperation;
 }
 
 io::Task<rpc::Status> NfsProgram::handle(rpc::Call& call) {

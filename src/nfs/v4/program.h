@@ -11,6 +11,7 @@ class NfsProgram final : public rpc::Program {
 
   rpc::ProgramInfo info() const override;
   io::Task<rpc::Status> handle(rpc::Call& call) override;
+  bool has_small_reply(const rpc::Call& call) const override;
   void on_closed(rpc::Connection& connection) override { worker_.unbind_backchannels(connection); }
 
  private:

@@ -95,8 +95,8 @@ std::span<const PseudoRoot::Node* const> PseudoRoot::nested_under_name(
 }
 
 fs::FileInfo PseudoRoot::describe(const Node& node) const {
-  const auto change = static_cast<uint64_t>(started_.seconds) * std::nano::den +
-                      started_.nanoseconds + edition_;
+  const auto change =
+      static_cast<uint64_t>(started_.seconds) * std::nano::den + started_.nanoseconds + edition_;
   return {.attributes = {.type = fs::FileType::kDirectory,
                          .mode = 0555,
                          .links = 1,  // Says nothing of how many directories it has.

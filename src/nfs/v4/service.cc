@@ -34,16 +34,6 @@ Service::Service(std::unique_ptr<SharedState> shared, state::StateThread& state_
 Service::~Service() {
   shared_->background->close();
   state_thread_.block_on(stop());
-
-  const std::vector<ClientRef> clients = shared_->clients.all();
-  for (const ClientRef& client : clients) {
-    const Client::Locked state = client->lock();
-    if (state->holdings.empty()) state->record.reset();
-  }
-  shared_->record.write_last();
-  for (const ClientRef& client : clients) {
-    shared_->clients.remove_if(client, [](const ClientState&) { return true; });
-  }
 }
 
 io::Task<> Service::start() {
@@ -55,6 +45,16 @@ io::Task<> Service::start() {
 io::Task<> Service::stop() {
   grace_listener_.reset();
   co_await shared_->background->drain();
+
+  const std::vector<ClientRef> clients = shared_->clients.all();
+  for (const ClientRef& client : clients) {
+    const Client::Locked state = client->lock();
+    if (state->holdings.empty()) state->record.reset();
+  }
+  shared_->record.write_last();
+  for (const ClientRef& client : clients) {
+    shared_->clients.remove_if(client, [](const ClientState&) { return true; });
+  }
 }
 
 std::unique_ptr<rpc::Program> Service::make_program(fs::FileSystem& files) {
@@ -89,11 +89,11 @@ Stats Service::stats() const {
               .delegations_recalled = delegations.recalled,
               .delegations_revoked = delegations.revoked,
               .evicted_clients = shared_->clients.evictions()};
-  for (const OperationCounters* counters : shared_->workers()) {
-    auto& named = stats.workers.emplace_back();
-    for (const Operation& operation : served_operations()) {
-      named.push_back({operation.name, &(*counters)[operation.number]});
-    }
+  const std::vector<const OperationCounters*> workers = shared_->workers();
+  for (const Operation& operation : served_operations()) {
+    auto& counted = stats.operations.emplace_back(Stats::CountedOperation{operation.name});
+    for (const auto* counters : workers)
+      counted.by_worker.push_back(&(*counters)[operation.number]);
   }
   return stats;
 }

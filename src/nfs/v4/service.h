@@ -27,10 +27,9 @@ struct Settings {
 };
 
 struct Stats {
-  // One worker's. They are borrowed from the service.
   struct CountedOperation {
     std::string_view name;
-    const rpc::ProcedureCounters* counters;
+    std::vector<const rpc::ProcedureCounters*> by_worker;  // Borrowed from the service.
   };
 
   uint64_t clients = 0;
@@ -41,7 +40,7 @@ struct Stats {
   uint64_t delegations_recalled = 0;
   uint64_t delegations_revoked = 0;
   uint64_t evicted_clients = 0;
-  std::vector<std::vector<CountedOperation>> workers;
+  std::vector<CountedOperation> operations;
 };
 
 struct SharedState;

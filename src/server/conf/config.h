@@ -29,6 +29,16 @@ struct Listen {
   bool is_loopback_only() const;
 };
 
+// Of NFS, for directory exports.
+struct Versions {
+  bool has_4() const { return v4_1 || v4_2; }
+  std::string_view newest() const { return v4_2 ? "4.2" : v4_1 ? "4.1" : "3"; }
+
+  bool v3 = true;
+  bool v4_1 = true;
+  bool v4_2 = true;
+};
+
 struct ServerSettings {
   Listen listen;
   RdmaMode rdma = RdmaMode::kAuto;
@@ -39,6 +49,8 @@ struct ServerSettings {
   AutoOrOff portmap = AutoOrOff::kAuto;
   uint32_t workers = kAutomatic;
   std::string state_dir;
+  Versions versions;
+  std::chrono::milliseconds lease = std::chrono::seconds(90);
   std::chrono::milliseconds grace = std::chrono::seconds(45);
   io::LogLevel log_level = io::LogLevel::kInfo;
   std::optional<io::Address> metrics;

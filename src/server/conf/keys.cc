@@ -106,11 +106,11 @@ Key path_key(std::string_view name, std::string& field) {
 
 using Words = std::vector<std::string_view>;
 
-// Any spelling of "no" stands for the word "off", and of "yes" for a lone "auto" beside it.
+// Any spelling of "no" stands for the word "off", and of "yes" for a lone word before it.
 io::Result<size_t> parse_choice(std::string_view text, const Words& words) {
   std::string word = canonical_name(text);
   if (const auto yes = parse_boolean(text); yes && (!*yes || words.size() == 2)) {
-    word = *yes ? "auto" : "off";
+    word = *yes ? words.front() : "off";
   }
   const auto found = std::find(words.begin(), words.end(), word);
   if (found != words.end()) return static_cast<size_t>(found - words.begin());
@@ -139,6 +139,18 @@ Key listen_key(Listen& field) {
             if (field.everywhere) hosts.emplace_back("*");
             for (const io::Address& address : field.addresses) hosts.push_back(address.host_text());
             return list_value(hosts);
+          }};
+}
+
+Key versions_key(Versions& field) {
+  return {"versions",
+          [&field](const Input& input) { return store(field, parse_versions(scalar_of(input))); },
+          [&field] {
+            std::vector<std::string> names;
+            if (field.v3) names.emplace_back("3");
+            if (field.v4_1) names.emplace_back("4.1");
+            if (field.v4_2) names.emplace_back("4.2");
+            return list_value(names);
           }};
 }
 
@@ -282,6 +294,8 @@ std::vector<Key> keys_of(ServerSettings& settings) {
       choice_key("portmap", settings.portmap, {"auto", "off"}),
       number_or_auto_key("workers", settings.workers, kMaxWorkers),
       path_key("state_dir", settings.state_dir),
+      versions_key(settings.versions),
+      time_key("lease", settings.lease, 5s),
       time_key("grace", settings.grace, 0s),
       reloadable(
           choice_key("log_level", settings.log_level, {"error", "warning", "info", "debug"})),
@@ -349,6 +363,7 @@ std::vector<Key> keys_of(nfs::access::Export& settings) {
       id_key("anon_gid", settings.identities.anon_gid),
       reloadable(flag_key("secure", settings.secure)),
       reloadable(flag_key("manage_gids", settings.manage_gids)),
+      reloadable(choice_key("delegations", settings.delegations, {"read", "off"})),
   };
 }
 

@@ -6,6 +6,7 @@
 #include "io/task.h"
 #include "nfs/state/server_state.h"
 #include "nfs/v3/mount/table.h"
+#include "nfs/v4/service.h"
 #include "rpc/dispatch/recycled.h"
 #include "rpc/dispatch/reply_cache.h"
 #include "rpc/memory/budget.h"
@@ -31,9 +32,6 @@ constexpr size_t kLockRecordBytes = 512;
 constexpr size_t kMountRecordBytes = 1280;
 constexpr size_t kPoolBytesPerRecordByte = 32;
 
-// Each client's locks are limited, and the table as a whole is not.
-constexpr size_t kClientsAtLockLimit = 64;
-
 size_t heap_of_connections(const Config& config, size_t tcp, size_t rdma) {
   constexpr size_t kEach = rpc::HeapBudget::kConnectionBytes;
   const size_t upstream = config.upstream ? 2 * kEach : 0;
@@ -56,8 +54,7 @@ size_t heap_of_worker(const Config& config) {
 
 size_t heap_of_locks() {
   const nfs::state::StateSettings limits;
-  return kClientsAtLockLimit * (limits.max_locks_per_client + limits.max_waiters_per_client) *
-         kLockRecordBytes;
+  return (limits.max_locks + limits.max_waiters) * kLockRecordBytes;
 }
 
 }  // namespace
@@ -83,6 +80,8 @@ ProcessMemory ProcessMemory::of(const Config& config, size_t descriptor_limit,
       {"listing_index_bytes", "listing indexes", for_exports(kListingIndexBytes)},
       {"inode_search_bytes", "search for inodes", for_exports(kInodeSearchBytes)},
       {"lock_bytes", "locks", for_exports(heap_of_locks())},
+      {"nfs4_bytes", "NFSv4 clients and opens",
+       for_exports(config.server.versions.has_4() ? nfs::v4::kMaxStateBytes : 0)},
       {"mount_table_bytes", "mount table",
        for_exports(nfs::v3::mount::MountTable::kDefaultCapacity * kMountRecordBytes)},
       {"stack_bytes", "thread stacks",

@@ -29,6 +29,21 @@ io::Result<bool> parse_boolean(std::string_view text) {
   return invalid(fmt::format("'{}' is neither yes nor no; write one of those", text));
 }
 
+io::Result<Versions> parse_versions(std::string_view text) {
+  Versions versions{false, false, false};
+  for (std::string_view item : split_list(text)) {
+    if (item.starts_with('v') || item.starts_with('V')) item.remove_prefix(1);
+    if (item != "3" && item != "4" && item != "4.1" && item != "4.2") {
+      return invalid(fmt::format("version '{}' is not served; write any of 3, 4.1 and 4.2", item));
+    }
+    versions.v3 |= item == "3";
+    versions.v4_1 |= item == "4" || item == "4.1";
+    versions.v4_2 |= item == "4" || item == "4.2";
+  }
+  if (versions.v3 || versions.has_4()) return versions;
+  return invalid("no version is named; write any of 3, 4.1 and 4.2");
+}
+
 io::Result<uint64_t> parse_number(std::string_view text, uint64_t least, uint64_t most) {
   const std::string_view digits = text.starts_with('+') ? text.substr(1) : text;
   const char* const end = digits.end();

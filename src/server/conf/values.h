@@ -17,6 +17,7 @@ io::Result<uint64_t> parse_number(std::string_view text, uint64_t least, uint64_
 // Absolute, with no `.` and no doubled or final slash. A relative path starts at `base`.
 io::Result<std::string> parse_path(std::string_view text, std::string_view base);
 io::Result<std::string> parse_export_name(std::string_view text);
+io::Result<Versions> parse_versions(std::string_view text);
 
 io::Result<Listen> parse_listen(std::string_view text, const Resolver& resolve);
 io::Result<nfs::access::ClientList> parse_clients(std::string_view text, const Resolver& resolve);

@@ -242,8 +242,9 @@ class Diagnosis {
 
   void check_locks() {
     topic_ = "file locks";
+    if (!config_.server.versions.v3) return ok("NFSv4 needs no statd and no portmapper");
     if (!facts_.can_publish) {
-      return warn("clients find the lock manager only through a portmapper",
+      return warn("NFSv3 clients find the lock manager only through a portmapper",
                   "set portmap = auto, and: sudo systemctl start rpcbind rpc-statd");
     }
     if (facts_.lock_problems.empty()) return ok("statd is running");

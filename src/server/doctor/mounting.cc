@@ -42,11 +42,14 @@ std::string mount_instructions(const conf::Config& config, const Facts& facts) {
   if (!rdma.empty()) address = rdma.front().address;
   const std::string_view family = address.family() == AF_INET6 ? "6" : "";
 
-  const bool is_version_4 = std::any_of(facts.upstreams.begin(), facts.upstreams.end(),
-                                        [](const auto& report) { return report.has_version_4; });
+  const bool upstream_has_4 = std::any_of(facts.upstreams.begin(), facts.upstreams.end(),
+                                          [](const auto& report) { return report.has_version_4; });
+  std::string_view version = server.versions.newest();
+  if (config.upstream) version = upstream_has_4 ? "4" : "3";
+  const bool is_version_4 = version != "3";
   std::string options =
-      fmt::format("vers={},proto={}{},port={}", is_version_4 ? 4 : 3, rdma.empty() ? "tcp" : "rdma",
-                  family, rdma.empty() ? server.tcp_port : server.rdma_port);
+      fmt::format("vers={},proto={}{},port={}", version, rdma.empty() ? "tcp" : "rdma", family,
+                  rdma.empty() ? server.tcp_port : server.rdma_port);
   // Beside another NFS server, the portmapper may well name that one's MOUNT service.
   if (!is_version_4 && (!facts.can_publish || facts.kernel_server_is_running)) {
     options += fmt::format(",mountport={},mountproto=tcp{}", server.mount_port, family);

@@ -162,11 +162,14 @@ class Table {
   }
 
   void add_services() {
-    if (const Json& locks = member(now_, "locks"); number(locks, "offered") > 0) {
-      line("\nLocks     {} held, {} waiting{}", count(locks, "locks"), count(locks, "waiters"),
-           number(locks, "in_grace") > 0 ? "; in the grace period" : "");
-    } else if (!locks.is_null()) {
-      line("\nLocks     not offered; `nfs-rdma-proxy doctor` says why");
+    if (const Json& locks = member(now_, "locks"); !locks.is_null()) {
+      line("\nLocks     {} held, {} waiting{}{}", count(locks, "locks"), count(locks, "waiters"),
+           number(locks, "in_grace") > 0 ? "; in the grace period" : "",
+           number(locks, "offered") > 0 ? "" : "; not offered to NFSv3, and `doctor` says why");
+    }
+    if (const Json& nfs4 = member(now_, "nfs4"); !nfs4.is_null()) {
+      line("NFSv4     {} clients, {} opens, {} delegations", count(nfs4, "clients"),
+           count(nfs4, "opens"), count(nfs4, "delegations"));
     }
     if (const Json& upstream = member(now_, "upstream"); !upstream.is_null()) {
       line(
@@ -205,7 +208,7 @@ class Table {
   }
 
   void add_procedures() {
-    constexpr std::string_view kRow = "{:<24}{:>12}{:>10}{:>10}{:>12}{:>12}";
+    constexpr std::string_view kRow = "{:<28}{:>12}{:>10}{:>10}{:>11}{:>11}";
     text_ += '\n';
     line(kRow, "PROCEDURE", "CALLS", "CALLS/S", "MEAN", "50% UNDER", "99% UNDER");
     for (const auto& program : member(now_, "procedures").items()) {

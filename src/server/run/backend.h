@@ -19,6 +19,9 @@ struct Ports {
   uint16_t nlm = 0;
 };
 
+// NFSv3 and its helpers, other than the lock manager.
+std::vector<rpc::portmap::Offer> version_3_offers(const Ports& ports);
+
 // Threads: any. open() and reload() may block.
 // Ownership: it must outlive its program sets, and `blocking` must outlive it.
 class Backend {

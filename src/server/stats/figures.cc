@@ -111,7 +111,7 @@ void add_exports(Group group, const nfs::local::ExportStats& exports) {
 }
 
 void add_locks(Group group, const nfs::v3::nlm::Stats& locks) {
-  group.gauge("offered", locks.offered ? 1 : 0, "1 if locks can be granted");
+  group.gauge("offered", locks.offered ? 1 : 0, "1 unless NFSv3 clients are refused locks");
   group.gauge("in_grace", locks.in_grace ? 1 : 0, "1 during the grace period");
   group.gauge("clients", locks.clients, "Clients with locks or waiters");
   group.gauge("files", locks.files, "Files with locks");
@@ -123,6 +123,17 @@ void add_locks(Group group, const nfs::v3::nlm::Stats& locks) {
   group.counter("reclaimed", locks.reclaimed, "Locks reclaimed after a restart");
   group.counter("client_reboots", locks.client_reboots, "Client reboots noticed");
   group.counter("failed_callbacks", locks.failed_callbacks, "Callbacks that reached nobody");
+}
+
+void add_nfs4(Group group, const nfs::v4::Stats& nfs4) {
+  group.gauge("clients", nfs4.clients, "NFSv4 clients");
+  group.gauge("state_bytes", nfs4.state_bytes, "Charged for their sessions and state");
+  group.gauge("opens", nfs4.opens, "Files that they have open");
+  group.gauge("delegations", nfs4.delegations, "Delegations that they hold");
+  group.counter("delegations_granted", nfs4.delegations_granted, "Delegations granted");
+  group.counter("delegations_recalled", nfs4.delegations_recalled, "Delegations asked back");
+  group.counter("delegations_revoked", nfs4.delegations_revoked, "Of those, not returned in time");
+  group.counter("evicted_clients", nfs4.evicted_clients, "Expired clients that lost their state");
 }
 
 void add_upstream(Group group, const nfs::proxy::Stats& upstream) {
@@ -175,6 +186,7 @@ std::vector<Figure> figures_of(const Snapshot& snapshot) {
                "Resent calls answered from the reply cache");
   if (snapshot.exports) add_exports({figures, "exports"}, *snapshot.exports);
   if (snapshot.locks) add_locks({figures, "locks"}, *snapshot.locks);
+  if (snapshot.nfs4) add_nfs4({figures, "nfs4"}, *snapshot.nfs4);
   if (snapshot.upstream) add_upstream({figures, "upstream"}, *snapshot.upstream);
   return figures;
 }
@@ -193,6 +205,11 @@ std::vector<Procedure> procedures_of(const Snapshot& snapshot) {
         add_calls(procedures.back(), endpoint->programs()[program].procedures[number]);
       }
     }
+  }
+  if (!snapshot.nfs4) return procedures;
+  for (const nfs::v4::Stats::CountedOperation& operation : snapshot.nfs4->operations) {
+    procedures.push_back({"nfs4op", operation.name});
+    for (const auto* counters : operation.by_worker) add_calls(procedures.back(), *counters);
   }
   return procedures;
 }

@@ -11,6 +11,7 @@
 #include "nfs/local/export_stats.h"
 #include "nfs/proxy/proxy.h"
 #include "nfs/v3/nlm/service.h"
+#include "nfs/v4/service.h"
 #include "rpc/dispatch/counters.h"
 #include "rpc/dispatch/endpoint.h"
 
@@ -45,6 +46,7 @@ struct Snapshot {
   std::vector<rpc::Endpoint*> endpoints;  // Borrowed, for their counters.
   std::optional<nfs::local::ExportStats> exports;
   std::optional<nfs::v3::nlm::Stats> locks;
+  std::optional<nfs::v4::Stats> nfs4;
   std::optional<nfs::proxy::Stats> upstream;
   std::vector<Listener> listeners;
   std::string_view portmap = "off";

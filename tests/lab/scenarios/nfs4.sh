@@ -24,7 +24,7 @@ the_readmes_command_gives_4_2() {
   expect_transport /mnt/data rdma
   expect_match "$(mount_stats /mnt/data)" 'vers=4.2,rsize=1048576,wsize=1048576'
   workload_file_sizes_in_chunks /mnt/data /srv/data
-  expect_match "$(server_stats)" 'nfs4_operations[^ ]*.WRITE.calls [1-9]'
+  stats_is procedures.nfs4op.WRITE.calls -gt 0
 }
 
 exercise_data() { data-exerciser /mnt/data/exercised /srv/data/exercised "$SEED" $((STEPS / 4)); }

@@ -42,6 +42,23 @@ TEST_F(LockTableTest, WaitersAreServedInTurnAndARepeatKeepsItsPlace) {
   EXPECT_EQ(table_.counts().files, 0);
 }
 
+TEST_F(LockTableTest, TheWholeTableIsBoundedAndItsSecondHalfIsForModestClients) {
+  LockTable table({.locks_per_client = 512, .files_per_client = 1, .files = 1, .locks = 100});
+  uint64_t next_byte = 0;
+  const auto take_all_it_can = [&](const std::string& client) {
+    size_t taken = 0;
+    for (; taken < 1000; ++taken, next_byte += 2) {
+      const LockRequest wanted{file_.handle(), {client}, {{next_byte, next_byte}}};
+      if (table.lock(wanted, file_.open()) != Outcome::kGranted) break;
+    }
+    return taken;
+  };
+  EXPECT_EQ(take_all_it_can("greedy"), 50U);
+  EXPECT_EQ(take_all_it_can("modest"), 2U);
+  for (int client = 0; client < 50; ++client) take_all_it_can(std::to_string(client));
+  EXPECT_EQ(table.counts().locks, 100U);
+}
+
 TEST_F(LockTableTest, AWholeFileLockExcludesBothKindsOfLocalLock) {
   ASSERT_EQ(lock(request("a", kShared)), Outcome::kGranted);
   EXPECT_TRUE(can_flock(LOCK_SH));

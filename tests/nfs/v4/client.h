@@ -15,14 +15,52 @@ using testing_nfs::Words;
 using testing_nfs::words_of;
 
 enum Op : uint32_t {
-  kAccess = 3, kClose = 4, kCommit = 5, kCreate = 6, kDelegReturn = 8, kGetAttr = 9, kGetFh = 10,
-  kLink = 11, kLock = 12, kLockT = 13, kLockU = 14, kLookup = 15, kLookupP = 16, kNVerify = 17,
-  kOpen = 18, kOpenConfirm = 20, kOpenDowngrade = 21, kPutFh = 22, kPutRootFh = 24, kRead = 25,
-  kReadDir = 26, kReadLink = 27, kRemove = 28, kRename = 29, kRestoreFh = 31, kSaveFh = 32,
-  kSetAttr = 34, kVerify = 37, kWrite = 38, kBindConn = 41, kExchangeId = 42, kCreateSession = 43,
-  kDestroySession = 44, kFreeStateid = 45, kSequence = 53, kTestStateid = 55, kDestroyClientId = 57,
-  kReclaimComplete = 58, kAllocate = 59, kCopy = 60, kDeallocate = 62, kSeek = 69, kGetXattr = 72,
-  kSetXattr = 73, kListXattrs = 74, kRemoveXattr = 75,
+  kAccess = 3,
+  kClose = 4,
+  kCommit = 5,
+  kCreate = 6,
+  kDelegReturn = 8,
+  kGetAttr = 9,
+  kGetFh = 10,
+  kLink = 11,
+  kLock = 12,
+  kLockT = 13,
+  kLockU = 14,
+  kLookup = 15,
+  kLookupP = 16,
+  kNVerify = 17,
+  kOpen = 18,
+  kOpenConfirm = 20,
+  kOpenDowngrade = 21,
+  kPutFh = 22,
+  kPutRootFh = 24,
+  kRead = 25,
+  kReadDir = 26,
+  kReadLink = 27,
+  kRemove = 28,
+  kRename = 29,
+  kRestoreFh = 31,
+  kSaveFh = 32,
+  kSetAttr = 34,
+  kVerify = 37,
+  kWrite = 38,
+  kBindConn = 41,
+  kExchangeId = 42,
+  kCreateSession = 43,
+  kDestroySession = 44,
+  kFreeStateid = 45,
+  kSequence = 53,
+  kTestStateid = 55,
+  kDestroyClientId = 57,
+  kReclaimComplete = 58,
+  kAllocate = 59,
+  kCopy = 60,
+  kDeallocate = 62,
+  kSeek = 69,
+  kGetXattr = 72,
+  kSetXattr = 73,
+  kListXattrs = 74,
+  kRemoveXattr = 75,
 };
 
 inline constexpr uint32_t kForReading = 1;
@@ -81,7 +119,8 @@ class Reply {
   Reply& at(Op number) {
     while (in.ok() && in.u32() != number) EXPECT_EQ(in.u32(), 0U);
     in.u32();
-    EXPECT_TRUE(in.ok()) << "no result of " << number << "; the status is " << static_cast<int>(status);
+    EXPECT_TRUE(in.ok()) << "no result of " << number << "; the status is "
+                         << static_cast<int>(status);
     return *this;
   }
   Words words(size_t how_many) {
@@ -164,7 +203,9 @@ class Client {
     return finish_call();
   }
   Status status_of(std::vector<Words> operations) { return call(std::move(operations)).status; }
-  Reply on(const Handle& file, const Words& operation) { return call({op(kPutFh, file), operation}); }
+  Reply on(const Handle& file, const Words& operation) {
+    return call({op(kPutFh, file), operation});
+  }
 
   Status exchange_id() {
     Reply reply = bare({op(kExchangeId, verifier, name, 0U, 0U, 0U)});

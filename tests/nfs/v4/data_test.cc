@@ -24,8 +24,10 @@ TEST_F(Opens, EachWayOfCreatingTreatsAnExistingFileAsItShould) {
 
   const Words exclusive = words_of(3U, uint64_t{77}, attributes({33}, {0}));
   const Opened made = create("new", exclusive);
-  EXPECT_EQ(made.attributes_set, (Words{0, 1U << 1 | 1U << 15 | 1U << 21})) << "mode and both times";
-  EXPECT_EQ(first.write(made.handle, made.stateid, ""), Status::kOk) << "its maker may, whatever the mode";
+  EXPECT_EQ(made.attributes_set, (Words{0, 1U << 1 | 1U << 15 | 1U << 21}))
+      << "mode and both times";
+  EXPECT_EQ(first.write(made.handle, made.stateid, ""), Status::kOk)
+      << "its maker may, whatever the mode";
   EXPECT_EQ(create("new", exclusive).handle, made.handle);
   EXPECT_EQ(create("new", words_of(3U, uint64_t{78}, kNoAttributes)).status, Status::kExists);
 
@@ -61,7 +63,9 @@ TEST_F(Opens, StateidsAreChecked) {
   EXPECT_EQ(first.write(make_file("other", ""), both.stateid, "x"), Status::kBadStateid);
   EXPECT_EQ(another()->write(file, both.stateid, "x"), Status::kBadStateid);
 
-  const Words lowered = first.on(file, op(kOpenDowngrade, both.stateid, 0U, kForReading, 0U)).at(kOpenDowngrade).words(4);
+  const Words lowered = first.on(file, op(kOpenDowngrade, both.stateid, 0U, kForReading, 0U))
+                            .at(kOpenDowngrade)
+                            .words(4);
   EXPECT_EQ(first.write(file, lowered, "x"), Status::kOpenMode);
   EXPECT_EQ(first.read(file, lowered), "Contents");
   EXPECT_EQ(first.close({.stateid = lowered, .handle = file}), Status::kOk);
@@ -74,12 +78,15 @@ TEST_F(Opens, ADenialBindsBothVersionsButNotItsHolder) {
   const Opened open = first.open(file, kForBoth, kForWriting);
   const auto other = another();
   const Words empty_it = words_of(1U, 0U, attributes({4}, {0, 0}));
-  EXPECT_EQ(other->open(root, open_op(kForWriting, 0, empty_it, words_of(0U, "file"))).status, Status::kShareDenied);
+  EXPECT_EQ(other->open(root, open_op(kForWriting, 0, empty_it, words_of(0U, "file"))).status,
+            Status::kShareDenied);
   EXPECT_EQ(other->write(file, kAnonymous, "x"), Status::kLocked);
-  EXPECT_NE(client.status_of(testing_nfs::Procedure::kWrite, file, uint64_t{0}, 1U, 0U, "x"), testing_nfs::Status::kOk);
+  EXPECT_NE(client.status_of(testing_nfs::Procedure::kWrite, file, uint64_t{0}, 1U, 0U, "x"),
+            testing_nfs::Status::kOk);
   EXPECT_EQ(other->read(file, kAnonymous), "contents");
 
-  EXPECT_EQ(first.on(file, op(kSetAttr, open.stateid, attributes({4}, {0, 1}))).status, Status::kOk);
+  EXPECT_EQ(first.on(file, op(kSetAttr, open.stateid, attributes({4}, {0, 1}))).status,
+            Status::kOk);
   EXPECT_EQ(first.on(file, op(kCommit, uint64_t{0}, 0U)).status, Status::kOk);
   EXPECT_EQ(first.on(file, lock_op(kWriteLock, 0, kToEnd, open.stateid)).status, Status::kOk);
   EXPECT_EQ(first.close(open), Status::kOk);
@@ -92,7 +99,8 @@ TEST_F(Opens, ARemovedFileLastsUntilItIsClosed) {
   EXPECT_EQ(first.write(file, open.stateid, "C"), Status::kOk);
   EXPECT_EQ(first.read(file, open.stateid), "Contents");
   EXPECT_EQ(first.attribute(file, 35), Words{0}) << "links";
-  EXPECT_EQ(first.on(file, op(kSetAttr, open.stateid, attributes({4}, {0, 1}))).status, Status::kOk);
+  EXPECT_EQ(first.on(file, op(kSetAttr, open.stateid, attributes({4}, {0, 1}))).status,
+            Status::kOk);
   EXPECT_EQ(first.on(file, op(kCommit, uint64_t{0}, 0U)).status, Status::kOk);
   EXPECT_EQ(first.close(open), Status::kOk);
   EXPECT_EQ(first.on(file, op(kGetAttr, bitmap_of({4}))).status, Status::kStale);
@@ -100,7 +108,8 @@ TEST_F(Opens, ARemovedFileLastsUntilItIsClosed) {
 
 TEST_F(Opens, OneAddressGetsHalfOfTheOpens) {
   const auto open_as = [&](Client& opener, int owner) {
-    return opener.open(file, open_op(kForBoth, 0, kNoCreate, kByHandle, std::to_string(owner))).status;
+    return opener.open(file, open_op(kForBoth, 0, kNoCreate, kByHandle, std::to_string(owner)))
+        .status;
   };
   for (int owner = 0; owner < 32; ++owner) ASSERT_EQ(open_as(first, owner), Status::kOk);
   EXPECT_EQ(open_as(first, 32), Status::kNoSpace);
@@ -135,7 +144,8 @@ TEST_F(Opens, HolesAreMadeAndFoundAndRangesCopied) {
   const Opened open = first.open(file, kForBoth);
   ASSERT_EQ(first.write(file, open.stateid, std::string(2 * kBlock, 'x')), Status::kOk);
   EXPECT_EQ(first.on(file, op(kDeallocate, open.stateid, uint64_t{0}, kBlock)).status, Status::kOk);
-  EXPECT_EQ(first.on(file, op(kSeek, open.stateid, uint64_t{0}, 0U)).at(kSeek).words(3), (Words{0, 0, kBlock}));
+  EXPECT_EQ(first.on(file, op(kSeek, open.stateid, uint64_t{0}, 0U)).at(kSeek).words(3),
+            (Words{0, 0, kBlock}));
   EXPECT_EQ(first.on(file, op(kSeek, open.stateid, 9 * kBlock, 0U)).status, Status::kNoDevice);
 
   const Opened copy = create("copy", words_of(1U, attributes({33}, {0600})));
@@ -143,12 +153,14 @@ TEST_F(Opens, HolesAreMadeAndFoundAndRangesCopied) {
                              op(kCopy, open.stateid, copy.stateid, Words(6), 1U, 1U, 0U)});
   EXPECT_EQ(copied.at(kCopy).words(3), (Words{0, 0, 2 * kBlock}));
   EXPECT_EQ(scratch.get("data/copy"), scratch.get("data/file"));
-  EXPECT_EQ(first.on(file, op(kAllocate, open.stateid, uint64_t{0}, 3 * kBlock)).status, Status::kOk);
+  EXPECT_EQ(first.on(file, op(kAllocate, open.stateid, uint64_t{0}, 3 * kBlock)).status,
+            Status::kOk);
   EXPECT_EQ(scratch.status_of("data/file").st_size, 3 * kBlock);
 }
 
 TEST_F(Opens, ExtendedAttributesAreThoseOfTheUserNamespace) {
-  for (const char* name : {"one", "two"}) EXPECT_EQ(first.on(file, op(kSetXattr, 1U, name, "value")).status, Status::kOk);
+  for (const char* name : {"one", "two"})
+    EXPECT_EQ(first.on(file, op(kSetXattr, 1U, name, "value")).status, Status::kOk);
   EXPECT_EQ(getxattr(scratch.path("data/file").c_str(), "user.one", nullptr, 0), 5);
   EXPECT_EQ(first.on(file, op(kSetXattr, 1U, "one", "again")).status, Status::kExists);
   EXPECT_EQ(first.on(file, op(kGetXattr, "one")).at(kGetXattr).text(), "value");

@@ -21,7 +21,8 @@ class Names : public Served4 {
     std::multiset<std::string> names;
     uint64_t cookie = 0;
     for (bool at_end = false; !at_end;) {
-      Reply reply = lister.on(directory, op(kReadDir, cookie, uint64_t{0}, bytes, bytes, bitmap_of({1, 19, 20})));
+      Reply reply = lister.on(
+          directory, op(kReadDir, cookie, uint64_t{0}, bytes, bytes, bitmap_of({1, 19, 20})));
       EXPECT_LE(reply.bytes.size(), room.stream_bytes);
       reply.at(kReadDir).in.u64();
       while (reply.in.boolean()) {
@@ -34,7 +35,8 @@ class Names : public Served4 {
     return names;
   }
 
-  nfs::access::Export for_host(const std::string& name, const std::string& folder, const char* host) {
+  nfs::access::Export for_host(const std::string& name, const std::string& folder,
+                               const char* host) {
     nfs::access::Export settings = export_of(name, scratch.make_folder(folder));
     settings.clients = {.this_machine = false, .networks = {{io::Address::parse(host)->host()}}};
     return settings;
@@ -52,7 +54,8 @@ TEST_F(Names, AFileHasTheSameHandleInBothVersions) {
 }
 
 TEST_F(Names, ThePseudoRootShowsEachClientOnlyItsOwnExports) {
-  reload({for_host("/srv/mine", "mine", "127.0.0.1"), for_host("/srv/theirs", "theirs", "127.0.0.2"),
+  reload({for_host("/srv/mine", "mine", "127.0.0.1"),
+          for_host("/srv/theirs", "theirs", "127.0.0.2"),
           for_host("/secret/place", "place", "127.0.0.2")});
   const auto other = another("second", "127.0.0.2");
   EXPECT_EQ(list(first, first.look_up({})), (std::multiset<std::string>{"srv"}));
@@ -61,7 +64,8 @@ TEST_F(Names, ThePseudoRootShowsEachClientOnlyItsOwnExports) {
 
   EXPECT_EQ(first.status_of({op(kPutRootFh), op(kLookup, "secret")}), Status::kNotFound);
   EXPECT_EQ(first.status_of({op(kPutFh, other->look_up({"secret"}))}), Status::kStale);
-  EXPECT_EQ(first.status_of({op(kPutFh, other->look_up({"srv", "theirs"}))}), Status::kAccessDenied);
+  EXPECT_EQ(first.status_of({op(kPutFh, other->look_up({"srv", "theirs"}))}),
+            Status::kAccessDenied);
   EXPECT_EQ(first.on(first.look_up({"srv"}), op(kRemove, "mine")).status, Status::kReadOnly);
 
   EXPECT_EQ(parent_of(first.look_up({"srv", "mine"})), first.look_up({"srv"}));
@@ -75,7 +79,8 @@ TEST_F(Names, APseudoHandleIsAStoredFormat) {
 
 TEST_F(Names, AnExportBelowAnothersNameIsReached) {
   scratch.make_folder("data/real");
-  reload({export_of("/", scratch.path("data")), export_of("/real/inner", scratch.make_folder("one")),
+  reload({export_of("/", scratch.path("data")),
+          export_of("/real/inner", scratch.make_folder("one")),
           export_of("/absent/inner", scratch.make_folder("two"))});
   EXPECT_EQ(first.look_up({}), client.mount("/"));
   EXPECT_EQ(first.look_up({"real"}), client.mount("/real"));
@@ -97,27 +102,33 @@ TEST_F(Names, AListingFitsTheTransportAndHasEachNameOnce) {
   for (int i = 0; i < 100; ++i) scratch.put("data/" + *made.insert("file" + std::to_string(i)), "");
   room.stream_bytes = 1000;
   EXPECT_EQ(list(first, root, 1 << 20), made);
-  EXPECT_EQ(first.on(root, op(kReadDir, uint64_t{0}, uint64_t{0}, 20U, 20U, bitmap_of({20}))).status,
-            Status::kTooSmall);
+  EXPECT_EQ(
+      first.on(root, op(kReadDir, uint64_t{0}, uint64_t{0}, 20U, 20U, bitmap_of({20}))).status,
+      Status::kTooSmall);
 }
 
 TEST_F(Names, EntriesAreMadeMovedLinkedAndRemoved) {
   const Handle file = make_file("file", "");
-  EXPECT_EQ(first.on(root, op(kCreate, 2U, "folder", attributes({kMode}, {0750}))).status, Status::kOk);
+  EXPECT_EQ(first.on(root, op(kCreate, 2U, "folder", attributes({kMode}, {0750}))).status,
+            Status::kOk);
   EXPECT_EQ(scratch.status_of("data/folder").st_mode, S_IFDIR | 0750);
-  Reply link = first.call({op(kPutFh, root), op(kCreate, 5U, "target", "link", kNoAttributes), op(kReadLink)});
+  Reply link = first.call(
+      {op(kPutFh, root), op(kCreate, 5U, "target", "link", kNoAttributes), op(kReadLink)});
   link.at(kCreate).words(5);
   link.array();
   EXPECT_EQ(link.at(kReadLink).text(), "target");
   EXPECT_EQ(first.on(root, op(kCreate, 1U, "regular", kNoAttributes)).status, Status::kBadType);
 
-  EXPECT_EQ(first.status_of({op(kPutFh, file), op(kSaveFh), op(kPutFh, root), op(kLink, "twin")}), Status::kOk);
-  EXPECT_EQ(first.status_of({op(kPutFh, root), op(kSaveFh), op(kRename, "twin", "moved")}), Status::kOk);
+  EXPECT_EQ(first.status_of({op(kPutFh, file), op(kSaveFh), op(kPutFh, root), op(kLink, "twin")}),
+            Status::kOk);
+  EXPECT_EQ(first.status_of({op(kPutFh, root), op(kSaveFh), op(kRename, "twin", "moved")}),
+            Status::kOk);
   EXPECT_EQ(scratch.status_of("data/moved").st_nlink, 2U);
   for (const char* name : {"folder", "link", "moved", "file"}) {
     const Words before = first.attribute(root, kChange);
     Reply removed = first.on(root, op(kRemove, name));
-    EXPECT_EQ(removed.at(kRemove).words(5), words_of(1U, before, first.attribute(root, kChange))) << name;
+    EXPECT_EQ(removed.at(kRemove).words(5), words_of(1U, before, first.attribute(root, kChange)))
+        << name;
   }
   EXPECT_TRUE(list(first, root).empty());
 }
@@ -139,7 +150,9 @@ TEST_F(Names, EveryChangeGivesAnotherChangeAttribute) {
 
 TEST_F(Names, AttributesAreSetAndCompared) {
   const Handle file = make_file("file", "contents");
-  const auto set = [&](const Words& wanted) { return first.on(file, op(kSetAttr, kAnonymous, wanted)).status; };
+  const auto set = [&](const Words& wanted) {
+    return first.on(file, op(kSetAttr, kAnonymous, wanted)).status;
+  };
   EXPECT_EQ(set(attributes({4, kMode, 54}, {0, 3, 0604, 1, 0, 1234, 5})), Status::kOk);
   EXPECT_EQ(scratch.get("data/file"), "con");
   EXPECT_EQ(first.attribute(file, 53), (Words{0, 1234, 5}));
@@ -156,18 +169,22 @@ TEST_F(Names, AttributesAreSetAndCompared) {
 
 TEST_F(Names, ADefaultAclTakesThePlaceOfTheUmask) {
   const auto make_folder = [&](const char* name) {
-    EXPECT_EQ(first.on(root, op(kCreate, 2U, name, attributes({kModeAndUmask}, {0777, 077}))).status, Status::kOk);
+    EXPECT_EQ(
+        first.on(root, op(kCreate, 2U, name, attributes({kModeAndUmask}, {0777, 077}))).status,
+        Status::kOk);
     return scratch.status_of(std::string("data/") + name).st_mode & ACCESSPERMS;
   };
   EXPECT_EQ(make_folder("masked"), 0700U);
 
   constexpr uint32_t kInherited = 0x3;
   constexpr uint32_t kEverything = 0x1600e7;
-  const Words list = words_of(2U, 0U, kInherited, kEverything, "OWNER@", 0U, kInherited, kEverything, "GROUP@");
+  const Words list =
+      words_of(2U, 0U, kInherited, kEverything, "OWNER@", 0U, kInherited, kEverything, "GROUP@");
   ASSERT_EQ(first.on(root, op(kSetAttr, kAnonymous, attributes({kAcl}, list))).status, Status::kOk);
   EXPECT_GT(getxattr(scratch.path("data").c_str(), "system.posix_acl_default", nullptr, 0), 0);
   EXPECT_EQ(make_folder("inheriting"), 0770U);
-  EXPECT_EQ(first.attribute(first.look_up({"data", "inheriting"}), kAcl), first.attribute(root, kAcl));
+  EXPECT_EQ(first.attribute(first.look_up({"data", "inheriting"}), kAcl),
+            first.attribute(root, kAcl));
 }
 
 }  // namespace

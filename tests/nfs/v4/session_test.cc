@@ -54,7 +54,8 @@ TEST_F(Sessions, AnOperationThatIsCutShortChangesNothing) {
 
 TEST_F(Sessions, ARepeatGetsTheFirstReplyOnAnyConnection) {
   make_file("file", "");
-  const std::vector<Words> remove = {first.sequence_op(2, true), op(kPutFh, root), op(kRemove, "file")};
+  const std::vector<Words> remove = {first.sequence_op(2, true), op(kPutFh, root),
+                                     op(kRemove, "file")};
   const Reply original = first.bare(remove);
   ASSERT_EQ(original.status, Status::kOk);
   scratch.put("data/file", "a new one");
@@ -141,7 +142,8 @@ TEST_F(Sessions, AnotherUserCannotTakeOverAClient) {
 TEST_F(Sessions, UnmountingLeavesNothing) {
   EXPECT_EQ(first.bare({op(kDestroyClientId, first.id)}).status, Status::kClientIdBusy);
   Client elsewhere(server.address, "");
-  EXPECT_EQ(elsewhere.bare({op(kDestroySession, first.session)}).status, Status::kConnectionNotBound);
+  EXPECT_EQ(elsewhere.bare({op(kDestroySession, first.session)}).status,
+            Status::kConnectionNotBound);
   EXPECT_EQ(first.bare({op(kDestroySession, first.session)}).status, Status::kOk);
   EXPECT_EQ(first.bare({op(kDestroyClientId, first.id)}).status, Status::kOk);
   EXPECT_EQ(service->stats().clients, 0U);
@@ -178,7 +180,8 @@ TEST_F(Sessions, OperationsAreCounted) {
   first.look_up({"data"});
   std::map<std::string_view, uint64_t> counts;
   const nfs::v4::Stats stats = service->stats();
-  for (const auto& operation : stats.workers.at(0)) counts[operation.name] = operation.counters->calls.get();
+  for (const auto& operation : stats.operations)
+    counts[operation.name] = operation.by_worker.at(0)->calls.get();
   EXPECT_EQ(counts["SEQUENCE"], 2U);
   EXPECT_EQ(counts["LOOKUP"], 1U);
   EXPECT_EQ(counts.at("READ"), 0U);

@@ -10,7 +10,8 @@ constexpr uint32_t kNotifyLock = 13;
 constexpr uint32_t kRevokedFlag = 0x40;
 
 Status lock_whole(Client& locker, const Opened& file, bool reclaim = false) {
-  return locker.on(file.handle, lock_op(kWriteLock, 0, kToEnd, file.stateid, "locker", reclaim)).status;
+  return locker.on(file.handle, lock_op(kWriteLock, 0, kToEnd, file.stateid, "locker", reclaim))
+      .status;
 }
 
 Opened open_delegated(Client& opener, const Handle& file) {
@@ -37,13 +38,16 @@ TEST_F(Locks, AConflictNamesTheHolderAndItsRange) {
   const Opened theirs = other->open(file, kForReading);
   Reply denied = other->on(file, lock_op(kReadLock, 0, 11, theirs.stateid));
   EXPECT_EQ(denied.status, Status::kDenied);
-  EXPECT_EQ(denied.at(kLock).words(10), words_of(uint64_t{10}, uint64_t{5}, kWriteLock, first.id, "locker"));
-  EXPECT_EQ(other->on(file, op(kLockT, kWriteLock, uint64_t{15}, kToEnd, uint64_t{0}, "")).status, Status::kOk);
+  EXPECT_EQ(denied.at(kLock).words(10),
+            words_of(uint64_t{10}, uint64_t{5}, kWriteLock, first.id, "locker"));
+  EXPECT_EQ(other->on(file, op(kLockT, kWriteLock, uint64_t{15}, kToEnd, uint64_t{0}, "")).status,
+            Status::kOk);
   EXPECT_EQ(lock_whole(*other, theirs), Status::kOpenMode);
   EXPECT_EQ(other->on(file, lock_op(kReadLock, 5, 0, theirs.stateid)).status, Status::kInvalid);
 
   EXPECT_EQ(first.status_of({op(kFreeStateid, lock)}), Status::kLocksHeld);
-  const Words freed = first.on(file, op(kLockU, kWriteLock, 0U, lock, uint64_t{0}, kToEnd)).at(kLockU).words(4);
+  const Words freed =
+      first.on(file, op(kLockU, kWriteLock, 0U, lock, uint64_t{0}, kToEnd)).at(kLockU).words(4);
   EXPECT_EQ(first.status_of({op(kFreeStateid, freed)}), Status::kOk);
   EXPECT_FALSE(is_locked_locally());
 }
@@ -52,7 +56,8 @@ TEST_F(Locks, AWaiterIsCalledBackWhenTheHolderCloses) {
   const Opened mine = first.open(file, kForBoth);
   ASSERT_EQ(lock_whole(first, mine), Status::kOk);
   const auto other = another();
-  const Words wait = lock_op(kWaitingWriteLock, 0, 1, other->open(file, kForBoth).stateid, "waiter");
+  const Words wait =
+      lock_op(kWaitingWriteLock, 0, 1, other->open(file, kForBoth).stateid, "waiter");
   ASSERT_EQ(other->on(file, wait).status, Status::kDenied);
 
   EXPECT_EQ(first.close(mine), Status::kOk);
@@ -74,7 +79,8 @@ class Recovery : public Locks {
 TEST_F(Recovery, TheRecordIsStoredBeforeTheFirstOpenIsAnswered) {
   ASSERT_EQ(first.open(file, kForBoth).status, Status::kOk);
   // `printf first | b2sum -l 128`
-  EXPECT_EQ(scratch.get("state/v4-clients"), "nfs-rdma-proxy v4 clients 1\nv4:1c6616224336f5d2ea1e55c74768eac0\n");
+  EXPECT_EQ(scratch.get("state/v4-clients"),
+            "nfs-rdma-proxy v4 clients 1\nv4:1c6616224336f5d2ea1e55c74768eac0\n");
 }
 
 TEST_F(Recovery, GraceKeepsOthersOutAndEndsWithTheLastReclaim) {
@@ -114,7 +120,8 @@ TEST_F(Recovery, ARestartDuringGraceForgetsNobody) {
 }
 
 TEST_F(Recovery, ADamagedOrNewerRecordIsRefusedAndLeftAsItIs) {
-  for (const char* text : {"nfs-rdma-proxy v4 clients 2\n", "nfs-rdma-proxy v4 clients 1\nv4:12\n"}) {
+  for (const char* text :
+       {"nfs-rdma-proxy v4 clients 2\n", "nfs-rdma-proxy v4 clients 1\nv4:12\n"}) {
     scratch.put("state/v4-clients", text);
     const auto opened = nfs::v4::Service::open(settings, *state_thread);
     ASSERT_FALSE(opened);
@@ -125,7 +132,10 @@ TEST_F(Recovery, ADamagedOrNewerRecordIsRefusedAndLeftAsItIs) {
 
 class Expiry : public ShortLease {
  protected:
-  bool is_recorded() { return testing_rpc::must(io::read_file(scratch.path("state/v4-clients"))).find(kFirst) != std::string::npos; }
+  bool is_recorded() {
+    return testing_rpc::must(io::read_file(scratch.path("state/v4-clients"))).find(kFirst) !=
+           std::string::npos;
+  }
 
   static constexpr const char* kFirst = "v4:1c6616224336f5d2ea1e55c74768eac0";
   Handle file = make_file("file", "contents");
@@ -152,7 +162,8 @@ TEST_F(Expiry, ASilentClientKeepsItsLockUntilAnotherWantsIt) {
 TEST_F(Expiry, ASilentClientsDenialGivesWayToVersion3) {
   ASSERT_EQ(first.open(file, kForBoth, kForWriting).status, Status::kOk);
   EXPECT_TRUE(eventually(*another(), [&] {
-    return client.status_of(testing_nfs::Procedure::kWrite, file, uint64_t{0}, 1U, 0U, "C") == testing_nfs::Status::kOk;
+    return client.status_of(testing_nfs::Procedure::kWrite, file, uint64_t{0}, 1U, 0U, "C") ==
+           testing_nfs::Status::kOk;
   }));
   EXPECT_EQ(first.status_of({}), Status::kBadSession);
 }
@@ -168,7 +179,8 @@ TEST_F(Expiry, ADelegationThatIsNotReturnedIsRevoked) {
   ASSERT_EQ(first.take_callback().operation, kRecall);
   ASSERT_TRUE(eventually(first, [&] { return first.call({}).flags == kRevokedFlag; }));
 
-  EXPECT_EQ(first.on(file, op(kRead, mine.delegation, uint64_t{0}, 1U)).status, Status::kDelegationRevoked);
+  EXPECT_EQ(first.on(file, op(kRead, mine.delegation, uint64_t{0}, 1U)).status,
+            Status::kDelegationRevoked);
   EXPECT_EQ(another()->open(file, kForWriting).status, Status::kOk);
   EXPECT_EQ(first.status_of({op(kFreeStateid, mine.delegation)}), Status::kOk);
   EXPECT_EQ(first.call({}).flags, 0U);
@@ -187,7 +199,8 @@ class Delegations : public Locks {
     const Callback callback = first.take_callback();
     EXPECT_EQ(callback.operation, kRecall);
     EXPECT_EQ(callback.arguments, words_of(held.delegation, 0U, file));
-    const Opened reopened = first.open(file, open_op(kForReading, 0, kNoCreate, words_of(5U, held.delegation)));
+    const Opened reopened =
+        first.open(file, open_op(kForReading, 0, kNoCreate, words_of(5U, held.delegation)));
     EXPECT_EQ(reopened.status, Status::kOk);
     EXPECT_TRUE(reopened.delegation.empty());
     EXPECT_EQ(first.on(file, op(kDelegReturn, held.delegation)).status, Status::kOk);
@@ -214,10 +227,12 @@ TEST_F(Delegations, AnotherClientsOpenWaitsForTheReturn) {
 }
 
 TEST_F(Delegations, Version3ChangesNothingUntilTheReturn) {
-  EXPECT_EQ(client.status_of(testing_nfs::Procedure::kRemove, root, "file"), testing_nfs::Status::kJukebox);
+  EXPECT_EQ(client.status_of(testing_nfs::Procedure::kRemove, root, "file"),
+            testing_nfs::Status::kJukebox);
   EXPECT_TRUE(scratch.has("data/file"));
   expect_recall_and_return();
-  EXPECT_EQ(client.status_of(testing_nfs::Procedure::kRemove, root, "file"), testing_nfs::Status::kOk);
+  EXPECT_EQ(client.status_of(testing_nfs::Procedure::kRemove, root, "file"),
+            testing_nfs::Status::kOk);
 }
 
 TEST_F(Delegations, ALocalWriterRecallsItAndItIsNotGivenAgainSoon) {

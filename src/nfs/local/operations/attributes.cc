@@ -24,14 +24,23 @@ timespec timespec_of(const fs::NewTime& time) {
   return {0, time.how == How::kNow ? UTIME_NOW : UTIME_OMIT};
 }
 
-fs::Result<void> set_size(const Admission& admission, const FoundFile& file, uint64_t size_bytes) {
+fs::Result<void> set_size_through(const Admission& admission, const fs::OpenFile& open,
+                                  uint64_t size_bytes) {
+  if (!open.may_move_data(fs::DataAccess::kWrite)) return fs::Failure::kAccessDenied;
+  if (size_bytes > INT64_MAX) return fs::Failure::kTooLarge;
+  const int writer = static_cast<const CachedFile&>(*open.pin()).data().writer();
+  return admission.user.act(
+      [&] { return checked(::ftruncate(writer, static_cast<off_t>(size_bytes))); });
+}
+
+fs::Result<void> set_size(const Admission& admission, const FoundFile& file,
+                          const fs::NewAttributes& wanted) {
+  if (wanted.writer != nullptr)
+    return set_size_through(admission, *wanted.writer, *wanted.size_bytes);
   const auto open = open_found(admission, file, fs::DataAccess::kWrite, fs::DataAccess::kNone,
                                fs::OpenFor::kData);
   if (!open) return open.error();
-  if (size_bytes > INT64_MAX) return fs::Failure::kTooLarge;
-  const int writer = file.cached->data().writer();
-  return admission.user.act(
-      [&] { return checked(::ftruncate(writer, static_cast<off_t>(size_bytes))); });
+  return set_size_through(admission, *open, *wanted.size_bytes);
 }
 
 fs::Result<void> set_owner_and_mode(const FoundFile& file, const fs::NewAttributes& wanted) {
@@ -108,7 +117,7 @@ fs::Result<void> apply_attributes(const Admission& admission, const FoundFile& f
                                   const fs::NewAttributes& wanted) {
   if (!is_valid(wanted.accessed) || !is_valid(wanted.modified)) return fs::Failure::kInvalid;
   if (wanted.size_bytes) {
-    if (auto set = set_size(admission, file, *wanted.size_bytes); !set) return set;
+    if (auto set = set_size(admission, file, wanted); !set) return set;
   }
   if (wanted.uid || wanted.gid || wanted.mode) {
     auto set = admission.user.act([&] { return set_owner_and_mode(file, wanted); });

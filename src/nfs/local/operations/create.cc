@@ -59,8 +59,8 @@ fs::Result<void> make_symlink(int directory, const Name& name, std::string_view 
   return checked(::symlinkat(std::string(target).c_str(), directory, name.c_str()));
 }
 
-fs::Result<void> make_special(int directory, const Name& name, const fs::NewFile& wanted) {
-  const mode_t mode = first_mode(wanted);
+fs::Result<void> make_special(int directory, const Name& name, const fs::NewFile& wanted,
+                              mode_t mode) {
   const dev_t device = makedev(wanted.device.major_number, wanted.device.minor_number);
   switch (wanted.type) {
     case fs::FileType::kDirectory:
@@ -80,16 +80,24 @@ fs::Result<void> make_special(int directory, const Name& name, const fs::NewFile
   }
 }
 
-// Gives back the bits that the server's umask took. Under a default ACL it took none.
-fs::Result<void> undo_umask(const CachedFile& directory, Child& child, mode_t mode) {
-  fs::Attributes& attributes = child.file.entry.attributes;
-  const mode_t missing = mode & ACCESSPERMS & ~attributes.mode;
-  if (missing == 0) return {};
+// Clears the bits of `mode` that a umask would, which is none under a default ACL.
+fs::Result<mode_t> masked(const CachedFile& directory, mode_t mode, mode_t umask) {
+  if ((mode & umask) == 0) return mode;
   const ssize_t acl_bytes =
       ::getxattr(ProcPath(directory.fd()).c_str(), kDefaultAclName, nullptr, 0);
-  if (acl_bytes > 0) return {};
+  if (acl_bytes > 0) return mode;
   if (acl_bytes < 0 && errno != ENODATA && errno != EOPNOTSUPP) return last_failure();
-  return checked(::chmod(ProcPath(child.fd.get()).c_str(), attributes.mode | missing));
+  return mode & ~umask;
+}
+
+// Gives back the bits that the server's own umask took.
+fs::Result<void> undo_umask(const CachedFile& directory, Child& child, mode_t mode) {
+  const mode_t present = child.file.entry.attributes.mode;
+  const mode_t missing = mode & ACCESSPERMS & ~present;
+  const auto spared = masked(directory, missing, missing);
+  if (!spared) return spared.error();
+  if (*spared == missing) return {};
+  return checked(::chmod(ProcPath(child.fd.get()).c_str(), present | missing));
 }
 
 // Makes a file, and can take it away again.
@@ -105,7 +113,7 @@ class NewEntry {
     directory_.note_added(name_.view(), child->file.inode);
     FoundFile file = keep_open(admission_, directory_, std::move(*child));
     // An unprivileged server might not be able to open the file again.
-    if (writer_) file.cached->data().adopt_writer(std::move(writer_));
+    if (writer_ && wanted_.will_be_written) file.cached->data().adopt_writer(std::move(writer_));
     return file;
   }
 
@@ -129,20 +137,22 @@ class NewEntry {
 
  private:
   fs::Result<Child> make_as_user() {
+    const auto mode = masked(directory_, first_mode(wanted_), wanted_.umask);
+    if (!mode) return mode.error();
     const WithoutUmask without_umask;
-    auto child = wanted_.type == fs::FileType::kRegular ? make_regular() : make_other();
+    auto child = wanted_.type == fs::FileType::kRegular ? make_regular(*mode) : make_other(*mode);
     if (!child) return child;
     identified_ = child->file;
     if (without_umask) return child;
-    if (auto undone = undo_umask(directory_, *child, first_mode(wanted_)); !undone) {
+    if (auto undone = undo_umask(directory_, *child, *mode); !undone) {
       return undone.error();
     }
     return child;
   }
 
-  fs::Result<Child> make_regular() {
-    writer_ = io::Fd(::openat(directory_.fd(), name_.c_str(),
-                              O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, first_mode(wanted_)));
+  fs::Result<Child> make_regular(mode_t mode) {
+    writer_ = io::Fd(
+        ::openat(directory_.fd(), name_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
     if (!writer_) return last_failure();
     was_made_ = true;
     io::Fd fd = reopen(writer_.get(), O_PATH);
@@ -150,8 +160,8 @@ class NewEntry {
     return identify_child(directory_, name_.view(), std::move(fd));
   }
 
-  fs::Result<Child> make_other() {
-    if (auto made = make_special(directory_.fd(), name_, wanted_); !made) return made.error();
+  fs::Result<Child> make_other(mode_t mode) {
+    if (auto made = make_special(directory_.fd(), name_, wanted_, mode); !made) return made.error();
     was_made_ = true;
     return open_child(directory_, name_.c_str());
   }

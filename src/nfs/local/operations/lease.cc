@@ -26,9 +26,12 @@ fs::Result<std::unique_ptr<fs::ReadLease>> give_lease(const AdmittedFile& file,
 
 LocalFileSystem::Async<std::unique_ptr<fs::ReadLease>> LocalFileSystem::lease(
     const fs::FileRef& file, const fs::OpenFile& open, std::function<void()> on_break) {
+  const AdmittedFile& admitted = AdmittedFile::of(file);
+  if (admitted.admission.served->settings.delegations == access::Delegations::kOff) {
+    co_return fs::Failure::kNotSupported;
+  }
   const auto allowed = resources_.leases.check(static_cast<const CachedFile&>(*open.pin()));
   if (!allowed) co_return allowed.error();
-  const AdmittedFile& admitted = AdmittedFile::of(file);
   auto step = [&] { return give_lease(admitted, open, on_break); };
   auto given = co_await run(admitted.admission, Work::kStatus, step);
   co_return std::move(given);

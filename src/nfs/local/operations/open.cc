@@ -94,6 +94,13 @@ LocalFileSystem::Async<fs::OpenFile> LocalFileSystem::open(const fs::FileRef& fi
   co_return std::move(opened);
 }
 
+LocalFileSystem::Async<io::Fd> LocalFileSystem::open_for_locks(const fs::FileRef& file,
+                                                               const fs::OpenFile& open) {
+  return run(AdmittedFile::of(file).admission, Work::kOpen, [&open] {
+    return open_lock_descriptor(static_cast<CachedFile&>(*open.pin()).data(), open.access());
+  });
+}
+
 fs::Result<fs::OpenFile> open_found(const Admission& admission, const FoundFile& file,
                                     fs::DataAccess access, fs::DataAccess deny,
                                     fs::OpenFor purpose) {

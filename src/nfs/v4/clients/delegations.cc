@@ -32,7 +32,7 @@ io::Task<std::optional<Stateid>> Delegations::grant(const ClientRef& client,
                                                     const fs::Handle& handle,
                                                     const OpenFileRef& open) {
   // It is entered first, so that a break which comes at once finds it.
-  const std::optional<StateSerial> serial = reserve(*client, handle, open->pin()->inode());
+  const std::optional<StateSerial> serial = reserve(*client, handle, open->inode());
   if (!serial) co_return std::nullopt;
   auto leasing = files.lease(
       file, *open, [this, background = background_, holder = std::weak_ptr(client), serial] {
@@ -88,7 +88,8 @@ void Delegations::recall_everything() {
 }
 
 void Delegations::start_recall(const ClientRef& client, StateSerial serial) {
-  background_->start([this, holder = std::weak_ptr(client), serial] { return recall(holder, serial); });
+  background_->start(
+      [this, holder = std::weak_ptr(client), serial] { return recall(holder, serial); });
 }
 
 io::Task<> Delegations::recall(std::weak_ptr<Client> holder, StateSerial serial) {
@@ -103,8 +104,7 @@ io::Task<> Delegations::recall(std::weak_ptr<Client> holder, StateSerial serial)
     if (!delegation->lease) co_return;  // grant() will see that it is too late.
     id = delegation->id;
     file = delegation->file;
-    contended_until(delegation->parts.front().file->pin()->inode()) =
-        io::Clock::now() + kContentionMemory;
+    contended_until(delegation->parts.front().file->inode()) = io::Clock::now() + kContentionMemory;
   }
   ++recalled_;
 

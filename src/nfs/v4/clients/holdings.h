@@ -32,8 +32,8 @@ struct Holding {
     OpenFileRef file;
   };
 
-  // Besides its owner's name, and the index's copy of that.
-  static constexpr size_t kBytes = 1024;
+  // With what it keeps open, and without the copies of its owner's name.
+  static constexpr size_t kBytes = 2048;
 
   // Null if no part has that access.
   OpenFileRef file_for(fs::DataAccess access) const;

@@ -74,10 +74,11 @@ void LeaseKeeper::expire(const ClientRef& client) {
     state->standing = ClientState::Standing::kExpired;
     state->holdings.for_each([&](const Holding& holding) {
       for (const Holding::Part& part : holding.parts) {
-        state->inodes_at_expiry.insert(part.file->pin()->inode());
+        state->inodes_at_expiry.insert(part.file->inode());
       }
     });
     locks_.mark_expired(client->lock_name, [&clients = clients_, weak = std::weak_ptr(client)] {
+      // Every client is gone, on this same thread, before the table is.
       const ClientRef expired = weak.lock();
       return !expired || clients.remove_if_expired(expired) ||
              expired->lock()->standing == ClientState::Standing::kGone;

@@ -6,6 +6,7 @@
 #include "nfs/v4/wire/identifiers.h"
 #include "rpc/dispatch/callback_channel.h"
 #include "rpc/dispatch/connection.h"
+#include "rpc/wire/header.h"
 
 namespace nfs::v4 {
 
@@ -21,7 +22,7 @@ struct ChannelLimits {
 // How a client wants to be called.
 struct CallbackTerms {
   uint32_t program = 0;
-  bool is_usable = false;              // It offered AUTH_NONE or AUTH_SYS.
+  bool is_usable = false;                   // It offered AUTH_NONE or AUTH_SYS.
   std::optional<rpc::AuthSys> credentials;  // Without their machine name, which is below.
   std::string machine;
 };

@@ -53,7 +53,8 @@ Status handle_exchange_id(Compound& compound) {
   }
   out.u32(static_cast<uint32_t>(StateProtection::kNone));
   // The same owner and scope at every address let a client trunk them, and reclaim.
-  const std::string owner = fmt::format("nfs-rdma-proxy {:016x}", compound.shared.settings.identity);
+  const std::string owner =
+      fmt::format("nfs-rdma-proxy {:016x}", compound.shared.settings.identity);
   out.u64(0);
   out.string(owner);
   out.string(owner);
@@ -77,7 +78,8 @@ Status handle_reclaim_complete(Compound& compound) {
   const bool is_for_one_file_system = compound.in.boolean();
   if (!compound.in.ok()) return Status::kBadXdr;
   // That is for a file system which has migrated here, and none does.
-  if (is_for_one_file_system) return compound.current.is_set() ? Status::kOk : Status::kNoFileHandle;
+  if (is_for_one_file_system)
+    return compound.current.is_set() ? Status::kOk : Status::kNoFileHandle;
 
   Client& client = *compound.client;
   if (std::exchange(client.lock()->has_finished_reclaiming, true)) return Status::kCompleteAlready;

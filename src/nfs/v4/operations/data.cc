@@ -10,7 +10,8 @@ Handled handle_read(Compound& compound) {
   const Stateid stateid = compound.decode_stateid(compound.current);
   const uint64_t offset = compound.in.u64();
   const size_t wanted = compound.in.u32();
-  const auto data = co_await access_data(compound, compound.current, stateid, fs::DataAccess::kRead);
+  const auto data =
+      co_await access_data(compound, compound.current, stateid, fs::DataAccess::kRead);
   if (!data) co_return data.error();
 
   rpc::XdrWriter& out = compound.out;
@@ -61,7 +62,8 @@ Handled handle_commit(Compound& compound) {
   if (!compound.in.ok()) co_return Status::kBadXdr;
   const Location& file = compound.current;
   Result<DataAccessor> data = Status::kBadStateid;
-  if (auto held = compound.client->lock()->holdings.any_open_of(file.handle, fs::DataAccess::kWrite)) {
+  if (auto held =
+          compound.client->lock()->holdings.any_open_of(file.handle, fs::DataAccess::kWrite)) {
     data = DataAccessor(std::move(held));
   }
   if (!data) data = co_await access_data(compound, file, kAnonymousStateid, fs::DataAccess::kWrite);

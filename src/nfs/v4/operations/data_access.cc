@@ -16,7 +16,7 @@ Result<HeldOpen> find_held_open(Compound& compound, const fs::Handle& file, cons
   const Holding* const holding =
       (*named)->kind == Holding::Kind::kLock ? state->holdings.find((*named)->open) : *named;
   HeldOpen held{holding->file_for(access),
- holding->opener == compound.principal && !holding->has_several_openers};
+                holding->opener == compound.principal && !holding->has_several_openers};
   if (!held.file && access == fs::DataAccess::kWrite) return Status::kOpenMode;
   return held;
 }

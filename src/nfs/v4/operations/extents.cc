@@ -19,7 +19,8 @@ Handled change_space(Compound& compound, fs::Space how) {
   co_return status_of(changed);
 }
 
-// A copy is always answered at once, and is short if it would be long. The client asks for the rest.
+// A copy is always answered at once, and is short if it would be long. The client asks for the
+// rest.
 void encode_copied(rpc::XdrWriter& out, const fs::Copied& copied) {
   out.u32(0);  // No stateid of a copy that goes on.
   out.u64(copied.bytes);
@@ -74,7 +75,8 @@ Handled handle_seek(Compound& compound) {
   const uint64_t offset = compound.in.u64();
   const uint32_t what = compound.in.u32();
   if (what > 1) co_return Status::kUnionNotSupported;
-  const auto data = co_await access_data(compound, compound.current, stateid, fs::DataAccess::kRead);
+  const auto data =
+      co_await access_data(compound, compound.current, stateid, fs::DataAccess::kRead);
   if (!data) co_return data.error();
 
   const fs::Content content = what == 0 ? fs::Content::kData : fs::Content::kHole;

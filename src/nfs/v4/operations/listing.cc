@@ -65,7 +65,8 @@ Status list_pseudo_directory(Compound& compound, uint64_t cookie, EntryWriter& w
     if (!child.leads_somewhere(compound.caller)) continue;
     const fs::Entry details{child.handle(), tree.describe(child).attributes};
     const bool may_be_real = child.exported || child.is_below_export;
-    if (!writer.add({child.name, child.id, fs::Cookie{child.id}, may_be_real ? nullptr : &details})) {
+    if (!writer.add(
+            {child.name, child.id, fs::Cookie{child.id}, may_be_real ? nullptr : &details})) {
       return writer.finish(false);
     }
   }

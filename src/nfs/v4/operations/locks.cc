@@ -159,6 +159,11 @@ Handled handle_lock(Compound& compound) {
 
   auto fd = co_await compound.files.open_for_locks(compound.current.file, *locker->open);
   if (!fd) co_return status_of(fd.error());
+  if (is_reclaim && !compound.shared.grace.is_active()) {
+    auto closing = compound.shared.locks.close(compound.current.handle, std::move(*fd));
+    co_await closing;
+    co_return Status::kNoGrace;
+  }
   const state::LockRequest request{compound.current.handle,
                                    compound.client->lock_owner(locker->owner), *range};
   const bool waits = type >= LockType::kReadWaiting && !is_reclaim;

@@ -9,8 +9,7 @@ namespace {
 
 // The two attempts of one REMOVE.
 fs::Change joined(const fs::Change& first, const fs::Change& second) {
-  const bool atomic =
-      first.atomic && second.atomic && first.after->change == second.before->change;
+  const bool atomic = first.atomic && second.atomic && first.after->change == second.before->change;
   return {first.before, second.after, atomic};
 }
 

@@ -129,7 +129,8 @@ Handled Opening::open_file() {
     if (!opened) co_return status_of(opened.error());
     open_ = std::make_shared<const fs::OpenFile>(std::move(*opened));
   }
-  const bool was_open = arguments_.is_delegated() || arguments_.claim == OpenArguments::Claim::kReclaim;
+  const bool was_open =
+      arguments_.is_delegated() || arguments_.claim == OpenArguments::Claim::kReclaim;
   if (is_callers_own_ || was_open) co_return Status::kOk;
   const Status status = co_await check_rights();
   co_return status;

@@ -52,7 +52,8 @@ std::optional<Share> share_of(uint32_t access, uint32_t deny) {
       deny > kAccessBits) {
     return std::nullopt;
   }
-  return Share{static_cast<fs::DataAccess>(access & kAccessBits), static_cast<fs::DataAccess>(deny)};
+  return Share{static_cast<fs::DataAccess>(access & kAccessBits),
+               static_cast<fs::DataAccess>(deny)};
 }
 
 Result<OpenArguments> decode_open(Compound& compound) {

@@ -48,7 +48,8 @@ Handled handle_set_xattr(Compound& compound) {
   const rpc::Bytes value = in.opaque(rpc::kMaxMessageBytes);
   if (!in.ok()) co_return Status::kBadXdr;
   fs::Change change;
-  const auto set = co_await compound.files.set_xattr(compound.current.file, name, value, mode, change);
+  const auto set =
+      co_await compound.files.set_xattr(compound.current.file, name, value, mode, change);
   encode_change(compound.out, change);
   co_return status_of(set);
 }

@@ -12,16 +12,29 @@ constexpr Bitmap kFromUsage{kFilesAvailable, kFilesFree, kFilesTotal,
                             kSpaceAvailable, kSpaceFree, kSpaceTotal};
 constexpr Bitmap kFromLimits{kAclSupport, kMaxFileSize,    kMaxLinks,
                              kMaxName,    kCloneBlockSize, kXattrSupport};
-constexpr Bitmap kOfFile{kType,     kChange,  kSize,     kFileSystemId, kHandle,
-                         kFileId,   kMode,    kLinks,    kOwner,        kGroup,
-                         kDevice,   kSpaceUsed, kAccessed, kChanged,      kModified,
-                         kMountedOnFileId, kAcl, kListingError};
-constexpr Bitmap kOfServer{kSupported,       kHandleExpiry,   kLinkSupport,     kSymlinkSupport,
-                           kNamedAttributes, kUniqueHandles,  kLeaseTime,       kCanSetTime,
-                           kCaseInsensitive, kCasePreserving, kChownRestricted, kHomogeneous,
-                           kMaxRead,         kMaxWrite,       kNoTruncation,    kTimeDelta,
-                           kExclusiveCreateSupport, kChangeType};
-constexpr Bitmap kInVersion42 = kFromUsage | kFromLimits | kOfFile | kOfServer | kWriteOnlyAttributes;
+constexpr Bitmap kOfFile{kType,     kChange,  kSize,     kFileSystemId,    kHandle, kFileId,
+                         kMode,     kLinks,   kOwner,    kGroup,           kDevice, kSpaceUsed,
+                         kAccessed, kChanged, kModified, kMountedOnFileId, kAcl,    kListingError};
+constexpr Bitmap kOfServer{kSupported,
+                           kHandleExpiry,
+                           kLinkSupport,
+                           kSymlinkSupport,
+                           kNamedAttributes,
+                           kUniqueHandles,
+                           kLeaseTime,
+                           kCanSetTime,
+                           kCaseInsensitive,
+                           kCasePreserving,
+                           kChownRestricted,
+                           kHomogeneous,
+                           kMaxRead,
+                           kMaxWrite,
+                           kNoTruncation,
+                           kTimeDelta,
+                           kExclusiveCreateSupport,
+                           kChangeType};
+constexpr Bitmap kInVersion42 =
+    kFromUsage | kFromLimits | kOfFile | kOfServer | kWriteOnlyAttributes;
 constexpr Bitmap kInVersion41 =
     kInVersion42.without({kCloneBlockSize, kChangeType, kModeAndUmask, kXattrSupport});
 

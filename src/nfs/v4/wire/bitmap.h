@@ -101,14 +101,17 @@ class Bitmap {
   bool has_any_of(const Bitmap& other) const { return !(*this & other).empty(); }
   bool is_within(const Bitmap& other) const { return without(other).empty(); }
 
-  constexpr Bitmap operator&(const Bitmap& other) const {
-    return combined(other, [](uint32_t mine, uint32_t theirs) { return mine & theirs; });
+  constexpr Bitmap operator&(Bitmap other) const {
+    for (uint32_t index = 0; index < kWords; ++index) other.words_[index] &= words_[index];
+    return other;
   }
-  constexpr Bitmap operator|(const Bitmap& other) const {
-    return combined(other, [](uint32_t mine, uint32_t theirs) { return mine | theirs; });
+  constexpr Bitmap operator|(Bitmap other) const {
+    for (uint32_t index = 0; index < kWords; ++index) other.words_[index] |= words_[index];
+    return other;
   }
-  constexpr Bitmap without(const Bitmap& other) const {
-    return combined(other, [](uint32_t mine, uint32_t theirs) { return mine & ~theirs; });
+  constexpr Bitmap without(Bitmap other) const {
+    for (uint32_t& word : other.words_) word = ~word;
+    return *this & other;
   }
 
   // In the order that their values have on the wire.
@@ -129,15 +132,6 @@ class Bitmap {
   }
   static constexpr uint32_t bit_of(Attribute attribute) {
     return 1U << static_cast<uint32_t>(attribute) % 32;
-  }
-
-  template <class Combine>
-  constexpr Bitmap combined(const Bitmap& other, Combine combine) const {
-    Bitmap result;
-    for (uint32_t index = 0; index < kWords; ++index) {
-      result.words_[index] = combine(words_[index], other.words_[index]);
-    }
-    return result;
   }
 
   std::array<uint32_t, kWords> words_{};

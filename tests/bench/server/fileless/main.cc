@@ -51,6 +51,9 @@ class NoFiles final : public FileSystem {
   Async<OpenFile> open(const FileRef&, DataAccess access, DataAccess deny, OpenFor) override {
     co_return OpenFile(nullptr, access, deny);
   }
+  Async<io::Fd> open_for_locks(const FileRef&, const OpenFile&) override {
+    return refuse<io::Fd>();
+  }
   Async<DataRead> read(const FileRef& file, const OpenFile&, uint64_t,
                        std::span<std::byte> into) override {
     co_return DataRead{static_cast<uint32_t>(into.size()), false, attributes_of(file)};
