@@ -175,7 +175,6 @@ inline constexpr Rights kMayModify = 0x04;
 inline constexpr Rights kMayExtend = 0x08;
 inline constexpr Rights kMayDelete = 0x10;
 inline constexpr Rights kMayExecute = 0x20;
-inline constexpr Rights kBasicRights = 0x3f;    // Those above, which are all that NFSv3 has.
 inline constexpr Rights kMayReadXattrs = 0x40;  // RFC 8276, 8.5.
 inline constexpr Rights kMayWriteXattrs = 0x80;
 inline constexpr Rights kMayListXattrs = 0x100;

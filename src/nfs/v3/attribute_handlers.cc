@@ -43,7 +43,7 @@ Handled handle_setattr(const CallContext& context, const SetattrArguments& argum
 Handled handle_access(const CallContext& context, const AccessArguments& arguments) {
   const auto file = co_await context.resolve(arguments.file);
   if (!file) co_return refuse(context.out, file.error(), FailureBody::kPostOp);
-  const auto granted = co_await context.files.access(*file, arguments.wanted & fs::kBasicRights);
+  const auto granted = co_await context.files.access(*file, arguments.wanted);
   encode_status_and_attributes(context.out, granted);
   if (granted) context.out.u32(granted->rights);
   co_return rpc::Status::kSuccess;
