@@ -22,6 +22,15 @@ struct ExportedFolder {
   ExportedFolder(const ExportedFolder&) = delete;
   ~ExportedFolder() { std::filesystem::remove_all(path); }
 
+  nfs::access::Export as_export() const {
+    nfs::access::Export settings{.name = "/data",
+                                 .path = path + "/data",
+                                 .identities = {nfs::access::Squash::kAll, geteuid(), getegid()},
+                                 .read_only = true};
+    settings.clients.networks.push_back({.prefix_bits = 0});
+    return settings;
+  }
+
   std::string path = std::filesystem::temp_directory_path() / "nfs-fuzz-XXXXXX";
 };
 
@@ -63,11 +72,7 @@ class CompoundServer {
   io::Loop& loop_ = the_loop();
   ExportedFolder folder_;
   std::unique_ptr<nfs::local::LocalExports> exports_ = *nfs::local::LocalExports::open(
-      {.exports = {{.name = "/data",
-                    .path = folder_.path + "/data",
-                    .clients = {.networks = {{.prefix_bits = 0}}},
-                    .identities = {nfs::access::Squash::kAll, geteuid(), getegid()},
-                    .read_only = true}},
+      {.exports = {folder_.as_export()},
        .state_dir = folder_.path + "/state"});
   std::unique_ptr<nfs::state::StateThread> state_ =
       *nfs::state::StateThread::start({}, loop_.blocking());

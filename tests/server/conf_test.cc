@@ -37,6 +37,18 @@ TEST(Conf, AnEmptyFileGivesTheDocumentedDefaults) {
   EXPECT_EQ(config.rdma.credits, 64U);
 }
 
+TEST(Conf, VersionsAreReadAsPeopleWriteThem) {
+  const auto offered = [](const std::string& text) {
+    const conf::Versions versions = config_of("[server]\nversions = " + text).server.versions;
+    return std::tuple(versions.v3, versions.v4_1, versions.v4_2);
+  };
+  EXPECT_EQ(offered("3"), std::tuple(true, false, false));
+  EXPECT_EQ(offered("4"), std::tuple(false, true, true));
+  EXPECT_EQ(offered("v4.2 V3 # both"), std::tuple(true, false, true));
+  EXPECT_EQ(offered("\"3, 4.1\""), std::tuple(true, true, false));
+  for (const char* bad : {"4.0", "2", "3, 5", ","}) EXPECT_FALSE(conf::parse_versions(bad)) << bad;
+}
+
 TEST(Conf, ReadsTheCleanFile) {
   const conf::Config config = config_of(kClean);
   EXPECT_EQ(config.server.listen.addresses,

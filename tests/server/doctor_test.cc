@@ -29,9 +29,9 @@ class Doctor : public testing::Test {
 TEST_F(Doctor, AHealthyMachineEndsWithHowToMount) {
   EXPECT_FALSE(has(report(), "fix:"));
   EXPECT_TRUE(report().ends_with(
-      "  sudo mount -t nfs -o vers=3,proto=rdma,port=20049 192.0.2.1:/data /mnt\n"
+      "  sudo mount -t nfs -o vers=4.2,proto=rdma,port=20049 192.0.2.1:/data /mnt\n"
       "Or in its /etc/fstab:\n"
-      "  192.0.2.1:/data /mnt nfs vers=3,proto=rdma,port=20049,_netdev 0 0\n"))
+      "  192.0.2.1:/data /mnt nfs vers=4.2,proto=rdma,port=20049,_netdev 0 0\n"))
       << report();
 }
 
@@ -43,7 +43,7 @@ TEST_F(Doctor, TheMountCommandFitsTheConfiguration) {
       has(report({"server.listen=*", "server.rdma=off"}), "proto=tcp,port=2049 store1:/data"));
   facts.can_publish = false;
   text = replaced(text, "/data", "/it's here");
-  EXPECT_TRUE(has(report(), R"(mountport=20048,mountproto=tcp,nolock '192.0.2.1:/it'"'"'s here')"));
+  EXPECT_TRUE(has(report({"server.versions=3"}), R"(mountport=20048,mountproto=tcp,nolock '192.0.2.1:/it'"'"'s here')"));
   EXPECT_TRUE(has(report(), "192.0.2.1:/it's\\040here /mnt nfs"));
   EXPECT_TRUE(has(report(), "does not keep other machines out"));
 }
@@ -87,7 +87,8 @@ TEST_F(Doctor, EachShortageComesWithItsCommand) {
   EXPECT_TRUE(has(report(), "mkdir -p '/srv/my data'"));
   facts.lock_problems = {"statd is not running; start it"};
   EXPECT_TRUE(has(report(), "statd is not running; start it"));
-  EXPECT_TRUE(has(report(), ",nolock"));
+  EXPECT_FALSE(has(report(), ",nolock"));
+  EXPECT_TRUE(has(report({"server.versions=3"}), ",nolock"));
 }
 
 TEST_F(Doctor, CountsTheCardsQueuesAgainstTheLockLimit) {

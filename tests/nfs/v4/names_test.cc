@@ -38,7 +38,8 @@ class Names : public Served4 {
   nfs::access::Export for_host(const std::string& name, const std::string& folder,
                                const char* host) {
     nfs::access::Export settings = export_of(name, scratch.make_folder(folder));
-    settings.clients = {.this_machine = false, .networks = {{io::Address::parse(host)->host()}}};
+    settings.clients.this_machine = false;
+    settings.clients.networks.push_back({io::Address::parse(host)->host()});
     return settings;
   }
 

@@ -101,7 +101,7 @@ TEST_F(Sessions, LinuxGetsRoomForWholeMebibytes) {
 TEST_F(Sessions, TheSessionsLimitsHold) {
   make_file("file", "");
   Client small(server.address, "small");
-  small.fore = {0, 400, 200, 120, 4, 2, 0};
+  small.fore = {0, 400, 200, 116, 4, 2, 0};
   small.mount();
   const Words every_time = op(kGetAttr, bitmap_of({47, 52, 53}));
   EXPECT_EQ(small.status_of({op(kPutFh, root), every_time, every_time}), Status::kReplyTooBig);
