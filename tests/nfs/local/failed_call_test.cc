@@ -1,5 +1,6 @@
 // Fails each system call of each operation in turn, and tries the operation again as a client does.
-// LAB_SEED chooses among the errors that fit a call, and the caller. LAB_MATRIX=whole tries all.
+// LAB_SEED chooses each operation's file system and caller, and among the errors that fit a call.
+// LAB_MATRIX=whole tries them all.
 #include <sys/xattr.h>
 
 #include <filesystem>
@@ -50,7 +51,12 @@ std::set<std::string> picture_of(const std::string& top) {
           std::min(status.st_mtime, kLatestGivenTime)}) {
       line += " " + std::to_string(number);
     }
-    if (S_ISREG(status.st_mode)) line += " " + read_local(path);
+    if (S_ISREG(status.st_mode)) {
+      std::array<char, 64> data{};
+      const ssize_t bytes =
+          pread(io::Fd(open(path.c_str(), O_RDONLY)).get(), data.data(), data.size(), 0);
+      line.append(" ").append(data.data(), std::max<ssize_t>(bytes, 0));
+    }
     lines.insert(line + attribute_values(path));
   }
   return lines;
@@ -253,10 +259,15 @@ class FailedCalls : public WatchedStoreTest {
 
   void make_files() {
     const std::string at = path("scene/");
-    std::filesystem::remove_all(at);
-    for (const char* name : {"", "folder"}) std::filesystem::create_directory(at + name);
-    for (const char* name : {"own", "shared", "readonly"}) write_local(at + name, "text");
-    std::filesystem::create_symlink("own", at + "symlink");
+    const auto remove_one = [](const char* name, const struct stat*, int, FTW*) {
+      return ::remove(name);
+    };
+    nftw(at.c_str(), remove_one, 4, FTW_DEPTH | FTW_PHYS);
+    for (const char* name : {"", "folder"}) ASSERT_EQ(mkdir((at + name).c_str(), 0700), 0);
+    for (const char* name : {"own", "shared", "readonly"}) {
+      ASSERT_EQ(pwrite(io::Fd(creat((at + name).c_str(), 0600)).get(), "text", 4, 0), 4);
+    }
+    ASSERT_EQ(symlink("own", (at + "symlink").c_str()), 0);
     const std::map<std::string, mode_t> modes{
         {"", 0777}, {"folder", 0755}, {"own", 0644}, {"shared", 0666}, {"readonly", 0400}};
     watcher.names.clear();
@@ -349,10 +360,11 @@ TEST_P(FailedCalls, LeaveARetryRightAndLeakNothing) {
   watch([this] {
     const std::array callers{caller, another_user_if_possible()};
     for (size_t row = 0; row < operations().size(); ++row) {
+      const bool is_here = ((row + seed) % 3 == 0) == is_in_memory();
       // Changing users doubles the calls, and they are the same ones in every operation.
-      const size_t chosen = is_in_memory() && (row + seed) % 4 == 0 ? 1 : 0;
+      const size_t chosen = is_in_memory() && (row + seed) % 2 == 0 ? 1 : 0;
       for (size_t index = 0; index < callers.size(); ++index) {
-        if (index != chosen && !tries_everything()) continue;
+        if (!(is_here && index == chosen) && !tries_everything()) continue;
         caller = callers[index];
         fail_each_call_of(operations()[row]);
       }

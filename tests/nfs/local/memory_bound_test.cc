@@ -45,7 +45,7 @@ TEST(PlaceMemory, GivesNoWayThroughARing) {
 
 class IndexMemory : public StoreTest {
  protected:
-  static constexpr size_t kEntries = 2000;
+  static constexpr size_t kEntries = 1200;
 
   // One client's listing of the export's root, under a handle of its own.
   struct Reader {
@@ -87,7 +87,7 @@ INSTANTIATE_TEST_SUITE_P(, IndexMemory, testing::Values(Mode{"InMemory"}),
                          testing::PrintToStringParamName());
 
 TEST_P(IndexMemory, IsBoundedWhileListingsThatDoNotFitStayWhole) {
-  constexpr size_t kMaxBytes = 64 << 10;  // One whole index would take more.
+  constexpr size_t kMaxBytes = 48 << 10;  // Not enough to build one whole index.
   NameIndexes indexes(kMaxBytes);
   {
     std::array<Reader, 2> readers{Reader(1, indexes), Reader(2, indexes)};

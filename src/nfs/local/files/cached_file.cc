@@ -55,7 +55,7 @@ fs::Result<fs::Attributes> CachedFile::attributes_if_in_place() const {
     if (auto linked = check_linked(fd()); !linked) return linked.error();
   }
   if (found->type == fs::FileType::kDirectory) {
-    if (auto inside = volume_->boundary().check(fd(), depth()); !inside) return inside.error();
+    if (auto inside = volume_->check_in_place(handle_, place_); !inside) return inside.error();
   }
   return found;
 }

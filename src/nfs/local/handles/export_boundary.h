@@ -22,6 +22,8 @@ class ExportBoundary {
   fs::Result<unsigned> depth_of(int directory) const;
   // Quicker, for one that had `depth`. It may be kStale for having moved within the export.
   fs::Result<void> check(int directory, unsigned depth) const;
+  // Whether that takes work for each level.
+  bool must_climb(unsigned depth) const { return depth > kStride && !is_whole_mount_; }
 
   // The levels that one system call climbs, in some microseconds.
   static constexpr unsigned kStride = 256;

@@ -46,7 +46,8 @@ bool has_quotas(int root) {
   return false;
 }
 
-// False for a bind mount of a directory further down.
+}  // namespace
+
 bool shows_whole_file_system(uint64_t mount_id) {
   std::ifstream mounts("/proc/self/mountinfo");
   for (std::string line; std::getline(mounts, line);) {
@@ -59,8 +60,6 @@ bool shows_whole_file_system(uint64_t mount_id) {
   }
   return false;
 }
-
-}  // namespace
 
 io::SysResult<FileSystemQuirks> FileSystemQuirks::of(int root) {
   struct statfs status{};

@@ -25,6 +25,9 @@ struct FileSystemQuirks {
   std::string lasting_id;
 };
 
+// False for a bind mount of a directory further down, and if it cannot tell.
+bool shows_whole_file_system(uint64_t mount_id);
+
 // For an overlay: false if its layers are on different file systems and xino is off.
 bool has_unique_inodes(int directory, uint64_t inode);
 

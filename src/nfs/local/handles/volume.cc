@@ -13,6 +13,7 @@
 #include "nfs/local/posix/name.h"
 #include "nfs/local/posix/status.h"
 #include "nfs/local/posix/transient.h"
+#include "nfs/local/worker_thread.h"
 
 namespace nfs::local {
 namespace {
@@ -279,6 +280,16 @@ fs::Result<Located> Volume::locate(const fs::Handle& handle) {
   const auto depth = boundary_.depth_of(file.get());
   if (!depth) return depth.error();
   return Located{std::move(file), *depth};
+}
+
+fs::Result<void> Volume::check_in_place(const fs::Handle& handle, const Located& directory) {
+  if (opens_handles_ || on_worker_thread() || !boundary_.must_climb(directory.depth) ||
+      shows_whole_file_system(mount_id_)) {
+    return boundary_.check(directory.fd.get(), directory.depth);
+  }
+  // The fallback knows the way down. In a bind mount, each ".." costs as much as all of that.
+  if (const auto place = locate(handle); !place) return place.error();
+  return {};
 }
 
 }  // namespace nfs::local

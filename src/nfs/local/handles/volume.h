@@ -45,7 +45,8 @@ class Volume {
   // Checks the signature, and that a directory is inside the export. Call it as the server. On a
   // worker's thread, a deep directory is kWouldBlock.
   fs::Result<Located> locate(const fs::Handle& handle);
-  const ExportBoundary& boundary() const { return boundary_; }
+  // Likewise, for a directory that was located earlier. It may be kStale for having moved at all.
+  fs::Result<void> check_in_place(const fs::Handle& handle, const Located& directory);
 
  private:
   Volume(io::Fd root, const struct statx& status, FileSystemQuirks quirks, const HandleKey& key);

@@ -16,7 +16,7 @@ namespace {
 
 // For what a file's status does not show: its immutable flag, a security module's rules, the
 // mount's flags, and a change of which the kernel has stamped the time but not yet done the rest.
-constexpr auto kAnswerLifetime = std::chrono::seconds(1);
+constexpr auto kAnswerLifetime = std::chrono::milliseconds(250);
 
 // Every warm call of a user who is not the owner reads this clock, which is the cheapest.
 std::chrono::nanoseconds coarse_time() {

@@ -30,7 +30,7 @@ struct Permitted {
 // say, which is no refusal.
 fs::Result<Permitted> ask_kernel(const User& user, const CachedFile& file, Modes wanted);
 
-// An answer is used again only for the same user and groups, for a second at most, and while the
+// An answer is used again only for the same user and groups, for a short time, and while the
 // file is in a state to which the answer is known to belong. That is so in two ways:
 //
 // - The time of last change had settled before the kernel was asked, and is still the same.
