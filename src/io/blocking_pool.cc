@@ -7,6 +7,8 @@
 #include <mutex>
 #include <vector>
 
+#include "io/idle_priority.h"
+
 namespace io {
 
 class BlockingPool::Threads {
@@ -43,7 +45,9 @@ class BlockingPool::Threads {
       static_cast<Threads*>(self)->work();
       return nullptr;
     };
-    if (pthread_create(&thread, nullptr, start, this) == 0) threads_.push_back(thread);
+    if (pthread_create(&thread, nullptr, start, this) != 0) return;
+    IdlePriority::spare(thread);
+    threads_.push_back(thread);
   }
 
   void work() {

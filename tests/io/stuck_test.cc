@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include "io/blocking_pool.h"
+#include "io/idle_priority.h"
 #include "io/prober.h"
 #include "io/ring.h"
 
@@ -26,6 +27,26 @@ TEST(Prober, LeavesOnlyAFewCallsBehindForEachSubject) {
   release.set_value();
   const auto deadline = Clock::now() + kLong;
   while (!prober.call("stuck", kLong, answer)) ASSERT_LT(Clock::now(), deadline);
+}
+
+TEST(IdlePriority, NeverOutlastsItsWorkOrPassesToANewThread) {
+  const int usual = sched_getscheduler(0);
+  std::promise<void> submitted;
+  std::promise<int> policy_of_job;
+  const std::future<void> was_submitted = submitted.get_future();
+  std::future<int> policy = policy_of_job.get_future();
+  Callback job([&] {
+    was_submitted.wait();
+    policy_of_job.set_value(sched_getscheduler(0));
+  });
+  BlockingPool blocking;
+  {
+    const IdlePriority priority(true);
+    blocking.submit(job);
+  }
+  submitted.set_value();
+  EXPECT_EQ(policy.get(), usual);
+  EXPECT_EQ(sched_getscheduler(0), usual);
 }
 
 TEST(WriteClaim, IsForOneDeviceAtATime) {

@@ -21,6 +21,7 @@ class Turns : public testing::Test {
   struct Asker {
     uint8_t host = 0;
     State state = State::kWaiting;
+    bool part_of_flood = false;
     io::Wakeup may_end;
   };
   using Askers = std::vector<Asker*>;
@@ -43,6 +44,7 @@ class Turns : public testing::Test {
     const bool granted = co_await turn.take();
     asker.state = granted ? State::kRunning : State::kRefused;
     if (granted) {
+      asker.part_of_flood = turn.is_part_of_flood();
       co_await asker.may_end.wait();
       asker.state = State::kEnded;
     }
@@ -177,6 +179,20 @@ TEST_F(Turns, ListingsTakeHalfOfTheCoresUnlessTheyWaitForTheDisk) {
   EXPECT_EQ(ask(queue, 1, 1)[0]->state, State::kRunning);
   tick(2);
   EXPECT_GE(count(flood, State::kRunning), 16U);
+}
+
+TEST_F(Turns, OnlyListingsWithManyBehindThemCountAsAFlood) {
+  ExportQueue& queue = add_export(1);
+  const Askers listings = ask(queue, 1, 100, 0, TurnFor::kListing);
+  const Askers others = ask(queue, 2, 100);
+  for (size_t call = 0; call < 100; ++call) {
+    end(listings[call]);
+    end(others[call]);
+  }
+  EXPECT_FALSE(listings[0]->part_of_flood);
+  EXPECT_TRUE(listings[50]->part_of_flood);
+  EXPECT_FALSE(listings[99]->part_of_flood);
+  EXPECT_FALSE(others[50]->part_of_flood);
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 #pragma once
 
 #include "io/blocking_pool.h"
+#include "io/idle_priority.h"
 #include "nfs/fs/file_system.h"
 #include "nfs/local/export_resources.h"
 #include "nfs/local/identity/permission_cache.h"
@@ -68,7 +69,11 @@ io::Task<std::invoke_result_t<Step&>> run_off_loop(const Admission& admission, S
   Turn turn = admission.turn(0, purpose);
   const bool granted = co_await turn.take();
   if (!granted) co_return fs::Failure::kTryLater;
-  auto result = co_await io::offload(admission.threads(), step);
+  auto work = [&] {
+    const io::IdlePriority priority(turn.is_part_of_flood());
+    return step();
+  };
+  auto result = co_await io::offload(admission.threads(), work);
   co_return std::move(result);
 }
 

@@ -7,6 +7,7 @@ namespace nfs::local {
 namespace {
 
 constexpr size_t kMaxSpareClients = 64;
+constexpr size_t kListingsOfAFlood = 16;
 constexpr unsigned kSlowTicks = 2;  // The first may come at once.
 
 double in_seconds(io::Duration time) { return std::chrono::duration<double>(time).count(); }
@@ -65,6 +66,7 @@ bool FileSystemQueue::enter(Turn& turn) {
     return true;
   }
   client.waiting.push_back(turn);
+  ++client.waiting_calls;
   ++exported.waiting_calls_;
   if (!client.linked()) exported.waiting_clients_.push_back(client);
   if (!exported.linked()) waiting_exports_.push_back(exported);
@@ -140,6 +142,8 @@ Turn* FileSystemQueue::next_in_line() {
 
 void FileSystemQueue::grant(Turn& turn) {
   turn.granted_ = true;
+  turn.part_of_flood_ = turn.key_.second == TurnFor::kListing && !turn.client_->is_slow &&
+                        turn.client_->waiting_calls >= kListingsOfAFlood;
   running_.push_back(turn);
   for (DiskUse* use : {&use_, &turn.export_.use_, &turn.client_->use}) use->running += turn.load_;
   turn.client_->everywhere->add(turn.load_);
@@ -148,7 +152,7 @@ void FileSystemQueue::grant(Turn& turn) {
 
 void FileSystemQueue::stop_waiting(Turn& turn) {
   turn.unlink();
-  if (turn.client_->waiting.empty()) turn.client_->unlink();
+  if (--turn.client_->waiting_calls == 0) turn.client_->unlink();
   if (--turn.export_.waiting_calls_ == 0) turn.export_.unlink();
 }
 

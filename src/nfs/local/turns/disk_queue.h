@@ -41,6 +41,7 @@ struct ClientQueue : io::ListNode {
   DiskUse use;
   bool is_slow = false;  // Its calls are seen to wait for the disk.
   io::List<Turn> waiting;
+  size_t waiting_calls = 0;
 };
 
 // Threads: one loop's.
@@ -62,6 +63,8 @@ class Turn : public io::ListNode {
 
   // Await it once. False if the export does not answer: change nothing, and give kTryLater.
   Taking take() { return {this}; }
+  // Once it is granted: whether it is a quick listing with many more of its client's behind it.
+  bool is_part_of_flood() const { return part_of_flood_; }
 
  private:
   friend class FileSystemQueue;
@@ -82,6 +85,7 @@ class Turn : public io::ListNode {
   ClientQueue* client_ = nullptr;
   unsigned age_ticks_ = 0;
   bool granted_ = false;
+  bool part_of_flood_ = false;
 };
 
 struct ExportActivity {
