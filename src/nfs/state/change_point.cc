@@ -55,7 +55,6 @@ bool ChangeWindow::leave() {
   return began_alone_ && nobody_came;
 }
 
-// Nothing has changed, so the file keeps its change id.
 void ChangeWindow::abandon() { --std::exchange(slot_, nullptr)->windows; }
 
 }  // namespace nfs::state

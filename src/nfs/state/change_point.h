@@ -68,6 +68,8 @@ class [[nodiscard]] ChangeWindow {
   // Once. `before` was read after begin()'s mark was taken, and `after` just now.
   void close(const fs::Attributes& before, const fs::Result<fs::Attributes>& after,
              fs::Change& change);
+  // In place of close(), if nothing has changed. The file keeps its change id.
+  void abandon();
 
  private:
   friend class ChangePoint;
@@ -84,7 +86,6 @@ class [[nodiscard]] ChangeWindow {
   ChangeWindow(Slot& slot, const ChangeMark& mark);
   uint32_t number() const { return static_cast<uint32_t>(windows_ >> 32); }
   bool leave();
-  void abandon();
 
   Slot* slot_;
   uint64_t windows_;  // The slot's count, with this one in it.

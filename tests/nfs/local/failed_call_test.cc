@@ -134,6 +134,53 @@ class FailedCalls : public WatchedStoreTest {
     return {name, [=, this] { return told(create(scene.top, entry, wanted), describe); }, kind};
   }
 
+  // Not every file system that the tests run on has these.
+  static Answer unless_unsupported(Answer answer) {
+    if (!answer && answer.error() == Failure::kNotSupported) return std::string("unsupported");
+    return answer;
+  }
+
+  Answer use_extended_attribute() {
+    const auto file = resolve(scene.own);
+    if (!file) return file.error();
+    const auto value = std::as_bytes(std::span("value"));
+    const auto set = run(files->set_xattr(*file, "name", value, XattrMode::kEither, change));
+    if (!set) return unless_unsupported(set.error());
+    const auto names = run(files->list_xattrs(*file));
+    if (!names) return names.error();
+    const auto got = run(files->get_xattr(*file, "name"));
+    if (!got) return got.error();
+    const auto removed = run(files->remove_xattr(*file, "name", change));
+    if (!removed) return removed.error();
+    return std::to_string(names->size()) + " " + std::to_string(got->size());
+  }
+
+  Answer punch_hole() {
+    return told(on_open(scene.own, DataAccess::kWrite, [this](const FileRef& file, const OpenFile& open) {
+      return files->change_space(file, open, {0, 2}, Space::kDeallocate);
+    }));
+  }
+
+  Answer seek_hole() {
+    const auto seek = [this](const FileRef& file, const OpenFile& open) {
+      return files->seek(file, open, 0, Content::kHole);
+    };
+    return told(on_open(scene.own, DataAccess::kRead, seek), [](const Sought& found) { return found.offset; });
+  }
+
+  Answer duplicate(bool by_cloning) {
+    const auto from = resolve(scene.own);
+    const auto to = resolve(scene.shared);
+    if (!from || !to) return from ? to.error() : from.error();
+    const auto reader = run(files->open(*from, DataAccess::kRead, DataAccess::kNone, OpenFor::kData));
+    if (!reader) return reader.error();
+    const auto writer = run(files->open(*to, DataAccess::kWrite, DataAccess::kNone, OpenFor::kData));
+    if (!writer) return writer.error();
+    const Transfer transfer{*from, *reader, 0, *to, *writer, 0, 0};
+    if (by_cloning) return unless_unsupported(told(run(files->clone(transfer))));
+    return told(run(files->copy(transfer)), [](const Copied& copied) { return copied.bytes; });
+  }
+
   // A row for each operation of fs::FileSystem, and for each way through one.
   std::vector<Operation> operations() {
     using enum AclEntry::Tag;
@@ -211,6 +258,11 @@ class FailedCalls : public WatchedStoreTest {
         {"rename to another directory",
          [this] { return told(rename(scene.top, "own", scene.folder, "moved")); }},
         {"link", [this] { return told(link(scene.own, scene.folder, "twin"), summary); }},
+        {"extended attributes", [this] { return use_extended_attribute(); }, Kind::kRepeatable},
+        {"change_space", [this] { return punch_hole(); }, Kind::kRepeatable},
+        {"seek", [this] { return seek_hole(); }},
+        {"copy", [this] { return duplicate(false); }, Kind::kRepeatable},
+        {"clone", [this] { return duplicate(true); }, Kind::kRepeatable},
     };
   }
 

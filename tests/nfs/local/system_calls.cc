@@ -161,7 +161,7 @@ bool SystemCalls::is_closer(pid_t thread) {
   if (is_new) {
     std::string name;
     std::ifstream("/proc/self/task/" + std::to_string(thread) + "/comm") >> name;
-    known->second = name == "closer";
+    known->second = name == "sweeper";
   }
   return known->second;
 }

@@ -134,6 +134,14 @@ TEST_F(Names, EntriesAreMadeMovedLinkedAndRemoved) {
   EXPECT_TRUE(list(first, root).empty());
 }
 
+TEST_F(Names, RenamingAFileToItselfChangesNothing) {
+  make_file("file", "");
+  const Words before = first.attribute(root, kChange);
+  Reply reply = first.call({op(kPutFh, root), op(kSaveFh), op(kRename, "file", "file")});
+  EXPECT_EQ(reply.at(kRename).words(5), words_of(1U, before, before));
+  EXPECT_EQ(first.attribute(root, kChange), before);
+}
+
 TEST_F(Names, EveryChangeGivesAnotherChangeAttribute) {
   const Handle file = make_file("file", "");
   const Words write = op(kWrite, kAnonymous, uint64_t{0}, 0U, "x");

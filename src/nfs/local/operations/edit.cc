@@ -46,6 +46,15 @@ void Edit::finish() {
   window_.reset();
 }
 
+void Edit::abandon() {
+  window_->abandon();
+  window_.reset();
+  change_.before = found().attributes;
+  const auto after = attributes_of(file_.admission, cached());
+  if (after) change_.after = *after;
+  change_.atomic = after && after->change == change_.before->change;
+}
+
 fs::Result<void> Edit::commit() {
   finish();
   return sync_metadata(file_.admission, found());

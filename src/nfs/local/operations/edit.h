@@ -21,6 +21,8 @@ class Edit {
   CachedFile& cached() const { return *found().cached; }
 
   void finish();
+  // In place of finish(), if nothing has changed, so that clients keep their caches.
+  void abandon();
   // Finishes, and then syncs.
   fs::Result<void> commit();
 

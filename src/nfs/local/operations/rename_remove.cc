@@ -33,6 +33,10 @@ class Affected {
     return {};
   }
 
+  bool is_same_file_as(const Affected& other) const {
+    return child_ && other.child_ && child_->key() == other.child_->key();
+  }
+
   void note_moved(CachedFile& directory, const Name& name) const {
     if (!child_) return;
     admission_.volume().saw(child_->file.inode, directory.inode(), name.view());
@@ -61,7 +65,8 @@ fs::Result<Name> name_to_change(std::string_view name, fs::Failure if_dots) {
   return Name::from(name);
 }
 
-fs::Result<void> move_name(const Admission& admission, CachedFile& from, std::string_view from_text,
+// False if both names are of one file, which leaves them as they are.
+fs::Result<bool> move_name(const Admission& admission, CachedFile& from, std::string_view from_text,
                            CachedFile& to, std::string_view to_text) {
   const auto from_name = name_to_change(from_text, fs::Failure::kNotPermitted);
   if (!from_name) return from_name.error();
@@ -70,15 +75,16 @@ fs::Result<void> move_name(const Admission& admission, CachedFile& from, std::st
 
   Affected moved(admission);
   Affected replaced(admission);
-  if (auto begun = moved.begin(from, *from_name); !begun) return begun;
-  if (auto begun = replaced.begin(to, *to_name); !begun) return begun;
+  if (auto begun = moved.begin(from, *from_name); !begun) return begun.error();
+  if (auto begun = replaced.begin(to, *to_name); !begun) return begun.error();
   auto renamed = admission.user.act([&] {
     return checked(::renameat(from.fd(), from_name->c_str(), to.fd(), to_name->c_str()));
   });
-  if (!renamed) return renamed;
+  if (!renamed) return renamed.error();
+  if (moved.is_same_file_as(replaced)) return false;
   moved.note_moved(to, *to_name);
   replaced.note_unlinked();
-  return {};
+  return true;
 }
 
 // A name in a directory that is about to change.
@@ -109,7 +115,10 @@ fs::Result<void> remove_name(const ChangedName& where, int flags) {
   if (auto begun = removed.begin(edit.cached(), *name); !begun) return begun;
   auto unlinked = admission.user.act(
       [&] { return checked(::unlinkat(edit.cached().fd(), name->c_str(), flags)); });
-  if (!unlinked) return unlinked;
+  if (!unlinked) {
+    edit.abandon();
+    return unlinked;
+  }
   edit.finish();
   removed.note_unlinked();
   return edit.commit();
@@ -120,7 +129,10 @@ fs::Result<void> rename_within(const ChangedName& from, std::string_view to_name
   if (auto begun = edit.begin_in_directory(); !begun) return begun;
   auto moved =
       move_name(from.directory.admission, edit.cached(), from.name, edit.cached(), to_name);
-  return moved ? edit.commit() : moved;
+  if (!moved) return moved.error();
+  if (*moved) return edit.commit();
+  edit.abandon();
+  return {};
 }
 
 fs::Result<void> rename_file(const ChangedName& from, const ChangedName& to) {
@@ -136,7 +148,12 @@ fs::Result<void> rename_file(const ChangedName& from, const ChangedName& to) {
   if (auto begun = target.begin_in_directory(); !begun) return begun;
   auto moved =
       move_name(from.directory.admission, source.cached(), from.name, target.cached(), to.name);
-  if (!moved) return moved;
+  if (!moved) return moved.error();
+  if (!*moved) {
+    source.abandon();
+    target.abandon();
+    return {};
+  }
   source.finish();
   auto committed = target.commit();
   return committed ? source.commit() : committed;

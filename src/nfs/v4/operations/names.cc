@@ -5,15 +5,6 @@
 #include "nfs/v4/operations/setting.h"
 
 namespace nfs::v4 {
-namespace {
-
-// The two attempts of one REMOVE.
-fs::Change joined(const fs::Change& first, const fs::Change& second) {
-  const bool atomic = first.atomic && second.atomic && first.after->change == second.before->change;
-  return {first.before, second.after, atomic};
-}
-
-}  // namespace
 
 Handled handle_create(Compound& compound) {
   rpc::XdrReader& in = compound.in;
@@ -59,9 +50,8 @@ Handled handle_remove(Compound& compound) {
   fs::Change change;
   auto removed = co_await compound.files.remove(compound.current.file, name, change);
   if (!removed && removed.error() == fs::Failure::kIsDirectory) {
-    fs::Change second;
-    removed = co_await compound.files.remove_directory(compound.current.file, name, second);
-    change = joined(change, second);
+    change = {};
+    removed = co_await compound.files.remove_directory(compound.current.file, name, change);
   }
   encode_change(compound.out, change);
   co_return status_of(removed);

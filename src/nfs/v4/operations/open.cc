@@ -34,6 +34,7 @@ class Opening {
 
  private:
   Handled create_file();
+  Handled enter(const fs::Handle& file);
   Handled check_rights();
   Result<OpenFileRef> earlier_open();
   void encode_delegation() const;
@@ -41,6 +42,7 @@ class Opening {
   Compound& compound_;
   const OpenArguments& arguments_;
   Location& file_;
+  fs::FileRef directory_;  // Null unless the file was found by its name.
   fs::Change directory_change_;
   bool is_callers_own_ = false;  // This call made the file, or the one that it repeats did.
   Bitmap attributes_set_;
@@ -56,7 +58,7 @@ Handled Opening::find_file() {
     directory_change_.after = directory_change_.before;
     directory_change_.atomic = directory_change_.before.has_value();
     if (found) {
-      const Status status = co_await compound_.move_to(file_, *found);
+      const Status status = co_await enter(*found);
       co_return status;
     }
     if (!arguments_.create || found.error() != Status::kNotFound) co_return found.error();
@@ -79,7 +81,7 @@ Handled Opening::create_file() {
   const auto created =
       co_await compound_.files.create(file_.file, arguments_.name, file, directory_change_);
   if (!created) co_return status_of(created.error());
-  const Status status = co_await compound_.move_to(file_, created->entry.handle);
+  const Status status = co_await enter(created->entry.handle);
   const bool is_exclusive = file.mode == fs::CreateMode::kExclusive;
   is_callers_own_ = created->is_new || is_exclusive;
   if (status != Status::kOk || !is_callers_own_) co_return status;
@@ -90,6 +92,11 @@ Handled Opening::create_file() {
     attributes_set_.add(Attribute::kModified);
   }
   co_return Status::kOk;
+}
+
+Handled Opening::enter(const fs::Handle& file) {
+  directory_ = std::move(file_.file);
+  return compound_.move_to(file_, file);
 }
 
 // Null unless this owner has opened the file in just this way, which its own denial must not stop.
@@ -188,6 +195,14 @@ io::Task<> Opening::offer_delegation() {
   }
   delegation_ = co_await compound_.shared.delegations.grant(
       compound_.client, compound_.principal, compound_.files, file_.file, file_.handle, open_);
+  if (!delegation_ || !directory_) co_return;
+
+  // The client will trust the name too, and a rename just before the lease would not break it.
+  std::optional<fs::Attributes> unused;
+  const auto entry = co_await compound_.files.look_up(directory_, arguments_.name, unused);
+  if (entry && entry->handle == file_.handle) co_return;
+  Dropped dropped;
+  compound_.client->lock()->holdings.remove(std::exchange(delegation_, {})->serial, dropped);
 }
 
 void Opening::encode_results() const {

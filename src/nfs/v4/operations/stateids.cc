@@ -77,19 +77,17 @@ Handled handle_free_stateid(Compound& compound) {
   const Stateid stateid = compound.decode_stateid(compound.current);
   if (!compound.in.ok()) co_return Status::kBadXdr;
   Client& client = *compound.client;
-  std::optional<io::Task<bool>> asking;
+  std::optional<state::LockRequest> locker;
   {
     const Client::Locked state = client.lock();
     const auto holding = state->holdings.check(stateid);
     if (!holding && holding.error() != Status::kDelegationRevoked) co_return holding.error();
     if (holding && (*holding)->kind != Holding::Kind::kLock) co_return Status::kLocksHeld;
-    if (holding) {
-      asking.emplace(
-          compound.shared.locks.holds_any((*holding)->file, client.lock_owner((*holding)->owner)));
-    }
+    if (holding) locker = {(*holding)->file, client.lock_owner((*holding)->owner)};
   }
-  if (asking) {
-    const bool holds_locks = co_await *asking;
+  if (locker) {
+    auto asking = compound.shared.locks.holds_any(locker->file, locker->owner);
+    const bool holds_locks = co_await asking;
     if (holds_locks) co_return Status::kLocksHeld;
   }
   Dropped dropped;
