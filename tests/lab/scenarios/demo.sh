@@ -14,7 +14,7 @@ mount_over_rdma() {
   server_start
   note "\$ nfs-rdma-proxy serve --config $(server_conf_file)"
   note "$(server_log)"
-  shown mount -t nfs -o vers=3,proto=rdma,port=20049,nolock "$ADDRESS:/data" /mnt
+  shown mount -o rdma "$ADDRESS:/data" /mnt
   expect_transport /mnt rdma
 }
 

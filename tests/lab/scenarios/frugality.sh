@@ -22,7 +22,7 @@ mixed_load() {
 a_warm_call_costs_nothing() {
   local before after registrations copied calls
   with_server server.workers=1 "${@:2}"
-  mount_ours /mnt/data '' "$1"
+  mount_ours /mnt/data "vers=${VERSION:-3}" "$1"
   defer unmount /mnt/data
   /busybox dd if=/dev/zero of=/mnt/data/file bs=1M count=8 conv=fsync
   # The reply cache grows until it holds 8,192 writes.
@@ -42,13 +42,18 @@ a_warm_call_costs_nothing() {
   expect_equal "$(copied_bytes)" "$copied"
   # Opening the file again, after the pause between the two loads, takes a few.
   expect_number $((after - before)) -le 40
-  wait_until 30 sleeps_for_three_seconds
+  # A server with NFSv4 clients wakes to look at their leases.
+  [[ ${VERSION:-3} != 3 ]] || wait_until 30 sleeps_for_three_seconds
 }
 
-on_ext4() {
+prepare_disk() {
   disk_format ext4 /dev/vda
   disk_mount ext4 /dev/vda /srv/disk
-  a_warm_call_costs_nothing /data export.path=/srv/disk
+}
+
+# on_ext4 VERSION
+on_ext4() {
+  VERSION=$1 a_warm_call_costs_nothing /data export.path=/srv/disk
 }
 
 through_the_proxy() {
@@ -68,6 +73,8 @@ sleeps_for_three_seconds() {
 }
 
 scenario() {
-  check on_ext4
+  prepare prepare_disk
+  check on_ext4 on_ext4 3
+  matrix_check on_ext4-4.2 on_ext4 4.2
   matrix_check through_the_proxy
 }

@@ -14,9 +14,11 @@ with_rpcbind() {
 
 # mount_and_write OPTIONS TRANSPORT
 mount_and_write() {
+  local version=4.2
   mount -t nfs ${1:+-o "$1"} "$MAIN_ADDRESS:/data" /mnt
   expect_transport /mnt "$2"
-  expect_match "$(mount_stats /mnt)" 'vers=3,'
+  if [[ $1 == *vers=3* ]]; then version=3; fi
+  expect_match "$(mount_stats /mnt)" "vers=$version,"
   echo "options $1" >/mnt/greeting
   umount /mnt
 }
@@ -34,6 +36,7 @@ rpcinfo_lists_the_programs() {
   local programs
   programs=$(on_peer rpcinfo -p "$MAIN_ADDRESS")
   expect_match "$programs" "$NFS_PROGRAM +3 +tcp +2049"
+  expect_match "$programs" "$NFS_PROGRAM +4 +tcp +2049"
   expect_match "$programs" "$MOUNT_PROGRAM +3 +tcp +20048"
   expect_match "$programs" "$LOCK_PROGRAM +4 +tcp +20047"
 }
@@ -50,7 +53,7 @@ try_to_lock() {
 check_every_way_in() {
   check "as_typed-$1" a_client_mounts vers=3,proto=rdma,port=20049,nolock rdma
   "$2" "no_version-$1" a_client_mounts proto=rdma,port=20049,nolock rdma
-  "$2" "tcp-$1" a_client_mounts nolock tcp
+  "$2" "tcp-$1" a_client_mounts vers=3,nolock tcp
   "$2" "showmount-$1" showmount_lists_the_export
   check "rpcinfo-$1" rpcinfo_lists_the_programs
   "$2" "locks_are_refused_without_statd-$1" on_peer try_to_lock
@@ -87,6 +90,7 @@ other_hosts_cannot_mount() {
   with_server "export.clients=$MAIN_ADDRESS" 'export /open.path=/srv/kernel' "export /open.clients=$NETWORK"
   expect_failure 'access denied' on_peer mount_ours /mnt
   expect_failure 'access denied' on_peer mount_ours /mnt proto=tcp
+  expect_failure 'No such file' on_peer mount_ours /mnt vers=4.2
   on_peer mount_ours /mnt '' /open
   on_peer unmount /mnt
   mount_ours /mnt
