@@ -72,8 +72,7 @@ class CompoundServer {
   io::Loop& loop_ = the_loop();
   ExportedFolder folder_;
   std::unique_ptr<nfs::local::LocalExports> exports_ = *nfs::local::LocalExports::open(
-      {.exports = {folder_.as_export()},
-       .state_dir = folder_.path + "/state"});
+      {.exports = {folder_.as_export()}, .state_dir = folder_.path + "/state"});
   std::unique_ptr<nfs::state::StateThread> state_ =
       *nfs::state::StateThread::start({}, loop_.blocking());
   std::unique_ptr<nfs::v4::Service> service_ =

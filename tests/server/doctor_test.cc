@@ -43,7 +43,8 @@ TEST_F(Doctor, TheMountCommandFitsTheConfiguration) {
       has(report({"server.listen=*", "server.rdma=off"}), "proto=tcp,port=2049 store1:/data"));
   facts.can_publish = false;
   text = replaced(text, "/data", "/it's here");
-  EXPECT_TRUE(has(report({"server.versions=3"}), R"(mountport=20048,mountproto=tcp,nolock '192.0.2.1:/it'"'"'s here')"));
+  EXPECT_TRUE(has(report({"server.versions=3"}),
+                  R"(mountport=20048,mountproto=tcp,nolock '192.0.2.1:/it'"'"'s here')"));
   EXPECT_TRUE(has(report(), "192.0.2.1:/it's\\040here /mnt nfs"));
   EXPECT_TRUE(has(report(), "does not keep other machines out"));
 }

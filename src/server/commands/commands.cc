@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <thread>
 
+#include "nfs/local/local_exports.h"
 #include "server/conf/load.h"
 #include "server/doctor/doctor.h"
 #include "server/report/report.h"
@@ -69,6 +70,10 @@ int serve(const conf::Source& source, const conf::Loaded& loaded) {
 
 int check(const cli::Arguments& arguments, const conf::Loaded& loaded) {
   complain(io::LogLevel::kWarning, loaded.obstacles);
+  if (!loaded.config.upstream) {
+    const auto fit = nfs::local::LocalExports::check_privileges();
+    if (!fit) io::log_unlimited(io::LogLevel::kWarning, fit.error().message());
+  }
   complain(io::LogLevel::kWarning, loaded.warnings);
   const conf::Machine machine = conf::Machine::this_one();
   const conf::Config config = conf::resolve_auto(loaded.config, machine);

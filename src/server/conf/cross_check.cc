@@ -95,6 +95,7 @@ void check_export(Draft& draft, const nfs::access::Export& one) {
                       fmt::format("[{}] has no path; add path = DIRECTORY", section));
   }
   check_reach(draft, one.clients, section);
+  if (draft.may_look_at && !draft.may_look_at(one.path)) return;
   const std::string& state_dir = draft.loaded.config.server.state_dir;
   if (one.holds(state_dir)) {
     draft.loaded.warnings.push_back(Draft::at(

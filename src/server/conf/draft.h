@@ -34,6 +34,7 @@ struct Draft {
     return is_set(what) ? places.at(what) : whole;
   }
 
+  std::function<bool(const std::string& path)> may_look_at;  // See Source.
   Loaded loaded;
   Place whole;
   std::map<std::string, Place> places;

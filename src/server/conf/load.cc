@@ -110,6 +110,7 @@ class Reader {
  public:
   Reader(const Source& source, const Resolver& resolve) : source_(source), resolve_(resolve) {
     draft_.whole.text = source.file.empty() ? "command line" : source.file;
+    draft_.may_look_at = source.may_look_at;
     config().server.state_dir = default_state_dir();
   }
 

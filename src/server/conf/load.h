@@ -13,6 +13,8 @@ struct Source {
   std::string directory;               // To export under its own path. Empty for none.
   std::vector<std::string> overrides;  // Each like pool.max_unused=64M.
   std::optional<Machine> machine;      // If given, what `auto` comes to there is checked too.
+  // If given, an export's path is looked at only where this allows it.
+  std::function<bool(const std::string& path)> may_look_at;
 };
 
 // Each message reads "file:line: cause; fix".

@@ -1,5 +1,9 @@
 #include "server/run/reloader.h"
 
+#include <sys/stat.h>
+
+#include <set>
+
 #include "server/conf/keys.h"
 #include "server/conf/sizing.h"
 #include "server/conf/text.h"
@@ -7,6 +11,8 @@
 
 namespace server::run {
 namespace {
+
+constexpr auto kPatienceWithPath = std::chrono::seconds(1);
 
 void warn_of_lock_limit(const conf::Config& config, const conf::Machine& machine) {
   const size_t needed = conf::Budget::of(config, machine).lock_limit_bytes;
@@ -92,11 +98,26 @@ const conf::Machine& Reloader::survey_machine() {
   return machine;
 }
 
+// The back end looks at every path in its turn, and knows what to do if one does not answer.
+conf::Loaded Reloader::load_past_stuck_exports() {
+  std::set<std::string> served;
+  for (const nfs::access::Export& one : stated_.exports) served.insert(one.path);
+  conf::Source source = source_;
+  source.may_look_at = [&](const std::string& path) {
+    const auto look = [path] {
+      struct stat status{};
+      return ::stat(path.c_str(), &status);
+    };
+    return !served.contains(path) && prober_.call(path, kPatienceWithPath, look).has_value();
+  };
+  return conf::load(source);
+}
+
 // On a blocking thread. Gives the configuration that is then in force.
 io::Result<conf::Config> Reloader::read_and_apply(const ReloadTargets& targets,
                                                   report::ReloadOutcome& outcome) {
   const conf::Machine machine = survey_machine();
-  const conf::Loaded loaded = conf::load(source_);
+  const conf::Loaded loaded = load_past_stuck_exports();
   outcome.errors = loaded.errors.empty() ? loaded.obstacles : loaded.errors;
   if (!outcome.errors.empty()) return conf::invalid("correct the conf file, and reload again");
   if (loaded.config.upstream.has_value() != stated_.upstream.has_value()) {

@@ -1,6 +1,7 @@
 // The configuration in force, and reading it again.
 #pragma once
 
+#include "io/prober.h"
 #include "server/conf/load.h"
 #include "server/report/report.h"
 #include "server/run/listeners.h"
@@ -40,6 +41,7 @@ class Reloader {
 
  private:
   const conf::Machine& survey_machine();
+  conf::Loaded load_past_stuck_exports();
   io::Result<conf::Config> read_and_apply(const ReloadTargets& targets,
                                           report::ReloadOutcome& outcome);
 
@@ -50,6 +52,7 @@ class Reloader {
   uint64_t reloads_ = 0;
   uint64_t failed_reloads_ = 0;
   report::ReloadOutcome last_outcome_;
+  io::Prober prober_;
   io::BlockingPool thread_{1};  // Its own, so that no other work can hold it up.
 };
 

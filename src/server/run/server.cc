@@ -147,7 +147,9 @@ class LifeCycle {
     publication_.reset();
     listeners_.reset();
     workers_.reset();
-    services_.reset();
+    // Closing an export's files can block, and give_up_ needs this loop.
+    auto close_services = [this] { services_.reset(); };
+    co_await io::offload(close_services);
     memory_.reset();
     if (!pool_) co_return io::Result<void>();
     co_return rdmapool::Pool::destroy(pool_);

@@ -156,25 +156,29 @@ class FailedCalls : public WatchedStoreTest {
   }
 
   Answer punch_hole() {
-    return told(on_open(scene.own, DataAccess::kWrite, [this](const FileRef& file, const OpenFile& open) {
-      return files->change_space(file, open, {0, 2}, Space::kDeallocate);
-    }));
+    return told(
+        on_open(scene.own, DataAccess::kWrite, [this](const FileRef& file, const OpenFile& open) {
+          return files->change_space(file, open, {0, 2}, Space::kDeallocate);
+        }));
   }
 
   Answer seek_hole() {
     const auto seek = [this](const FileRef& file, const OpenFile& open) {
       return files->seek(file, open, 0, Content::kHole);
     };
-    return told(on_open(scene.own, DataAccess::kRead, seek), [](const Sought& found) { return found.offset; });
+    return told(on_open(scene.own, DataAccess::kRead, seek),
+                [](const Sought& found) { return found.offset; });
   }
 
   Answer duplicate(bool by_cloning) {
     const auto from = resolve(scene.own);
     const auto to = resolve(scene.shared);
     if (!from || !to) return from ? to.error() : from.error();
-    const auto reader = run(files->open(*from, DataAccess::kRead, DataAccess::kNone, OpenFor::kData));
+    const auto reader =
+        run(files->open(*from, DataAccess::kRead, DataAccess::kNone, OpenFor::kData));
     if (!reader) return reader.error();
-    const auto writer = run(files->open(*to, DataAccess::kWrite, DataAccess::kNone, OpenFor::kData));
+    const auto writer =
+        run(files->open(*to, DataAccess::kWrite, DataAccess::kNone, OpenFor::kData));
     if (!writer) return writer.error();
     const Transfer transfer{*from, *reader, 0, *to, *writer, 0, 0};
     if (by_cloning) return unless_unsupported(told(run(files->clone(transfer))));
