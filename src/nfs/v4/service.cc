@@ -68,7 +68,7 @@ void Service::apply_reload(const std::function<bool(const fs::Handle&)>& is_expo
     Dropped dropped;
     client->lock()->holdings.remove_if(
         [&](const Holding& holding) {
-          return holding.kind == Holding::Kind::kOpen && !is_exported(holding.file);
+          return holding.kind != Holding::Kind::kLock && !is_exported(holding.file);
         },
         dropped);
     shared_->clients.release_locks(*client, dropped);

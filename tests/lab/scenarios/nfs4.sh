@@ -27,7 +27,10 @@ the_readmes_command_gives_4_2() {
   stats_is procedures.nfs4op.WRITE.calls -gt 0
 }
 
-exercise_data() { data-exerciser /mnt/data/exercised /srv/data/exercised "$SEED" $((STEPS / 4)); }
+exercise_data() {
+  defer /busybox rm /srv/data/exercised
+  data-exerciser /mnt/data/exercised /srv/data/exercised "$SEED" $((STEPS / 4))
+}
 
 # transcribe SERVER VERSION DISK_FOLDER EXPORT
 transcribe() {
@@ -145,6 +148,7 @@ local_changes_recall_delegations() {
   echo new >/srv/data/replacement
   /busybox mv /srv/data/{replacement,replaced}
   wait_until 10 shows /mnt/data/replaced new
+  wait_until 10 stats_is nfs4.delegations -le 1
   stats_is nfs4.delegations_revoked -eq 0
 }
 
@@ -157,14 +161,14 @@ version_3_recalls_delegations() {
   stats_is nfs4.delegations_revoked -eq 0
 }
 
-a_removed_file_stays_usable() {
-  exec 4<>/mnt/data/removed
+a_removed_file_stays_usable() (
+  exec 4>/mnt/data/removed
+  exec 5</mnt/data/removed
   /busybox rm /srv/data/removed
   /busybox dd if=/busybox bs=4k count=8 conv=fsync >&4
   drop_caches
-  cmp -n 32768 /busybox /dev/fd/4
-  exec 4>&-
-}
+  cmp -n 32768 /busybox - <&5
+)
 
 the_root_lists_only_what_may_be_mounted() {
   mount_ours /mnt/root vers=4.2 /

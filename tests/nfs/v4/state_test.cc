@@ -243,6 +243,14 @@ TEST_F(Delegations, ALocalWriterRecallsItAndItIsNotGivenAgainSoon) {
   EXPECT_TRUE(open_delegated(first, file).delegation.empty());
 }
 
+TEST_F(Delegations, OneOfARemovedFileCanStillBeReturned) {
+  ASSERT_EQ(first.close(held), Status::kOk);
+  ASSERT_EQ(unlink(scratch.path("data/file").c_str()), 0);
+  EXPECT_EQ(first.take_callback().operation, kRecall);
+  EXPECT_EQ(first.open(file, kForReading).status, Status::kStale);
+  EXPECT_EQ(first.status_of({op(kPutFh, file), op(kGetAttr, bitmap_of({4})), op(kDelegReturn, held.delegation)}), Status::kOk);
+}
+
 TEST_F(Delegations, AnOpenThatDeniesReadingRecallsIt) {
   ASSERT_EQ(first.close(held), Status::kOk);
   const auto other = another();

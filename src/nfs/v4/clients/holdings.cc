@@ -69,7 +69,8 @@ OpenFileRef Holdings::any_open_of(const fs::Handle& file, fs::DataAccess access)
   for (auto at = by_file_.lower_bound({file, Holding::Kind::kOpen, ""}); at != end; ++at) {
     if (OpenFileRef open = find(at->second)->file_for(access)) return open;
   }
-  return nullptr;
+  const Holding* const delegation = find(Holding::Kind::kDelegation, file, "");
+  return delegation != nullptr ? delegation->file_for(access) : nullptr;
 }
 
 Result<Holding*> Holdings::check(const Stateid& id) {

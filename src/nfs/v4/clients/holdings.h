@@ -78,7 +78,7 @@ class Holdings {
   // Each of these gives null if there is none.
   Holding* find(StateSerial serial);
   Holding* find(Holding::Kind kind, const fs::Handle& file, std::string_view owner);
-  // Of any open. With kNone, any access will do.
+  // Of any open, or of a delegation. With kNone, any access will do.
   OpenFileRef any_open_of(const fs::Handle& file, fs::DataAccess access);
 
   // What `id` names, or the status for using it (RFC 8881, 8.2.4).

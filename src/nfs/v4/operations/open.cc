@@ -151,6 +151,8 @@ Handled Opening::check_rights() {
   const fs::Rights asked = (reads ? kRightsToRead : 0) | (writes ? fs::kMayModify : 0);
   const auto granted = co_await compound_.files.access(file_.file, asked);
   if (!granted) co_return status_of(granted.error());
+  // Only an earlier open keeps it. STALE has the client look for what has the name now.
+  if (granted->attributes.links == 0) co_return Status::kStale;
   const bool is_refused = (reads && (granted->rights & kRightsToRead) == 0) ||
                           (writes && (granted->rights & fs::kMayModify) == 0);
   co_return is_refused ? Status::kAccessDenied : Status::kOk;
