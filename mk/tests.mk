@@ -67,7 +67,7 @@ results-release results-asan results-tsan:
 LONGEST_SCENARIOS := proxy crashes outages locking frugality pressure exports operating local mounting
 ALL_SCENARIOS := $(basename $(notdir $(wildcard tests/lab/scenarios/*.sh)))
 # make test-all runs these on Linux 6.12 as well.
-TWO_KERNEL_SCENARIOS := $(filter iwarp iwarp_pair,$(ALL_SCENARIOS))
+TWO_KERNEL_SCENARIOS := $(filter iwarp iwarp_pair nfs4 nfs4_pair,$(ALL_SCENARIOS))
 
 # Reading the scenarios takes a moment, so only these goals do.
 ifneq ($(filter results-release results-long result/lab%,$(MAKECMDGOALS)),)

@@ -15,7 +15,8 @@ set_up_clients() {
   disk_format ext4 /dev/vda
   boot_client
   mount_version_4 /mnt/a
-  /busybox ln -s a /mnt/data
+  /busybox mkdir /mnt/data
+  /busybox mount --bind /mnt/a /mnt/data
 }
 
 # Neither guest's server has statd or rpcbind yet.
@@ -66,6 +67,8 @@ a_dead_clients_lock_goes_to_another_after_its_lease() {
   release self heir
 }
 
+lost_no_lock() { [[ ! $(/busybox dmesg) =~ NFS:.*lost ]]; }
+
 scenario() {
   local kind
   prepare server_start "${SETTINGS[@]}"
@@ -82,5 +85,6 @@ scenario() {
   check a_removed_files_lock_is_released
   check_seconds=600 check sqlite_writers_lose_no_row
   check a_lock_survives_a_killed_server
+  check the_client_lost_no_lock on_peer lost_no_lock
   check a_dead_clients_lock_goes_to_another_after_its_lease
 }

@@ -52,6 +52,23 @@ TEST_F(Locks, AConflictNamesTheHolderAndItsRange) {
   EXPECT_FALSE(is_locked_locally());
 }
 
+TEST_F(Locks, FreeingAnOwnerNeverTakesTheLockThatItsNamesakeAsksForMeanwhile) {
+  const Opened mine = first.open(file, kForBoth);
+  const Words lock = lock_op(kWriteLock, 0, kToEnd, mine.stateid);
+  for (uint32_t round = 1; round <= 20; ++round) {
+    Words stateid = first.on(file, lock).at(kLock).words(4);
+    stateid = first.on(file, op(kLockU, kWriteLock, 0U, stateid, uint64_t{0}, kToEnd)).at(kLockU).words(4);
+    first.send({first.sequence_op(round, false, 1), op(kFreeStateid, stateid)});
+    first.begin_call({op(kPutFh, file), lock});
+    for (int replies = 0; replies < 2; ++replies) {
+      const Reply reply = first.receive();
+      const bool is_the_locks = reply.count == 3;
+      ASSERT_TRUE(!is_the_locks || reply.status == Status::kOk) << round;
+    }
+    ASSERT_TRUE(is_locked_locally()) << round;
+  }
+}
+
 TEST_F(Locks, AWaiterIsCalledBackWhenTheHolderCloses) {
   const Opened mine = first.open(file, kForBoth);
   ASSERT_EQ(lock_whole(first, mine), Status::kOk);

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <unordered_map>
+#include <variant>
 
 #include "nfs/fs/open_file.h"
 #include "nfs/fs/read_lease.h"
@@ -51,7 +52,9 @@ struct Holding {
   std::optional<uint32_t> opener;  // The user whose rights were checked.
   bool has_several_openers = false;
 
-  StateSerial open{};  // kLock: what it was taken through.
+  // kLock.
+  StateSerial open{};                          // What it was taken through.
+  std::shared_ptr<std::monostate> lock_calls;  // Each LOCK that runs has a copy.
 
   // kDelegation. The lease is null until it has been granted.
   std::unique_ptr<fs::ReadLease> lease;

@@ -71,6 +71,7 @@ struct Locker {
   StateSerial serial{};
   std::string owner;
   OpenFileRef open;
+  std::shared_ptr<std::monostate> keeps_from_being_freed;
 };
 
 Result<Locker> locker_of(Holdings& holdings, const Holding& lock, state::LockMode mode) {
@@ -78,7 +79,7 @@ Result<Locker> locker_of(Holdings& holdings, const Holding& lock, state::LockMod
   OpenFileRef open =
       holdings.find(lock.open)->file_for(writes ? fs::DataAccess::kWrite : fs::DataAccess::kNone);
   if (!open) return Status::kOpenMode;
-  return Locker{lock.id.serial, lock.owner, std::move(open)};
+  return Locker{lock.id.serial, lock.owner, std::move(open), lock.lock_calls};
 }
 
 Result<Locker> decode_new_locker(Compound& compound, state::LockMode mode) {
@@ -99,6 +100,7 @@ Result<Locker> decode_new_locker(Compound& compound, state::LockMode mode) {
     if (!charge) return Status::kNoSpace;
     // It stays if the lock is refused, so that CLOSE ends its wait.
     lock = &state->holdings.add(Holding::Kind::kLock, file, owner, std::move(*charge));
+    lock->lock_calls = std::make_shared<std::monostate>();
   }
   lock->open = open_stateid.serial;
   return locker_of(state->holdings, *lock, mode);
@@ -120,7 +122,9 @@ Status finish_locking(Compound& compound, StateSerial serial, const state::LockR
   const Client::Locked state = compound.client->lock();
   Holding* const lock = state->holdings.find(serial);
   if (lock == nullptr) {
-    compound.shared.locks.release_owner(request.file, request.owner);
+    const bool has_successor =
+        state->holdings.find(Holding::Kind::kLock, request.file, request.owner.name) != nullptr;
+    if (!has_successor) compound.shared.locks.release_owner(request.file, request.owner);
     return Status::kBadStateid;
   }
   if (status != Status::kOk) return status;

@@ -78,12 +78,16 @@ Handled handle_free_stateid(Compound& compound) {
   if (!compound.in.ok()) co_return Status::kBadXdr;
   Client& client = *compound.client;
   std::optional<state::LockRequest> locker;
+  Stateid as_asked;
   {
     const Client::Locked state = client.lock();
     const auto holding = state->holdings.check(stateid);
     if (!holding && holding.error() != Status::kDelegationRevoked) co_return holding.error();
     if (holding && (*holding)->kind != Holding::Kind::kLock) co_return Status::kLocksHeld;
-    if (holding) locker = {(*holding)->file, client.lock_owner((*holding)->owner)};
+    if (holding) {
+      locker = {(*holding)->file, client.lock_owner((*holding)->owner)};
+      as_asked = (*holding)->id;
+    }
   }
   if (locker) {
     auto asking = compound.shared.locks.holds_any(locker->file, locker->owner);
@@ -91,7 +95,13 @@ Handled handle_free_stateid(Compound& compound) {
     if (holds_locks) co_return Status::kLocksHeld;
   }
   Dropped dropped;
-  client.lock()->holdings.remove(stateid.serial, dropped);
+  const Client::Locked state = client.lock();
+  // Linux does not wait for this call before it locks again under the same owner's name.
+  const Holding* const lock = locker ? state->holdings.find(stateid.serial) : nullptr;
+  if (lock != nullptr && (lock->id != as_asked || lock->lock_calls.use_count() > 1)) {
+    co_return Status::kLocksHeld;
+  }
+  state->holdings.remove(stateid.serial, dropped);
   compound.shared.clients.release_locks(client, dropped);
   co_return Status::kOk;
 }
