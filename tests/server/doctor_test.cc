@@ -46,7 +46,7 @@ TEST_F(Doctor, TheMountCommandFitsTheConfiguration) {
   EXPECT_TRUE(has(report({"server.versions=3"}),
                   R"(mountport=20048,mountproto=tcp,nolock '192.0.2.1:/it'"'"'s here')"));
   EXPECT_TRUE(has(report(), "192.0.2.1:/it's\\040here /mnt nfs"));
-  EXPECT_TRUE(has(report(), "does not keep other machines out"));
+  EXPECT_TRUE(has(report({"server.versions=3"}), "does not keep other machines out"));
 }
 
 TEST_F(Doctor, SaysWhatIsWrongWithTheDevice) {

@@ -150,9 +150,14 @@ class FailedCalls : public WatchedStoreTest {
     if (!names) return names.error();
     const auto got = run(files->get_xattr(*file, "name"));
     if (!got) return got.error();
-    const auto removed = run(files->remove_xattr(*file, "name", change));
-    if (!removed) return removed.error();
     return std::to_string(names->size()) + " " + std::to_string(got->size());
+  }
+
+  Answer remove_extended_attribute() {
+    calls.unwatched([this] { lsetxattr(path("scene/own").c_str(), "user.name", "", 0, 0); });
+    return unless_unsupported(told(on(scene.own, [this](const FileRef& file) {
+      return files->remove_xattr(file, "name", change);
+    })));
   }
 
   Answer punch_hole() {
@@ -263,6 +268,7 @@ class FailedCalls : public WatchedStoreTest {
          [this] { return told(rename(scene.top, "own", scene.folder, "moved")); }},
         {"link", [this] { return told(link(scene.own, scene.folder, "twin"), summary); }},
         {"extended attributes", [this] { return use_extended_attribute(); }, Kind::kRepeatable},
+        {"remove_xattr", [this] { return remove_extended_attribute(); }, Kind::kRepeatable},
         {"change_space", [this] { return punch_hole(); }, Kind::kRepeatable},
         {"seek", [this] { return seek_hole(); }},
         {"copy", [this] { return duplicate(false); }, Kind::kRepeatable},
