@@ -52,6 +52,10 @@ struct Export {
   bool read_only = false;
   bool secure = false;  // Callers need Caller::privileged_port.
   bool manage_gids = false;
+  bool insecure_locks = false;  // Lock calls need no permission on the file.
+  bool crossmnt = false;        // File systems that are mounted below `path` are served too.
+  // Unless it is empty, the export is served only while this is a mount point.
+  std::string mountpoint;
   Delegations delegations = Delegations::kRead;
 };
 
