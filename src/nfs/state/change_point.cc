@@ -1,5 +1,7 @@
 #include "nfs/state/change_point.h"
 
+#include <ctime>
+
 namespace nfs::state {
 namespace {
 
@@ -9,7 +11,9 @@ constexpr uint64_t kOneWindow = (uint64_t{1} << 32) + 1;
 
 fs::Result<ChangeWindow> ChangePoint::begin(const FileKey& file, const ChangeMark& mark) {
   // The window comes first, so that a watcher that is being set either sees it or is told.
-  ChangeWindow window(slots_[index_of(file.inode)], mark);
+  const uint64_t hash = fs::scatter(file.inode);
+  ChangeWindow window(slots_[hash % kSlots], last_changes_[hash % kLastChanges], tag_of(hash),
+                      mark);
   if (ChangeWatcher* watcher = watcher_.load()) {
     if (auto allowed = watcher->before_change(file); !allowed) {
       window.abandon();
@@ -31,30 +35,43 @@ bool ChangePoint::resolve_share_conflict(uint64_t inode) {
   return handler && handler(inode);
 }
 
-ChangeWindow::ChangeWindow(Slot& slot, const ChangeMark& mark)
+ChangeWindow::ChangeWindow(Slot& slot, std::atomic<LastChange>& last_change, uint32_t tag,
+                           const ChangeMark& mark)
     : slot_(&slot),
-      windows_(slot.windows += kOneWindow),
+      last_change_(last_change),
+      tag_(tag),
+      windows_(slot += kOneWindow),
       began_alone_(windows_ == mark.windows_ + kOneWindow && static_cast<uint32_t>(windows_) == 1) {
 }
 
 void ChangeWindow::close(const fs::Attributes& before, const fs::Result<fs::Attributes>& after,
                          fs::Change& change) {
-  const bool was_alone = leave();
+  const LastChange made = as_change();
+  const bool was_alone = leave(made);
   change.before = before;
   change.atomic = was_alone && after;
   if (!after) return;
   change.after = *after;
-  change.after->change = ChangeMark(windows_, number()).change_id(after->changed);
+  change.after->change = ChangeMark(windows_, made, tag_).change_id(after->changed);
+}
+
+LastChange ChangeWindow::as_change() const {
+  constexpr auto kLowBits = [](unsigned bits) { return (uint64_t{1} << bits) - 1; };
+  constexpr uint64_t kNumbers = kLowBits(LastChange::kNumberBits);
+  constexpr uint64_t kTags = kLowBits(LastChange::kTagBits);
+  constexpr uint64_t kSeconds = kLowBits(LastChange::kSecondBits);
+  return {(windows_ >> 32) & kNumbers, tag_ & kTags,
+          static_cast<uint64_t>(std::time(nullptr)) & kSeconds};
 }
 
 // True if no other window on the file overlapped this one.
-bool ChangeWindow::leave() {
+bool ChangeWindow::leave(LastChange change) {
   Slot& slot = *std::exchange(slot_, nullptr);
-  slot.last_closed.store(number(), std::memory_order_release);
-  const bool nobody_came = slot.windows.fetch_sub(1) == windows_;
+  last_change_.store(change, std::memory_order_release);
+  const bool nobody_came = slot.fetch_sub(1) == windows_;
   return began_alone_ && nobody_came;
 }
 
-void ChangeWindow::abandon() { --std::exchange(slot_, nullptr)->windows; }
+void ChangeWindow::abandon() { --*std::exchange(slot_, nullptr); }
 
 }  // namespace nfs::state

@@ -30,6 +30,29 @@ class ChangeWatcher {
   ~ChangeWatcher() = default;
 };
 
+// The latest change to any of the few files that share an entry.
+struct LastChange {
+  static constexpr unsigned kNumberBits = 28;
+  static constexpr unsigned kTagBits = 18;
+  static constexpr unsigned kSecondBits = 18;
+
+  // What to add to the time of last change of the file with `file_tag`. Another file's change adds
+  // nothing, unless it may have displaced one of this file's in a tick that can still see more.
+  uint64_t number_for(uint32_t file_tag, const fs::Time& changed) const {
+    constexpr uint64_t kCoarsestTickSeconds = 2;
+    const uint64_t distance =
+        (second + kCoarsestTickSeconds - static_cast<uint64_t>(changed.seconds)) %
+        (uint64_t{1} << kSecondBits);
+    return tag == file_tag || distance <= 2 * kCoarsestTickSeconds ? number : 0;
+  }
+
+  bool operator==(const LastChange&) const = default;
+
+  uint64_t number : kNumberBits;
+  uint64_t tag : kTagBits;        // Of the file's inode number.
+  uint64_t second : kSecondBits;  // By the time of day.
+};
+
 // Where a file stood in the order of changes. Take it before reading the file's attributes.
 class ChangeMark {
  public:
@@ -38,7 +61,7 @@ class ChangeMark {
   // Of attributes that were read after the mark was taken.
   fs::ChangeId change_id(const fs::Time& changed) const {
     return fs::ChangeId{static_cast<uint64_t>(changed.seconds) * 1'000'000'000 +
-                        changed.nanoseconds + last_change_};
+                        changed.nanoseconds + last_change_.number_for(tag_, changed)};
   }
 
   bool operator==(const ChangeMark&) const = default;
@@ -47,11 +70,12 @@ class ChangeMark {
   friend class ChangePoint;
   friend class ChangeWindow;
 
-  ChangeMark(uint64_t windows, uint32_t last_change)
-      : windows_(windows), last_change_(last_change) {}
+  ChangeMark(uint64_t windows, LastChange last_change, uint32_t tag)
+      : windows_(windows), last_change_(last_change), tag_(tag) {}
 
   uint64_t windows_ = 0;
-  uint32_t last_change_ = 0;  // The number of the window that closed last in the file's slot.
+  LastChange last_change_{};
+  uint32_t tag_ = 0;
 };
 
 // One change to one file, from ChangePoint::begin() until it is closed or destroyed.
@@ -59,10 +83,12 @@ class [[nodiscard]] ChangeWindow {
  public:
   ChangeWindow(ChangeWindow&& other) noexcept
       : slot_(std::exchange(other.slot_, nullptr)),
+        last_change_(other.last_change_),
+        tag_(other.tag_),
         windows_(other.windows_),
         began_alone_(other.began_alone_) {}
   ~ChangeWindow() {
-    if (slot_ != nullptr) leave();
+    if (slot_ != nullptr) leave(as_change());
   }
 
   // Once. `before` was read after begin()'s mark was taken, and `after` just now.
@@ -74,20 +100,18 @@ class [[nodiscard]] ChangeWindow {
  private:
   friend class ChangePoint;
 
-  // Files share slots. Now and then a call that was alone is therefore not told so, and a file's
-  // change id moves although the file has not changed.
-  struct alignas(16) Slot {
-    // The high half counts the windows ever opened, and so numbers them. The low half counts those
-    // that are open.
-    std::atomic<uint64_t> windows = 0;
-    std::atomic<uint32_t> last_closed = 0;  // That window's number.
-  };
+  // The high half counts the windows ever opened, and so numbers them. The low half counts those
+  // that are open. Files share slots, so now and then a call that was alone is not told so.
+  using Slot = std::atomic<uint64_t>;
 
-  ChangeWindow(Slot& slot, const ChangeMark& mark);
-  uint32_t number() const { return static_cast<uint32_t>(windows_ >> 32); }
-  bool leave();
+  ChangeWindow(Slot& slot, std::atomic<LastChange>& last_change, uint32_t tag,
+               const ChangeMark& mark);
+  LastChange as_change() const;
+  bool leave(LastChange change);
 
   Slot* slot_;
+  std::atomic<LastChange>& last_change_;
+  uint32_t tag_;
   uint64_t windows_;  // The slot's count, with this one in it.
   bool began_alone_;
 };
@@ -101,15 +125,16 @@ class ChangePoint {
   void set_watcher(ChangeWatcher* watcher) { watcher_ = watcher; }
 
   ChangeMark mark(uint64_t inode) const {
-    const ChangeWindow::Slot& slot = slots_[index_of(inode)];
-    const uint64_t windows = slot.windows.load();
-    return {windows, slot.last_closed.load(std::memory_order_acquire)};
+    const uint64_t hash = fs::scatter(inode);
+    const uint64_t windows = slots_[hash % kSlots].load();
+    return {windows, last_changes_[hash % kLastChanges].load(std::memory_order_acquire),
+            tag_of(hash)};
   }
 
   // Whether a window is open on the file, or on one that shares its slot. If not, a watcher that
   // was set before this call is told of the next change.
   bool is_changing(uint64_t inode) const {
-    return static_cast<uint32_t>(slots_[index_of(inode)].windows.load()) != 0;
+    return static_cast<uint32_t>(slots_[fs::scatter(inode) % kSlots].load()) != 0;
   }
 
   // Change the file only while the window is open. The change is atomic if no other overlaps the
@@ -126,11 +151,15 @@ class ChangePoint {
 
  private:
   static constexpr size_t kSlots = 16384;
+  static constexpr size_t kLastChanges = 8 * kSlots;  // The files of an entry share a slot too.
 
-  static size_t index_of(uint64_t inode) { return fs::scatter(inode) % kSlots; }
+  static uint32_t tag_of(uint64_t hash) {
+    return static_cast<uint32_t>(hash / kLastChanges % (1U << LastChange::kTagBits));
+  }
 
   std::atomic<ChangeWatcher*> watcher_ = nullptr;
-  std::array<ChangeWindow::Slot, kSlots> slots_;
+  std::array<ChangeWindow::Slot, kSlots> slots_{};
+  std::array<std::atomic<LastChange>, kLastChanges> last_changes_{};
   std::mutex handler_mutex_;
   ShareConflictHandler share_conflict_handler_;
 };

@@ -117,15 +117,27 @@ TEST_P(Changes, ByALocalProgramMoveTheIdToo) {
   }));
 }
 
-TEST(ChangePoint, AnIdNeverReturnsThoughOtherFilesChange) {
-  constexpr uint64_t kFiles = 100000;  // Enough that some share a slot with the first.
+constexpr uint64_t kFiles = 600000;  // Enough that some share all entries with the first.
+
+TEST(ChangePoint, AFileThatNobodyChangesKeepsItsId) {
   const auto point = std::make_unique<nfs::state::ChangePoint>();
-  const Attributes same{.changed = {1000, 0}};
-  const ChangeId before = point->mark(0).change_id(same.changed);
-  Change change;
+  const nfs::fs::Time earlier{time(nullptr) - 60, 0};
+  std::set<ChangeId> ids;
+  for (uint64_t inode = 1; inode < 20000; ++inode) ASSERT_TRUE(point->begin({1, inode}));
+  for (uint64_t inode = 20000; inode < 40000; ++inode) {
+    ids.insert(point->mark(inode).change_id(earlier));
+  }
+  EXPECT_EQ(ids.size(), 1U);
+}
+
+TEST(ChangePoint, AnIdNeverReturnsWithinItsTickThoughOtherFilesChange) {
+  const auto point = std::make_unique<nfs::state::ChangePoint>();
   for (uint64_t inode = 0; inode < kFiles; ++inode) {
-    must(point->begin({1, inode})).close(same, same, change);
-    ASSERT_NE(point->mark(0).change_id(same.changed), before) << inode;
+    const nfs::fs::Time now{time(nullptr), 0};
+    const nfs::state::ChangeMark before = point->mark(0);
+    ASSERT_TRUE(point->begin({1, inode}));
+    if (point->mark(0) == before) continue;
+    ASSERT_NE(point->mark(0).change_id(now), nfs::state::ChangeMark().change_id(now)) << inode;
   }
 }
 
