@@ -1,11 +1,15 @@
 #include "nfs/access/caller.h"
 
 #include "rpc/dispatch/call.h"
+#include "rpc/dispatch/endpoint.h"
 
 namespace nfs::access {
 
 size_t Caller::held_bytes() const {
-  return call == nullptr ? 0 : call->argument_memory().size() + call->reply_memory().size();
+  if (call == nullptr) return 0;
+  const rpc::Memory& memory = call->connection().endpoint().memory();
+  return memory.footprint(call->argument_memory().size()) +
+         memory.footprint(call->reply_memory().size());
 }
 
 Caller caller_of(const rpc::Call& call) {

@@ -16,6 +16,12 @@ bool ConnectionRegistry::has_room_for(const io::Address& peer, Transport transpo
          memory_.account_of(peer)->connections() < kConnectionsOfOneMount;
 }
 
+bool ConnectionRegistry::has_room_for_stranger() const {
+  const size_t most =
+      std::min(max_connections_, share_.descriptors / descriptors_for(Transport::kTcp));
+  return stranger_count_ < std::max<size_t>(most / 8, 1) && !is_in_last_quarter(Transport::kTcp);
+}
+
 bool ConnectionRegistry::is_in_last_quarter(Transport transport) const {
   return connection_count_ >= max_connections_ / 4 * 3 ||
          descriptor_count_ >= share_.descriptors / 4 * 3 ||

@@ -28,6 +28,10 @@ class ConnectionRegistry {
   // The last quarter of the connections, of their descriptors and of the queues' memory, is for
   // hosts that have few.
   bool has_room_for(const io::Address& peer, Transport transport) const;
+  // All hosts that are in no client list share an eighth, and have none of the last quarter.
+  bool has_room_for_stranger() const;
+  void on_stranger_came() { ++stranger_count_; }
+  void on_stranger_left() { --stranger_count_; }
 
   void close_if(const std::function<bool(Connection&)>& condition, std::string_view reason);
 
@@ -56,6 +60,7 @@ class ConnectionRegistry {
   size_t descriptor_count_ = 0;
   io::List<Connection> connections_;
   size_t connection_count_ = 0;
+  size_t stranger_count_ = 0;
   size_t calls_in_flight_ = 0;
   bool draining_ = false;
   io::Condition progress_;

@@ -76,6 +76,9 @@ class Endpoint {
   bool admits(const io::Address& peer, const io::Address& local) const {
     return services_.at(local).admits(peer, local);
   }
+  bool has_room_for_stranger() const { return connections_.has_room_for_stranger(); }
+  void on_stranger_came() { connections_.on_stranger_came(); }
+  void on_stranger_left() { connections_.on_stranger_left(); }
   bool has_room_for(const io::Address& peer, Transport transport) const {
     return connections_.has_room_for(peer, transport);
   }

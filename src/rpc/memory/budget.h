@@ -28,8 +28,9 @@ struct HeapBudget {
   size_t running_per_client_bytes = 48 << 20;
   size_t running_for_strangers_bytes = 4 << 20;  // For all of them together.
   // For RDMA calls that wait to run. Over TCP, those stay in the socket.
-  size_t waiting_bytes = 256 << 20;
-  size_t waiting_per_client_bytes = 64 << 20;
+  // A client within its credits is disconnected past these, so they allow for a cluster's burst.
+  size_t waiting_bytes = 1 << 30;
+  size_t waiting_per_client_bytes = 256 << 20;
 };
 
 // What a buffer takes from a share. Buffers just over a region, or half of one, leave the rest of

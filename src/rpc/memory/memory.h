@@ -63,6 +63,7 @@ class Memory {
 
   std::shared_ptr<ClientAccount> account_of(const io::Address& peer);
   // Hosts in no client list share one, since there may be any number of them.
+  size_t footprint(size_t bytes) const { return footprint_of(bytes, region_bytes_); }
   HeapAccount& strangers_heap() { return strangers_heap_; }
 
   // Waits its turn if calls fill the pool. Fails if the queues' budget is spent.
@@ -92,7 +93,6 @@ class Memory {
 
   Memory(rdmapool::Pool& pool, rdmapool::Partition queues, rdmapool::Partition remote_writable,
          const HeapBudget& heap_budget);
-  size_t footprint(size_t bytes) const { return footprint_of(bytes, region_bytes_); }
   void forget_account(const io::Address& address);
   void count_wait() { ++waits_; }
   void count_reserved(size_t bytes);

@@ -37,7 +37,13 @@ class TcpConnection final : public Connection {
         writer_(socket_, endpoint.settings().stall_timeout),
         hang_up_(endpoint.hang_ups(), socket_.fd(), [this] { close("its client hung up"); }),
         lifetime_([this] { close("its host is in no client list"); }) {
-    if (!admitted) lifetime_.start(kStrangerLifetime);
+    if (admitted) return;
+    lifetime_.start(kStrangerLifetime);
+    endpoint.on_stranger_came();
+  }
+
+  ~TcpConnection() override {
+    if (!admitted_) endpoint().on_stranger_left();
   }
 
   io::Detached read_calls() {
@@ -189,7 +195,8 @@ void serve_connection(Endpoint& endpoint, io::Fd fd, const io::Address& peer) {
   const io::Address local = io::local_address(fd.get());
   const bool admitted = endpoint.admits(peer, local);
   const bool crowding =
-      !admitted && endpoint.memory().account_of(peer)->connections() >= kMaxStrangerConnections;
+      !admitted && (!endpoint.has_room_for_stranger() ||
+                    endpoint.memory().account_of(peer)->connections() >= kMaxStrangerConnections);
   if (!endpoint.has_room_for(peer, Transport::kTcp) || crowding) {
     endpoint.counters().tcp.refused.add();
     io::log(io::LogLevel::kWarning,

@@ -6,8 +6,8 @@ namespace {
 
 class HeapShare : public testing::Test {
  protected:
-  static rpc::HeapCharge take_all(rpc::HeapAccount& heap) {
-    return heap.try_charge(rpc::HeapBudget().waiting_per_client_bytes);
+  rpc::HeapCharge take_all_running() {
+    return account->running_heap().try_charge(rpc::HeapBudget().running_per_client_bytes);
   }
 
   ProbeServer server;
@@ -35,7 +35,7 @@ TEST_F(HeapShare, AReplyIsChargedUntilItHasLeft) {
 
 TEST_F(HeapShare, CallsWaitForItWithFewerCreditsWhileAnotherAddressIsServed) {
   RdmaClient client(server, fabric);
-  rpc::HeapCharge all = take_all(account->running_heap());
+  rpc::HeapCharge all = take_all_running();
   for (uint32_t xid = 1; xid <= 3; ++xid) client.send(client.prepare(xid, Probe::kCount, 0));
   ASSERT_TRUE(server.run_until([&] { return account->is_waiting(); }));
   fabric.client_address = *io::Address::parse("192.0.2.3", 40000);
@@ -52,8 +52,9 @@ TEST_F(HeapShare, CallsWaitForItWithFewerCreditsWhileAnotherAddressIsServed) {
 
 TEST_F(HeapShare, AConnectionWhoseCallsHaveNoRoomEvenToWaitIsClosed) {
   RdmaClient client(server, fabric);
-  const rpc::HeapCharge running = take_all(account->running_heap());
-  const rpc::HeapCharge waiting = take_all(account->waiting_heap());
+  const rpc::HeapCharge running = take_all_running();
+  const rpc::HeapCharge waiting =
+      account->waiting_heap().try_charge(rpc::HeapBudget().waiting_per_client_bytes);
   EXPECT_FALSE(client.exchange(client.prepare(1, Probe::kNull, 0)));
   EXPECT_EQ(server.endpoint.counters().rdma.stalls.get(), 1);
 }

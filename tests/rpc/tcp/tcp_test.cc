@@ -161,6 +161,22 @@ TEST(Tcp, AStrangerGetsAnswersButNoPoolMemory) {
   EXPECT_EQ(server.pool->stats().peak_registered_bytes, 0);
 }
 
+TEST(Tcp, StrangersTogetherGetAnEighthOfTheConnections) {
+  const auto admits = [](const io::Address& peer, const io::Address&) {
+    return peer.host_text() == "127.0.0.1";
+  };
+  ProbeServer server(64, {.max_connections = 16, .admits = admits});
+  std::list<TestClient> strangers;
+  int answered = 0;
+  for (int host = 2; host < 20; ++host) {
+    TestClient& stranger =
+        strangers.emplace_back(server.address, "127.0.0." + std::to_string(host));
+    if (stranger.exchange(probe_call(1, Probe::kNull))) ++answered;
+  }
+  EXPECT_EQ(answered, 2);
+  EXPECT_TRUE(TestClient(server.address).exchange(probe_call(2, Probe::kNull)));
+}
+
 TEST(Tcp, RefusesConnectionsPastItsLimit) {
   ProbeServer server(64, {.max_connections = 1});
   TestClient first(server.address);

@@ -44,6 +44,7 @@ std::shared_ptr<ExportQueue> DiskScheduler::add_export(std::string name, dev_t d
 
 void DiskScheduler::set_budget(const DiskBudget& budget) {
   pool_bytes_ = budget.pool_bytes;
+  client_bytes_ = budget.client_bytes;
   client_calls_ = std::min(budget.client_calls, DiskBudget::kMostClientCalls);
 }
 

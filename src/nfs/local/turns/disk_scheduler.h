@@ -30,7 +30,7 @@ class DiskScheduler {
   void tick();
 
   void set_budget(const DiskBudget& budget);
-  DiskBudget budget() const { return {pool_bytes_, client_calls_}; }
+  DiskBudget budget() const { return {pool_bytes_, client_bytes_, client_calls_}; }
   size_t listings_per_client() const { return listings_per_client_; }
   DiskLoad running() const { return running_.get(); }
   uint64_t refusals() const { return refusals_; }
@@ -48,6 +48,7 @@ class DiskScheduler {
 
   const size_t listings_per_client_;
   std::atomic<size_t> pool_bytes_ = DiskBudget().pool_bytes;
+  std::atomic<size_t> client_bytes_ = DiskBudget().client_bytes;
   std::atomic<size_t> client_calls_ = DiskBudget().client_calls;
   AtomicDiskLoad running_;
   std::array<AtomicDiskLoad, 4096> client_loads_;

@@ -56,8 +56,9 @@ struct DiskBudget {
   static constexpr size_t kCalls = 168;
   static constexpr size_t kMostClientCalls = 64;
 
-  size_t pool_bytes = size_t{1} << 30;     // For all calls.
-  size_t client_calls = kMostClientCalls;  // That a connection can have in flight.
+  size_t pool_bytes = size_t{1} << 30;       // For all calls.
+  size_t client_bytes = pool_bytes / 4 * 3;  // For one address's.
+  size_t client_calls = kMostClientCalls;    // That a connection can have in flight.
 };
 
 // Each share is a part of what the others have left, so several that are stuck still leave some.
@@ -66,8 +67,7 @@ struct DiskShares {
     const DiskLoad left = DiskLoad{DiskBudget::kCalls, budget.pool_bytes} - on_other_file_systems;
     file_system = {left.calls / 3, left.bytes / 2};
     one_export = file_system.part(3, 4);
-    // rpc::MemoryBudget lets an address hold three quarters of the pool.
-    whole_client = {budget.client_calls, budget.pool_bytes / 4 * 3};
+    whole_client = {budget.client_calls, budget.client_bytes};
   }
 
   // In one export.
