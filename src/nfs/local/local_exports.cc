@@ -103,8 +103,11 @@ bool LocalExports::admits(const io::Address& peer, const io::Address& local) con
       [&](const ExportTable& table) { return table.admits(peer, local); });
 }
 
-bool LocalExports::serves(const fs::Handle& handle) const {
-  return export_of_handle(*resources_->exports.current(), handle).ok();
+bool LocalExports::serves(const fs::Handle& handle, const io::Address& peer,
+                          const io::Address& local) const {
+  const std::shared_ptr<const ExportTable> table = resources_->exports.current();
+  const auto served = export_of_handle(*table, handle);
+  return served && (*served)->settings.clients.allows(peer, local);
 }
 
 uint64_t LocalExports::identity() const { return resources_->key.hash("server"); }

@@ -55,8 +55,8 @@ class LocalExports {
   // Whether some export has `peer` among its clients.
   bool admits(const io::Address& peer, const io::Address& local) const;
 
-  // Whether the handle is one of a present export's.
-  bool serves(const fs::Handle& handle) const;
+  // Whether the handle is one of a present export's, which has `peer` among its clients.
+  bool serves(const fs::Handle& handle, const io::Address& peer, const io::Address& local) const;
   // Tells this server from others. It follows from the key that signs handles.
   uint64_t identity() const;
 

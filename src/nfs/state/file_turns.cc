@@ -6,11 +6,6 @@
 #include "io/log.h"
 
 namespace nfs::state {
-namespace {
-
-constexpr auto kSlowTurn = std::chrono::seconds(5);
-
-}  // namespace
 
 FileTurns::Turn::Turn(FileTurns& turns, const fs::Handle& file, std::string client, int fd)
     : turns_(turns),
@@ -51,6 +46,7 @@ io::Task<> FileTurns::Turn::run(const std::function<void()>& work) {
   }
   co_await wait();
   io::Timer slow([this] {
+    is_slow_ = true;
     io::log(io::LogLevel::kWarning,
             "file locks on device {}:{} wait, because its file system does not answer; `findmnt "
             "-o MAJ:MIN,TARGET` names it",
@@ -83,6 +79,12 @@ std::set<fs::Handle> FileTurns::files_of(const std::string& client) const {
 bool FileTurns::has_client(const std::string& client) const {
   const auto at = clients_in_line_.lower_bound({client, fs::Handle()});
   return (at != clients_in_line_.end() && at->first == client) || table_.has_client(client);
+}
+
+bool FileTurns::is_stuck(const fs::Handle& file) {
+  const auto found = files_.find(file);
+  const auto line = found == files_.end() ? lines_.end() : lines_.find(found->second.device);
+  return line != lines_.end() && line->second.front().is_slow_;
 }
 
 io::Task<> FileTurns::until_idle() {

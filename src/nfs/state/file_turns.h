@@ -21,6 +21,7 @@ class FileTurns {
 
  public:
   static constexpr size_t kMaxThreads = 16;
+  static constexpr auto kSlowTurn = std::chrono::seconds(5);
 
   // A place in line, from its construction to its destruction.
   class Turn : public io::ListNode {
@@ -34,10 +35,13 @@ class FileTurns {
     io::Task<> run(const std::function<void()>& work);
 
    private:
+    friend class FileTurns;
+
     FileTurns& turns_;
     const std::pair<std::string, fs::Handle> client_and_file_;
     FileEntry* entry_;  // Null if the file is not open here, so that nothing can block.
     io::Wakeup at_front_;
+    bool is_slow_ = false;
   };
 
   // `on_turn_ended` is called after each turn.
@@ -47,6 +51,9 @@ class FileTurns {
   // Where the client has something in the table, or a turn that may give it something.
   std::set<fs::Handle> files_of(const std::string& client) const;
   bool has_client(const std::string& client) const;
+
+  // Whether a call for the file would stand behind one that has long been waiting for the disk.
+  bool is_stuck(const fs::Handle& file);
 
   io::Task<> until_idle();
 

@@ -49,6 +49,8 @@ io::Task<LockAnswer> LockKeeper::test(LockRequest request, io::Fd fd) {
 }
 
 io::Task<LockTable::Outcome> LockKeeper::unlock(LockRequest request) {
+  // Other calls are held back where they open the file. This one would keep its client's slot.
+  if (turns_.is_stuck(request.file)) co_return LockTable::Outcome::kTryLater;
   FileTurns::Turn turn(turns_, request.file);
   auto outcome = LockTable::Outcome::kFailed;
   const Work work = [&] { outcome = table_.unlock(request); };

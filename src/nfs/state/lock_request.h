@@ -11,10 +11,14 @@ namespace nfs::state {
 // An owner's locks never conflict with each other. In order, a client's owners are side by side,
 // and none comes before LockOwner{client}.
 struct LockOwner {
-  std::string client;  // What limits count against, and what loses its locks in a reboot.
+  // What limits count against.
+  const std::string& payer() const { return host.empty() ? client : host; }
+
+  std::string client;  // What loses its locks in a reboot.
   std::string name;
   uint32_t process = 0;
   std::string server;  // The address that it calls: a client may number processes anew for each.
+  std::string host;    // Where one address can make up any number of clients.
   auto operator<=>(const LockOwner&) const = default;
 };
 

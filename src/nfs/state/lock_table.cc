@@ -101,7 +101,8 @@ bool LockTable::has_file(const fs::Handle& handle) const {
 
 bool LockTable::has_client(const std::string& client) const {
   const std::lock_guard guard(mutex_);
-  return shares_.contains(client);
+  const auto first = owners_.lower_bound(LockOwner{client});
+  return first != owners_.end() && first->first.client == client;
 }
 
 std::set<fs::Handle> LockTable::files_of(const std::string& client) const {
@@ -155,7 +156,7 @@ LockTable::File* LockTable::open_file(const LockRequest& request, io::Fd& fd) {
     }
     return file;
   }
-  const Share share = share_of(request.owner.client);
+  const Share share = share_of(request.owner.payer());
   if (files_.size() >= limits_.files || share.holdings + share.waits >= limits_.files_per_client) {
     return nullptr;
   }
@@ -211,7 +212,7 @@ LockTable::Outcome LockTable::lock_in(File& file, const LockRequest& request, On
 bool LockTable::has_room(const File& file, const LockRequest& request,
                          std::optional<LockMode> mode) const {
   constexpr size_t kMostAdded = 2;  // By a lock in the middle of one of the other mode.
-  const size_t locks = share_of(request.owner.client).locks;
+  const size_t locks = share_of(request.owner.payer()).locks;
   const size_t allowed = limits_.locks_for_one(lock_count_);
   if (locks + kMostAdded <= allowed) return true;
   const LockRanges& held = file.locks.ranges_of(request.owner);
@@ -255,7 +256,7 @@ void LockTable::release(File& file, const LockRequest& request) {
 
 void LockTable::recount(const File& file, const LockRequest& request, size_t locks_before) {
   const size_t locks_after = file.locks.ranges_of(request.owner).size();
-  Share& share = shares_[request.owner.client];
+  Share& share = shares_[request.owner.payer()];
   share.locks = share.locks + locks_after - locks_before;
   lock_count_ = lock_count_ + locks_after - locks_before;
   if (locks_before == 0) {
@@ -271,12 +272,12 @@ void LockTable::recount(const File& file, const LockRequest& request, size_t loc
 void LockTable::forget_if_idle(const LockOwner& owner) {
   const auto found = owners_.find(owner);
   if (found->second.files.empty() && found->second.waits.empty()) owners_.erase(found);
-  const auto share = shares_.find(owner.client);
+  const auto share = shares_.find(owner.payer());
   if (share->second.locks == 0 && share->second.waits == 0) shares_.erase(share);
 }
 
-LockTable::Share LockTable::share_of(const std::string& client) const {
-  const auto found = shares_.find(client);
+LockTable::Share LockTable::share_of(const std::string& payer) const {
+  const auto found = shares_.find(payer);
   return found == shares_.end() ? Share() : found->second;
 }
 

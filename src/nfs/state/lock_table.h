@@ -56,7 +56,7 @@ struct LockCounts {
 // those under "These never wait".
 class LockTable {
  public:
-  enum class Outcome { kGranted, kConflict, kWaiting, kDeadlock, kOverLimit, kFailed };
+  enum class Outcome { kGranted, kConflict, kWaiting, kDeadlock, kOverLimit, kFailed, kTryLater };
 
   // Must not call the table.
   using OnOffer = std::function<void(WaitId)>;
@@ -165,7 +165,7 @@ class LockTable {
   void release(File& file, const LockRequest& request);
   void recount(const File& file, const LockRequest& request, size_t locks_before);
   void forget_if_idle(const LockOwner& owner);
-  Share share_of(const std::string& client) const;
+  Share share_of(const std::string& payer) const;
 
   // In lock_table_waits.cc.
   Outcome start_wait(File& file, const LockRequest& request, OnOffer& on_offer);

@@ -109,7 +109,7 @@ LockTable::Outcome LockTable::start_wait(File& file, const LockRequest& request,
     withdraw(*repeated);  // Not all of it could be set aside, and the rest has been taken.
   }
   if (!has_room(file, request, request.lock.mode)) return Outcome::kOverLimit;
-  if (share_of(request.owner.client).waits >= limits_.waiters_for_one(waits_.size())) {
+  if (share_of(request.owner.payer()).waits >= limits_.waiters_for_one(waits_.size())) {
     // One that polls gets by without a place in the queue.
     return request.polls ? Outcome::kConflict : Outcome::kOverLimit;
   }
@@ -118,7 +118,7 @@ LockTable::Outcome LockTable::start_wait(File& file, const LockRequest& request,
   waits_.emplace(id, Wait{request, std::move(on_offer)});
   file.waits.add(id, request);
   owners_[request.owner].waits.insert(id);
-  ++shares_[request.owner.client].waits;
+  ++shares_[request.owner.payer()].waits;
   if (request.polls) set_deadline(id, limits_.poll_patience);
   return Outcome::kWaiting;
 }
@@ -137,7 +137,7 @@ void LockTable::end_wait(WaitId id) {
   files_.at(wait.request.file).waits.remove(id, wait.request, wait.offered);
   deadlines_.erase({wait.deadline, id});
   owners_.at(owner).waits.erase(id);
-  --shares_.at(owner.client).waits;
+  --shares_.at(owner.payer()).waits;
   forget_if_idle(owner);
 }
 

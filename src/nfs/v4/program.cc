@@ -139,8 +139,11 @@ io::Task<rpc::Status> NfsProgram::handle(rpc::Call& call) {
       status = operation.at_once(compound);
     } else if (status == Status::kOk) {
       const rpc::XdrReader arguments = compound.in;
+      // Learning that a file is gone can take a search of its export.
+      if (compound.client && compound.client->uses_removed_files) keep_open_files_alive(compound);
       status = co_await operation.waiting(compound);
       if (status == Status::kStale && keep_open_files_alive(compound)) {
+        compound.client->uses_removed_files = true;
         compound.in = arguments;
         out.truncate(start + kWordBytes);
         status = co_await operation.waiting(compound);

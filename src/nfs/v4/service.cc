@@ -63,17 +63,24 @@ std::unique_ptr<rpc::Program> Service::make_program(fs::FileSystem& files) {
 
 void Service::begin() { shared_->grace.start_clock_soon(); }
 
-void Service::apply_reload(const std::function<bool(const fs::Handle&)>& is_exported) {
+// On the state thread, closing a file never waits for its disk.
+void Service::apply_reload(const IsExportedTo& is_exported_to) {
+  state_thread_.block_on(withdraw(is_exported_to));
+}
+
+io::Task<> Service::withdraw(const IsExportedTo& is_exported_to) {
   for (const ClientRef& client : shared_->clients.all()) {
     Dropped dropped;
     client->lock()->holdings.remove_if(
         [&](const Holding& holding) {
-          return holding.kind != Holding::Kind::kLock && !is_exported(holding.file);
+          return !holding.parts.empty() &&
+                 !is_exported_to(holding.file, holding.route.peer, holding.route.local);
         },
         dropped);
     shared_->clients.release_locks(*client, dropped);
   }
   shared_->delegations.recall_everything();
+  co_return;
 }
 
 bool Service::make_way(uint64_t inode) { return shared_->clients.remove_expired_openers(inode); }

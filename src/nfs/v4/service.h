@@ -61,9 +61,11 @@ class Service {
 
   // Once clients can reach the server.
   void begin();
-  // Call it after a reload. It closes what is no longer exported, and recalls every delegation,
-  // since a client that has one asks nobody's leave.
-  void apply_reload(const std::function<bool(const fs::Handle&)>& is_exported);
+  using IsExportedTo =
+      std::function<bool(const fs::Handle&, const io::Address& peer, const io::Address& local)>;
+  // Call it after a reload. It closes what is no longer exported to its holder, and recalls every
+  // delegation, since a client that has one asks nobody's leave.
+  void apply_reload(const IsExportedTo& is_exported_to);
   // A share reservation on this inode is in somebody's way. True if expired clients gave it up.
   bool make_way(uint64_t inode);
 
@@ -75,6 +77,7 @@ class Service {
   Service(std::unique_ptr<SharedState> shared, state::StateThread& state_thread);
   io::Task<> start();
   io::Task<> stop();
+  io::Task<> withdraw(const IsExportedTo& is_exported_to);
 
   const std::unique_ptr<SharedState> shared_;
   state::StateThread& state_thread_;

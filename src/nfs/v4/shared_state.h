@@ -31,6 +31,8 @@ struct SharedState {
   ClientTable clients;
   LeaseKeeper leases;
   Delegations delegations;
+  // LOCK and LOCKT each have a descriptor while they run. One address gets at least two.
+  Allowance lock_calls{{.opens = std::max<size_t>(settings.max_opens / 4, 4)}};
 
  private:
   const fs::Time started_;

@@ -19,7 +19,9 @@ void log_notices(const std::vector<std::string>& notices) {
 }
 
 nfs::local::DiskBudget disk_budget_of(const conf::Config& config) {
-  nfs::local::DiskBudget budget{.pool_bytes = rpc::MemoryBudget::of(config.pool).call_bytes};
+  const rpc::MemoryBudget memory = rpc::MemoryBudget::of(config.pool);
+  nfs::local::DiskBudget budget{.pool_bytes = memory.call_bytes,
+                                .client_bytes = memory.per_client_bytes};
   if (config.wants_rdma()) budget.client_calls = config.rdma.credits;
   return budget;
 }
@@ -112,8 +114,7 @@ class ExportBackend final : public Backend {
     store_->set_budget(disk_budget_of(config));
     log_notices(store_->notices());
     if (version_4_) {
-      version_4_->apply_reload(
-          [this](const nfs::fs::Handle& file) { return store_->serves(file); });
+      version_4_->apply_reload(std::bind_front(&LocalExports::serves, store_.get()));
     }
     return {};
   }

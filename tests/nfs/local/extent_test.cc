@@ -171,6 +171,19 @@ TEST_P(Extents, GoFromARemovedFileToAnotherExport) {
   EXPECT_EQ(read_local(scratch + "/other/to"), std::string("\0ext", 4));
 }
 
+TEST_P(Extents, AreLeftToTheClientBetweenTwoFileSystemsExports) {
+  struct stat here{};
+  struct stat in_memory{};
+  ASSERT_EQ(stat(scratch.c_str(), &here) + stat("/dev/shm", &in_memory), 0);
+  std::string other = here.st_dev == in_memory.st_dev ? "/var/tmp/XXXXXX" : "/dev/shm/XXXXXX";
+  ASSERT_NE(mkdtemp(other.data()), nullptr);
+  settings.exports.push_back({.name = "/other", .path = other, .identities = {Squash::kNone}});
+  reload();
+  const Opened to = open_for(must(create(must(mount("/other")), "to")).handle);
+  EXPECT_EQ(failure(copy(open_for(make_file("from", "text")), 0, to, 0, 0)), Failure::kCrossDevice);
+  std::filesystem::remove_all(other);
+}
+
 // The kernel does not copy between a memory file and another file system.
 TEST_P(Extents, OfSparseFilesAreCopiedBetweenFileSystems) {
   constexpr size_t kBytes = 400'000;

@@ -42,6 +42,19 @@ TEST_F(LockTableTest, WaitersAreServedInTurnAndARepeatKeepsItsPlace) {
   EXPECT_EQ(table_.counts().files, 0);
 }
 
+TEST_F(LockTableTest, TheClientsOfOneHostShareItsLimits) {
+  const auto of_host = [&](const char* client, uint64_t byte) {
+    LockRequest wanted = request(client, kExclusive, {byte, byte});
+    wanted.owner.host = "192.0.2.1";
+    return wanted;
+  };
+  for (const uint64_t byte : {0, 2, 4}) ASSERT_EQ(lock(of_host("a", byte)), Outcome::kGranted);
+  EXPECT_EQ(lock(of_host("b", 6)), Outcome::kOverLimit);
+  EXPECT_TRUE(table_.has_client("a") && !table_.has_client("b"));
+  table_.release_client(file_.handle(), "a");
+  EXPECT_EQ(lock(of_host("b", 6)), Outcome::kGranted);
+}
+
 TEST_F(LockTableTest, TheWholeTableIsBoundedAndItsSecondHalfIsForModestClients) {
   LockTable table({.locks_per_client = 512, .files_per_client = 1, .files = 1, .locks = 100});
   uint64_t next_byte = 0;

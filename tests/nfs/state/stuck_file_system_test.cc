@@ -89,6 +89,19 @@ TEST_P(StuckFileSystemTest, ItTakesOneThreadAndHoldsUpNoOtherFileSystem) {
   EXPECT_EQ(locks().counts().files, 1);
 }
 
+TEST_F(StuckFileSystemTest, AnUnlockIsToldToTryLaterOnceTheLineHasLongStoodStill) {
+  const LockRequest held{.owner = {"b"}};
+  ASSERT_EQ(run(locks().lock(held, open_pipe())).outcome, Outcome::kGranted);
+  stopped_call = SYS_flock;
+  io::spawn(lock_and_unlock_pipe(1));
+  ASSERT_TRUE(run_until([] { return stopped_threads > 0; }));
+  run(io::sleep_for(FileTurns::kSlowTurn + std::chrono::milliseconds(500)));
+  EXPECT_EQ(run(locks().unlock(held)), Outcome::kTryLater);
+  resume();
+  ASSERT_TRUE(run_until([&] { return finished_ == 1; }));
+  EXPECT_EQ(run(locks().unlock(held)), Outcome::kGranted);
+}
+
 INSTANTIATE_TEST_SUITE_P(Calls, StuckFileSystemTest, testing::Values(SYS_flock, SYS_close));
 
 }  // namespace

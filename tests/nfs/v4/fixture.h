@@ -65,7 +65,7 @@ class Served4 : public testing_nfs::Served {
 
   void reload(std::vector<nfs::access::Export> exports) {
     testing_rpc::must(store->reload(std::move(exports)));
-    service->apply_reload([this](const Handle& handle) { return store->serves(handle); });
+    service->apply_reload(std::bind_front(&nfs::local::LocalExports::serves, store.get()));
   }
 
   nfs::v4::Settings settings{

@@ -196,5 +196,17 @@ TEST_F(Names, ADefaultAclTakesThePlaceOfTheUmask) {
             first.attribute(root, kAcl));
 }
 
+TEST_F(Names, AListOfOnlyInheritableEntriesLeavesTheDirectorysOwnAsItIs) {
+  constexpr uint32_t kOnlyInherited = 0xb;
+  constexpr uint32_t kEverything = 0x1600e7;
+  const auto set = [&](const Words& list) {
+    return first.on(root, op(kSetAttr, kAnonymous, attributes({kAcl}, list))).status;
+  };
+  ASSERT_EQ(set(words_of(2U, 0U, 0U, kEverything, "OWNER@", 0U, 0U, kEverything, "4321")),
+            Status::kOk);
+  ASSERT_EQ(set(words_of(1U, 0U, kOnlyInherited, kEverything, "OWNER@")), Status::kOk);
+  EXPECT_GT(getxattr(scratch.path("data").c_str(), "system.posix_acl_access", nullptr, 0), 0);
+}
+
 }  // namespace
 }  // namespace testing_nfs4

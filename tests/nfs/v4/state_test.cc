@@ -29,7 +29,7 @@ class Locks : public Served4 {
   Handle file = make_file("file", "contents");
 };
 
-TEST_F(Locks, AConflictNamesTheHolderAndItsRange) {
+TEST_F(Locks, AConflictGivesTheRangeAndNamesOnlyTheClientsOwnHolders) {
   const Opened mine = first.open(file, kForBoth);
   const Words lock = first.on(file, lock_op(kWriteLock, 10, 5, mine.stateid)).at(kLock).words(4);
   EXPECT_TRUE(is_locked_locally());
@@ -38,7 +38,9 @@ TEST_F(Locks, AConflictNamesTheHolderAndItsRange) {
   const Opened theirs = other->open(file, kForReading);
   Reply denied = other->on(file, lock_op(kReadLock, 0, 11, theirs.stateid));
   EXPECT_EQ(denied.status, Status::kDenied);
-  EXPECT_EQ(denied.at(kLock).words(10),
+  EXPECT_EQ(denied.at(kLock).words(8),
+            words_of(uint64_t{10}, uint64_t{5}, kWriteLock, uint64_t{0}, ""));
+  EXPECT_EQ(first.on(file, lock_op(kReadLock, 0, 11, mine.stateid, "second")).at(kLock).words(10),
             words_of(uint64_t{10}, uint64_t{5}, kWriteLock, first.id, "locker"));
   EXPECT_EQ(other->on(file, op(kLockT, kWriteLock, uint64_t{15}, kToEnd, uint64_t{0}, "")).status,
             Status::kOk);
@@ -57,7 +59,9 @@ TEST_F(Locks, FreeingAnOwnerNeverTakesTheLockThatItsNamesakeAsksForMeanwhile) {
   const Words lock = lock_op(kWriteLock, 0, kToEnd, mine.stateid);
   for (uint32_t round = 1; round <= 20; ++round) {
     Words stateid = first.on(file, lock).at(kLock).words(4);
-    stateid = first.on(file, op(kLockU, kWriteLock, 0U, stateid, uint64_t{0}, kToEnd)).at(kLockU).words(4);
+    stateid = first.on(file, op(kLockU, kWriteLock, 0U, stateid, uint64_t{0}, kToEnd))
+                  .at(kLockU)
+                  .words(4);
     first.send({first.sequence_op(round, false, 1), op(kFreeStateid, stateid)});
     first.begin_call({op(kPutFh, file), lock});
     for (int replies = 0; replies < 2; ++replies) {
@@ -67,6 +71,30 @@ TEST_F(Locks, FreeingAnOwnerNeverTakesTheLockThatItsNamesakeAsksForMeanwhile) {
     }
     ASSERT_TRUE(is_locked_locally()) << round;
   }
+}
+
+TEST_F(Locks, RefusedOwnersLeaveNothingBehind) {
+  const Opened mine = first.open(file, kForBoth);
+  const Opened reading = first.open(file, open_op(kForReading, 0, kNoCreate, kByHandle, "reader"));
+  ASSERT_EQ(lock_whole(first, mine), Status::kOk);
+  const uint64_t before = service->stats().state_bytes;
+  EXPECT_EQ(first.on(file, lock_op(kWriteLock, 0, 1, mine.stateid, "a")).status, Status::kDenied);
+  EXPECT_EQ(first.on(file, lock_op(kWriteLock, 0, 1, mine.stateid, "b", true)).status,
+            Status::kNoGrace);
+  EXPECT_EQ(first.on(file, lock_op(kWriteLock, 0, 1, reading.stateid, "c")).status,
+            Status::kOpenMode);
+  EXPECT_EQ(service->stats().state_bytes, before);
+}
+
+TEST_F(Locks, AClientThatAReloadShutsOutLosesThem) {
+  ASSERT_EQ(lock_whole(first, first.open(file, kForBoth)), Status::kOk);
+  nfs::access::Export rules = export_of("/data", scratch.path("data"));
+  reload({rules});
+  EXPECT_EQ(service->stats().opens, 1U);
+  rules.clients = {.this_machine = false};
+  reload({rules});
+  EXPECT_EQ(service->stats().opens, 0U);
+  EXPECT_TRUE(server.run_until([&] { return !is_locked_locally(); }));
 }
 
 TEST_F(Locks, AWaiterIsCalledBackWhenTheHolderCloses) {
@@ -203,6 +231,14 @@ TEST_F(Expiry, ADelegationThatIsNotReturnedIsRevoked) {
   EXPECT_EQ(first.call({}).flags, 0U);
 }
 
+TEST_F(Expiry, ARevokedDelegationThatIsNeverFreedIsForgotten) {
+  ASSERT_FALSE(open_delegated(first, file).delegation.empty());
+  ASSERT_EQ(chmod(scratch.path("data/file").c_str(), 0600), 0);
+  ASSERT_EQ(first.take_callback().operation, kRecall);
+  ASSERT_TRUE(eventually(first, [&] { return first.call({}).flags == kRevokedFlag; }));
+  EXPECT_TRUE(eventually(first, [&] { return first.call({}).flags == 0; }));
+}
+
 class Delegations : public Locks {
  protected:
   void SetUp() override {
@@ -260,12 +296,26 @@ TEST_F(Delegations, ALocalWriterRecallsItAndItIsNotGivenAgainSoon) {
   EXPECT_TRUE(open_delegated(first, file).delegation.empty());
 }
 
+TEST_F(Locks, AnOpenMadeUnderADelegationOutlastsALocalChmod) {
+  first.uid = 4321;
+  const Opened held = open_delegated(first, file);
+  ASSERT_EQ(first.close(held), Status::kOk);
+  ASSERT_EQ(chmod(scratch.path("data/file").c_str(), 0600), 0);
+  ASSERT_EQ(first.take_callback().operation, kRecall);
+  const Words claim = words_of(5U, held.delegation);
+  const Opened again = first.open(file, open_op(kForReading, 0, kNoCreate, claim));
+  ASSERT_EQ(again.status, Status::kOk);
+  EXPECT_EQ(first.read(file, again.stateid), "contents");
+}
+
 TEST_F(Delegations, OneOfARemovedFileCanStillBeReturned) {
   ASSERT_EQ(first.close(held), Status::kOk);
   ASSERT_EQ(unlink(scratch.path("data/file").c_str()), 0);
   EXPECT_EQ(first.take_callback().operation, kRecall);
   EXPECT_EQ(first.open(file, kForReading).status, Status::kStale);
-  EXPECT_EQ(first.status_of({op(kPutFh, file), op(kGetAttr, bitmap_of({4})), op(kDelegReturn, held.delegation)}), Status::kOk);
+  EXPECT_EQ(first.status_of({op(kPutFh, file), op(kGetAttr, bitmap_of({4})),
+                             op(kDelegReturn, held.delegation)}),
+            Status::kOk);
 }
 
 TEST_F(Delegations, AnOpenThatDeniesReadingRecallsIt) {

@@ -19,6 +19,11 @@ struct CheckedTransfer {
 };
 
 fs::Result<CheckedTransfer> check_transfer(const fs::Transfer& transfer) {
+  // The call has a turn at one file system, and must not wait for another in it.
+  const auto device_of = [](const fs::FileRef& file) {
+    return AdmittedFile::of(file).admission.served->queue->device();
+  };
+  if (device_of(transfer.from) != device_of(transfer.to)) return fs::Failure::kCrossDevice;
   auto to = find_opened(AdmittedFile::of(transfer.to), transfer.to_open, fs::DataAccess::kWrite);
   if (!to) return to.error();
   auto from =

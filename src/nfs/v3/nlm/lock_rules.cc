@@ -33,6 +33,8 @@ LockStatus status_of(Outcome outcome) {
       return LockStatus::kDeadlock;
     case Outcome::kOverLimit:
       return LockStatus::kNoLocks;
+    case Outcome::kTryLater:  // NLM has no other way to ask for a repeat.
+      return LockStatus::kGracePeriod;
     case Outcome::kFailed:
       break;
   }

@@ -50,6 +50,7 @@ struct ClientState {
   bool has_finished_reclaiming = false;
   std::optional<RecoveryRecord::Entry> record;
   io::Clock::time_point last_opened;
+  io::Clock::time_point last_tidied;
   std::unordered_set<uint64_t> inodes_at_expiry;  // Of its opens.
 };
 
@@ -76,15 +77,15 @@ class Client {
   std::mutex& mutex() { return mutex_; }  // For an io::Waiter.
 
   state::LockOwner lock_owner(std::string_view owner) const {
-    return {.client = lock_name, .name = std::string(owner)};
+    return {.client = lock_name, .name = std::string(owner), .host = who.address.host_text()};
   }
-  // None if the lock is not an NFSv4 client's.
-  static std::optional<ClientId> id_of(const state::LockOwner& owner);
 
   const ClientId id;
   const Introduction who;
   const std::string recorded_name;  // The same in each of its lives.
   const std::string lock_name;      // Of this life alone.
+  // Once it has used a file that has no name left, its opens are asked before the disk is.
+  std::atomic<bool> uses_removed_files = false;
 
  private:
   const Allowance::Charge charge_;

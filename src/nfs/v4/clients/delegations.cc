@@ -27,8 +27,8 @@ bool is_awaited_from(Client& client, StateSerial serial) {
 }  // namespace
 
 io::Task<std::optional<Stateid>> Delegations::grant(const ClientRef& client,
-                                                    const Principal& opener, fs::FileSystem& files,
-                                                    const fs::FileRef& file,
+                                                    const Principal& opener, const Route& route,
+                                                    fs::FileSystem& files, const fs::FileRef& file,
                                                     const fs::Handle& handle,
                                                     const OpenFileRef& open) {
   // It is entered first, so that a break which comes at once finds it.
@@ -50,6 +50,7 @@ io::Task<std::optional<Stateid>> Delegations::grant(const ClientRef& client,
   delegation->lease = std::move(*lease);
   delegation->parts.push_back({{fs::DataAccess::kRead}, open});
   delegation->opener = opener;
+  delegation->route = route;
   ++granted_;
   co_return delegation->advance();
 }

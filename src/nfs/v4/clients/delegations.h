@@ -20,8 +20,9 @@ class Delegations {
 
   // The client has just opened `file` for reading, as `open`. None if it gets no delegation.
   io::Task<std::optional<Stateid>> grant(const ClientRef& client, const Principal& opener,
-                                         fs::FileSystem& files, const fs::FileRef& file,
-                                         const fs::Handle& handle, const OpenFileRef& open);
+                                         const Route& route, fs::FileSystem& files,
+                                         const fs::FileRef& file, const fs::Handle& handle,
+                                         const OpenFileRef& open);
 
   // For an open that denies reading. False if nobody has a delegation of the file.
   bool recall_from_all(const fs::Handle& file);

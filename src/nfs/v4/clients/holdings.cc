@@ -52,6 +52,7 @@ void Holdings::remove_if(const std::function<bool(const Holding&)>& condition, D
 void Holdings::revoke(Holding& delegation) {
   by_file_.erase(key_of(delegation));
   delegation.kind = Holding::Kind::kRevoked;
+  delegation.touched = io::Clock::now();
 }
 
 Holding* Holdings::find(StateSerial serial) {

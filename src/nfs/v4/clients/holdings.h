@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <variant>
 
+#include "io/time.h"
 #include "nfs/fs/open_file.h"
 #include "nfs/fs/read_lease.h"
 #include "nfs/v4/clients/allowance.h"
@@ -25,6 +26,12 @@ struct Share {
   fs::DataAccess deny = fs::DataAccess::kNone;
 };
 
+// The two ends of the connection that a call came on.
+struct Route {
+  io::Address peer;
+  io::Address local;
+};
+
 struct Holding {
   enum class Kind : uint8_t { kOpen, kLock, kDelegation, kRevoked };
   // What one OPEN added. OPEN_DOWNGRADE can only go back to some of these.
@@ -38,6 +45,10 @@ struct Holding {
 
   // Null if no part has that access.
   OpenFileRef file_for(fs::DataAccess access) const;
+  // A lock owner that has never had a lock, so that its client has no stateid to free.
+  bool is_unknown_to_client() const {
+    return kind == Kind::kLock && id.sequence == 0 && lock_calls.use_count() == 1;
+  }
   // Starts its next version.
   Stateid advance();
 
@@ -46,11 +57,13 @@ struct Holding {
   std::string owner;
   Allowance::Charge charge;
   Stateid id;
+  io::Clock::time_point touched;  // When a lock was last asked for, or a delegation revoked.
 
   // kOpen and kDelegation.
   std::vector<Part> parts;
   std::optional<uint32_t> opener;  // The user whose rights were checked.
   bool has_several_openers = false;
+  Route route;  // Of the call that was admitted.
 
   // kLock.
   StateSerial open{};                          // What it was taken through.

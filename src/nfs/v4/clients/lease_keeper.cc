@@ -5,6 +5,7 @@ namespace {
 
 constexpr int kLooksPerLease = 20;
 constexpr auto kExpiredLifetime = std::chrono::hours(24);
+constexpr auto kAbandonedWaitLifetime = std::chrono::seconds(90);
 
 }  // namespace
 
@@ -60,11 +61,28 @@ bool LeaseKeeper::begins_to_lapse(const ClientRef& client, io::Clock::time_point
     state->record.reset();
     return true;
   }
+  if (now - state->last_tidied > lease_) tidy(*client, *state, now);
   // A restart need not wait for a client that holds nothing.
   if (state->running_calls == 0 && state->holdings.empty() && now - state->last_opened > lease_) {
     state->record.reset();
   }
   return false;
+}
+
+// Drops what the client will never free. None of it has a file to close.
+void LeaseKeeper::tidy(const Client& client, ClientState& state, io::Clock::time_point now) {
+  state.last_tidied = now;
+  Dropped dropped;
+  state.holdings.remove_if(
+      [&](const Holding& holding) {
+        // A whole lease of replies has told of it. Linux may have forgotten that delegation, and
+        // would test all of its stateids after every call.
+        if (holding.kind == Holding::Kind::kRevoked)
+          return state.renewed - holding.touched > lease_;
+        return holding.is_unknown_to_client() && now - holding.touched > kAbandonedWaitLifetime;
+      },
+      dropped);
+  clients_.release_locks(client, dropped);
 }
 
 void LeaseKeeper::expire(const ClientRef& client) {

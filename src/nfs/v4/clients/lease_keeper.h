@@ -28,6 +28,7 @@ class LeaseKeeper {
   void revive(const Client& client, ClientState& state);
   io::Task<> keep_looking();
   bool begins_to_lapse(const ClientRef& client, io::Clock::time_point now);
+  void tidy(const Client& client, ClientState& state, io::Clock::time_point now);
   void expire(const ClientRef& client);
 
   const io::Duration lease_;

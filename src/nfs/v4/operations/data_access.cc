@@ -30,6 +30,7 @@ io::Task<Result<DataAccessor>> access_data(Compound& compound, const Location& l
   if (stateid != kAnonymousStateid && stateid != kBypassStateid) {
     auto found = find_held_open(compound, location.handle, stateid, access);
     if (!found) co_return found.error();
+    if (found->file) compound.files.keep_alive(location.file, *found->file);
     // As on a local disk, an open keeps its rights whatever becomes of the file's mode.
     if (found->file && found->is_callers) co_return DataAccessor(std::move(found->file));
     held = std::move(found->file);

@@ -35,32 +35,34 @@ std::string_view decode_lock_owner(rpc::XdrReader& in) {
   return in.string(kMaxOwnerBytes);
 }
 
-// Only an NFSv4 owner is named. The others' names would mean nothing to the client.
-Status deny(rpc::XdrWriter& out, const state::LockConflict& conflict) {
+// Only the client's own owners are named. Another's client id would let it act as that client.
+Status deny(Compound& compound, const state::LockConflict& conflict) {
+  rpc::XdrWriter& out = compound.out;
   const state::ByteRange& range = conflict.lock.range;
   out.u64(range.first);
   out.u64(range.last == state::ByteRange::kEnd ? UINT64_MAX : range.last - range.first + 1);
   const bool is_shared = conflict.lock.mode == state::LockMode::kShared;
   out.u32(static_cast<uint32_t>(is_shared ? LockType::kRead : LockType::kWrite));
-  const std::optional<ClientId> client =
-      conflict.owner ? Client::id_of(*conflict.owner) : std::nullopt;
-  out.u64(static_cast<uint64_t>(client.value_or(ClientId{})));
-  out.string(client ? conflict.owner->name : "");
+  const bool is_own = conflict.owner && conflict.owner->client == compound.client->lock_name;
+  out.u64(is_own ? static_cast<uint64_t>(compound.client->id) : 0);
+  out.string(is_own ? conflict.owner->name : "");
   return Status::kDenied;
 }
 
-Status status_of_answer(rpc::XdrWriter& out, const state::ClientLocks::Answer& answer,
+Status status_of_answer(Compound& compound, const state::ClientLocks::Answer& answer,
                         const state::LockedRange& wanted) {
   switch (answer.outcome) {
     case Outcome::kGranted:
       return Status::kOk;
     case Outcome::kConflict:
     case Outcome::kWaiting:
-      return deny(out, answer.conflict.value_or(state::LockConflict{wanted}));
+      return deny(compound, answer.conflict.value_or(state::LockConflict{wanted}));
     case Outcome::kDeadlock:
       return Status::kDeadlock;
     case Outcome::kOverLimit:
       return Status::kNoSpace;
+    case Outcome::kTryLater:
+      return Status::kDelay;
     default:
       return Status::kIo;
   }
@@ -74,10 +76,12 @@ struct Locker {
   std::shared_ptr<std::monostate> keeps_from_being_freed;
 };
 
+fs::DataAccess access_for(state::LockMode mode) {
+  return mode == state::LockMode::kExclusive ? fs::DataAccess::kWrite : fs::DataAccess::kNone;
+}
+
 Result<Locker> locker_of(Holdings& holdings, const Holding& lock, state::LockMode mode) {
-  const bool writes = mode == state::LockMode::kExclusive;
-  OpenFileRef open =
-      holdings.find(lock.open)->file_for(writes ? fs::DataAccess::kWrite : fs::DataAccess::kNone);
+  OpenFileRef open = holdings.find(lock.open)->file_for(access_for(mode));
   if (!open) return Status::kOpenMode;
   return Locker{lock.id.serial, lock.owner, std::move(open), lock.lock_calls};
 }
@@ -95,14 +99,15 @@ Result<Locker> decode_new_locker(Compound& compound, state::LockMode mode) {
   const Client::Locked state = compound.client->lock();
   const auto open = state->holdings.check(open_stateid, file, Holding::Kind::kOpen);
   if (!open) return open.error();
+  if (!(*open)->file_for(access_for(mode))) return Status::kOpenMode;
   Holding* lock = state->holdings.find(Holding::Kind::kLock, file, owner);
   if (lock == nullptr) {
     if (!charge) return Status::kNoSpace;
-    // It stays if the lock is refused, so that CLOSE ends its wait.
     lock = &state->holdings.add(Holding::Kind::kLock, file, owner, std::move(*charge));
     lock->lock_calls = std::make_shared<std::monostate>();
   }
   lock->open = open_stateid.serial;
+  lock->touched = compound.now;
   return locker_of(state->holdings, *lock, mode);
 }
 
@@ -147,35 +152,64 @@ std::function<void()> notifier_for(Compound& compound, const state::LockRequest&
   };
 }
 
-}  // namespace
+std::optional<Allowance::Charge> charge_descriptor(Compound& compound) {
+  return compound.shared.lock_calls.take(compound.client->who.address.host(), {.opens = 1});
+}
 
-Handled handle_lock(Compound& compound) {
-  rpc::XdrReader& in = compound.in;
-  const LockType type = decode_lock_type(in);
-  const bool is_reclaim = in.boolean();
-  const auto range = decode_range(in, type);
-  if (!range) co_return range.error();
-  const auto locker = in.boolean() ? decode_new_locker(compound, range->mode)
-                                   : decode_known_locker(compound, range->mode);
-  if (!locker) co_return locker.error();
-  const auto admission = admit_state(compound, is_reclaim);
+enum class Asking { kOnce, kWaiting, kReclaiming };
+
+Handled take_lock(Compound& compound, const Locker& locker, const state::LockedRange& range,
+                  Asking asking) {
+  const auto admission = admit_state(compound, asking == Asking::kReclaiming);
   if (!admission) co_return admission.error();
+  const auto descriptor = charge_descriptor(compound);
+  if (!descriptor) co_return Status::kDelay;
 
-  auto fd = co_await compound.files.open_for_locks(compound.current.file, *locker->open);
+  auto fd = co_await compound.files.open_for_locks(compound.current.file, *locker.open);
   if (!fd) co_return status_of(fd.error());
-  if (is_reclaim && !compound.shared.grace.is_active()) {
+  if (asking == Asking::kReclaiming && !compound.shared.grace.is_active()) {
     auto closing = compound.shared.locks.close(compound.current.handle, std::move(*fd));
     co_await closing;
     co_return Status::kNoGrace;
   }
   const state::LockRequest request{compound.current.handle,
-                                   compound.client->lock_owner(locker->owner), *range};
-  const bool waits = type >= LockType::kReadWaiting && !is_reclaim;
-  auto locking = compound.shared.locks.lock(request, std::move(*fd),
-                                            waits ? notifier_for(compound, request) : nullptr);
+                                   compound.client->lock_owner(locker.owner), range};
+  auto locking = compound.shared.locks.lock(
+      request, std::move(*fd),
+      asking == Asking::kWaiting ? notifier_for(compound, request) : nullptr);
   const auto answer = co_await locking;
-  const Status status = status_of_answer(compound.out, answer, *range);
-  co_return finish_locking(compound, locker->serial, request, status);
+  const Status status = status_of_answer(compound, answer, range);
+  co_return finish_locking(compound, locker.serial, request, status);
+}
+
+// Linux makes up a new owner for each attempt.
+void forget_if_refused(Compound& compound, StateSerial serial) {
+  Dropped dropped;
+  const Client::Locked state = compound.client->lock();
+  const Holding* const lock = state->holdings.find(serial);
+  if (lock == nullptr || !lock->is_unknown_to_client()) return;
+  state->holdings.remove(serial, dropped);
+  compound.shared.clients.release_locks(*compound.client, dropped);
+}
+
+}  // namespace
+
+Handled handle_lock(Compound& compound) {
+  rpc::XdrReader& in = compound.in;
+  const LockType type = decode_lock_type(in);
+  Asking asking = type >= LockType::kReadWaiting ? Asking::kWaiting : Asking::kOnce;
+  if (in.boolean()) asking = Asking::kReclaiming;
+  const auto range = decode_range(in, type);
+  if (!range) co_return range.error();
+  auto locker = in.boolean() ? decode_new_locker(compound, range->mode)
+                             : decode_known_locker(compound, range->mode);
+  if (!locker) co_return locker.error();
+
+  const Status status = co_await take_lock(compound, *locker, *range, asking);
+  locker->keeps_from_being_freed.reset();
+  // A waiter's owner stays, so that CLOSE ends its wait.
+  if (asking != Asking::kWaiting) forget_if_refused(compound, locker->serial);
+  co_return status;
 }
 
 Handled handle_test_lock(Compound& compound) {
@@ -184,6 +218,8 @@ Handled handle_test_lock(Compound& compound) {
   if (!compound.in.ok()) co_return Status::kBadXdr;
   if (!range) co_return range.error();
   if (compound.shared.grace.is_active()) co_return Status::kGrace;
+  const auto descriptor = charge_descriptor(compound);
+  if (!descriptor) co_return Status::kDelay;
 
   const Location& file = compound.current;
   OpenFileRef open =
@@ -199,7 +235,7 @@ Handled handle_test_lock(Compound& compound) {
   auto testing = compound.shared.locks.test(
       {file.handle, compound.client->lock_owner(owner), *range}, std::move(*fd));
   const auto answer = co_await testing;
-  co_return status_of_answer(compound.out, answer, *range);
+  co_return status_of_answer(compound, answer, *range);
 }
 
 Handled handle_unlock(Compound& compound) {
@@ -219,7 +255,7 @@ Handled handle_unlock(Compound& compound) {
   }
   auto unlocking = compound.shared.locks.unlock(request);
   const Outcome outcome = co_await unlocking;
-  const Status status = status_of_answer(compound.out, {outcome}, *range);
+  const Status status = status_of_answer(compound, {outcome}, *range);
   co_return finish_locking(compound, stateid.serial, request, status);
 }
 

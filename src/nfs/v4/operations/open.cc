@@ -14,6 +14,9 @@ namespace {
 constexpr uint32_t kLocksArePosix = 0x4;
 constexpr uint32_t kNotifiesOfFreeLocks = 0x20;
 
+constexpr auto kPatienceAfterCreating = std::chrono::seconds(45);
+constexpr auto kPauseAfterCreating = std::chrono::milliseconds(20);
+
 enum class DelegationType : uint32_t { kNone = 0, kRead = 1, kNoneWithReason = 3 };
 enum class WhyNoDelegation : uint32_t { kNotWanted = 0, kResources = 2, kCancelled = 7 };
 
@@ -35,6 +38,7 @@ class Opening {
  private:
   Handled create_file();
   Handled enter(const fs::Handle& file);
+  Handled try_to_open();
   Handled check_rights();
   Result<OpenFileRef> earlier_open();
   void encode_delegation() const;
@@ -42,6 +46,7 @@ class Opening {
   Compound& compound_;
   const OpenArguments& arguments_;
   Location& file_;
+  const Route route_{compound_.caller.peer, compound_.caller.local};
   fs::FileRef directory_;  // Null unless the file was found by its name.
   fs::Change directory_change_;
   bool is_callers_own_ = false;  // This call made the file, or the one that it repeats did.
@@ -106,6 +111,11 @@ Result<OpenFileRef> Opening::earlier_open() {
     const auto delegation =
         state->holdings.check(arguments_.delegation, file_.handle, Holding::Kind::kDelegation);
     if (!delegation) return delegation.error();
+    // The client allowed this open earlier, and a change of mode may be why it now tells of it.
+    const Holding::Part& part = (*delegation)->parts.front();
+    if ((*delegation)->opener == compound_.principal && part.share == arguments_.share) {
+      return part.file;
+    }
   }
   const Holding* const open =
       state->holdings.find(Holding::Kind::kOpen, file_.handle, arguments_.owner);
@@ -118,7 +128,19 @@ Result<OpenFileRef> Opening::earlier_open() {
   return OpenFileRef();
 }
 
+// A client that was told to repeat its create would find its own file in the way.
 Handled Opening::open_file() {
+  const auto deadline = compound_.now + kPatienceAfterCreating;
+  Status status = co_await try_to_open();
+  while (status == Status::kDelay && is_callers_own_ && io::Clock::now() < deadline &&
+         !compound_.call.connection().is_closed()) {
+    co_await io::sleep_for(kPauseAfterCreating);
+    status = co_await try_to_open();
+  }
+  co_return status;
+}
+
+Handled Opening::try_to_open() {
   if (!file_.file) co_return Status::kIsDirectory;
   auto earlier = earlier_open();
   if (!earlier) co_return earlier.error();
@@ -179,6 +201,7 @@ Status Opening::hold(Allowance::Charge charge) {
                                 std::move(charge));
     open->opener = compound_.principal;
   }
+  open->route = route_;
   // Neither of two users may come by the other's rights.
   if (open->opener != compound_.principal) open->has_several_openers = true;
   const bool is_known = std::any_of(open->parts.begin(), open->parts.end(), [&](const auto& part) {
@@ -195,8 +218,9 @@ io::Task<> Opening::offer_delegation() {
       arguments_.is_delegated() || arguments_.claim == OpenArguments::Claim::kReclaim) {
     co_return;
   }
-  delegation_ = co_await compound_.shared.delegations.grant(
-      compound_.client, compound_.principal, compound_.files, file_.file, file_.handle, open_);
+  delegation_ =
+      co_await compound_.shared.delegations.grant(compound_.client, compound_.principal, route_,
+                                                  compound_.files, file_.file, file_.handle, open_);
   if (!delegation_ || !directory_) co_return;
 
   // The client will trust the name too, and a rename just before the lease would not break it.

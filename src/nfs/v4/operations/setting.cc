@@ -11,7 +11,9 @@ Handled set_acl(Compound& compound, const NewAttributes& wanted, fs::FileType ty
   const std::optional<fs::Acls> acls = acls_of(wanted.aces, is_directory);
   if (!acls) co_return Status::kAttributeNotSupported;
   const fs::Acl* const defaults = is_directory ? &acls->defaults : nullptr;
-  const auto set = co_await compound.files.set_acls(compound.current.file, &acls->access, defaults);
+  // Only inheritable entries were given. Removing the list would hand its mask to the group.
+  const fs::Acl* const access = acls->access.empty() ? nullptr : &acls->access;
+  const auto set = co_await compound.files.set_acls(compound.current.file, access, defaults);
   if (!set && set.error() == fs::Failure::kNotSupported) co_return Status::kAttributeNotSupported;
   co_return status_of(set);
 }
