@@ -3,7 +3,9 @@
 #include <sys/socket.h>
 
 #include "nfs/proxy/call_plan.h"
+#include "nfs/proxy/read_cache/read_messages.h"
 #include "nfs/proxy/reply_reader.h"
+#include "nfs/proxy/screening.h"
 #include "nfs/v3/acl/protocol.h"
 #include "nfs/v3/arguments.h"
 #include "nfs/v3/mount/program.h"
@@ -197,7 +199,7 @@ void read_as_the_proxy(uint32_t choices, rpc::Bytes reply) {
       call.room.write_chunk_bytes = {foreseen_bytes};
     }
     const auto status =
-        loop.block_on(reader.read_reply(call, static_cast<ReplyShape>(choices % 4)));
+        loop.block_on(reader.read_reply(call, static_cast<ReplyShape>(choices % 5)));
     require(status.ok(), "a whole record is read to its end");
     if (*status == rpc::Status::kSuccess) {
       const std::vector<std::byte> sent = call.reply.message().flatten();
@@ -226,7 +228,16 @@ bool run_upstream_reply(rpc::Bytes input) {
   if (rpc::decode_call(rest, header) == rpc::Status::kSuccess) plan_call(header, rest);
   rpc::XdrWriter whole;
   whole.fixed(rest);
-  limit_transfer_sizes(whole);
+  for (const ReplyShape shape : {ReplyShape::kSmall, ReplyShape::kCompound}) {
+    limit_transfer_sizes(whole, shape);
+    withhold_write_access(whole, shape);
+  }
+  require(whole.size() == rpc::padded(rest.size()), "edits leave a reply's size as it is");
+  if (const auto cut = ScreenedCompound::of(rest, {.changes = true})) cut->complete(whole);
+  if (auto read = ReadCall::of({nfs::kNfsProgram, 4, kCompoundProcedure}, rest)) {
+    require(read->ask_for(1).size() > rest.size(), "a READ also asks for the version");
+    read->restore(whole);
+  }
 
   std::vector<std::byte> stream;
   bool found_data = false;

@@ -2,16 +2,12 @@
 
 #include <algorithm>
 
-#include "nfs/proxy/protocol.h"
 #include "rpc/auth/pass_through.h"
 
 namespace nfs::proxy {
 namespace {
 
-constexpr size_t kAnyLength = UINT32_MAX;
-constexpr size_t kOffsetBytes = 8;
 constexpr size_t kCookieAndVerifierBytes = 16;
-constexpr size_t kSequenceArgumentBytes = 32;
 
 void ask_for(size_t& total_bytes, size_t more_bytes) {
   total_bytes = std::min<size_t>(total_bytes + more_bytes, kMaxTransferBytes);
@@ -28,6 +24,14 @@ CallPlan plan_version3(Procedure3 procedure, rpc::XdrReader& in) {
   CallPlan plan{.needs_reply_cache = is_non_idempotent(procedure),
                 .reply_cache_group = static_cast<uint32_t>(procedure)};
   switch (procedure) {
+    case Procedure3::kSetattr:
+    case Procedure3::kWrite:
+      plan.changed_file = in.opaque(kMaxHandleBytes);
+      break;
+    case Procedure3::kFsinfo:
+      plan.shape = ReplyShape::kSmall;
+      plan.states_limits = plan.is_edited = true;
+      break;
     case Procedure3::kRead:
       plan.shape = ReplyShape::kRead3;
       ask_for(plan.payload_bytes, count_after_handle(in, kOffsetBytes));
@@ -47,53 +51,17 @@ CallPlan plan_version3(Procedure3 procedure, rpc::XdrReader& in) {
   return plan;
 }
 
-void skip_bitmap(rpc::XdrReader& in) { in.fixed(in.u32() * kWordBytes); }
+// Gives its first word.
+uint32_t skip_bitmap(rpc::XdrReader& in) {
+  const rpc::Bytes words = in.fixed(in.u32() * kWordBytes);
+  return words.empty() ? 0 : rpc::load_u32(words.data());
+}
 
-// False for an operation that is not known to leave everything as it was.
-bool plan_reading_operation(Operation4 operation, rpc::XdrReader& in, CallPlan& plan) {
-  switch (operation) {
-    case Operation4::kGetHandle:
-    case Operation4::kLookUpParent:
-    case Operation4::kPutPublicHandle:
-    case Operation4::kPutRootHandle:
-    case Operation4::kReadLink:
-    case Operation4::kRestoreHandle:
-    case Operation4::kSaveHandle:
-      return true;
-    case Operation4::kAccess:
-      in.u32();
-      return true;
-    case Operation4::kRenew:
-      in.u64();
-      return true;
-    case Operation4::kLookUp:
-    case Operation4::kPutHandle:
-      in.opaque(kAnyLength);
-      return true;
-    case Operation4::kGetAttributes:
-      skip_bitmap(in);
-      return true;
-    case Operation4::kVerify:
-    case Operation4::kVerifyDifferent:
-      skip_bitmap(in);
-      in.opaque(kAnyLength);
-      return true;
-    case Operation4::kSequence:
-      in.fixed(kSequenceArgumentBytes);
-      return true;
-    case Operation4::kRead:
-    case Operation4::kReadPlus:
-      in.fixed(kStateIdBytes + kOffsetBytes);
-      ask_for(operation == Operation4::kRead ? plan.payload_bytes : plan.listing_bytes, in.u32());
-      return true;
-    case Operation4::kReadDirectory:
-      in.fixed(kCookieAndVerifierBytes + kWordBytes);
-      ask_for(plan.listing_bytes, in.u32());
-      skip_bitmap(in);
-      return true;
-    default:
-      return false;
-  }
+bool changes_data(Operation4 operation) {
+  using enum Operation4;
+  return operation == kWrite || operation == kSetAttributes || operation == kAllocate ||
+         operation == kDeallocate || operation == kCopy || operation == kClone ||
+         operation == kWriteSame;
 }
 
 // Every call of version 4 is a COMPOUND, so its first change says which results it competes with.
@@ -123,9 +91,13 @@ CallPlan plan_compound(rpc::XdrReader& in) {
   CallPlan plan{.shape = ReplyShape::kCompound};
   in.opaque(kAnyLength);  // The tag.
   const bool has_sessions = in.u32() > 0;
+  rpc::Bytes file;
   for (uint32_t left = in.u32(); left > 0 && in.ok(); --left) {
     const auto operation = static_cast<Operation4>(in.u32());
+    if (operation == Operation4::kPutHandle) file = rpc::XdrReader(in).opaque(kMaxHandleBytes);
     if (!plan_reading_operation(operation, in, plan)) {
+      if (changes_data(operation)) plan.changed_file = file;
+      if (operation == Operation4::kCreateSession) plan.states_limits = plan.is_edited = true;
       plan.needs_reply_cache = !has_sessions;
       plan.reply_cache_group = static_cast<uint32_t>(counterpart_of(operation));
       break;
@@ -155,6 +127,55 @@ CallPlan plan_bare(const rpc::Procedure& procedure, rpc::XdrReader& in) {
 
 }  // namespace
 
+bool plan_reading_operation(Operation4 operation, rpc::XdrReader& in, CallPlan& plan) {
+  switch (operation) {
+    case Operation4::kGetHandle:
+    case Operation4::kLookUpParent:
+    case Operation4::kPutPublicHandle:
+    case Operation4::kPutRootHandle:
+    case Operation4::kReadLink:
+    case Operation4::kRestoreHandle:
+    case Operation4::kSaveHandle:
+      return true;
+    case Operation4::kAccess:
+      in.u32();
+      return true;
+    case Operation4::kRenew:
+      in.u64();
+      return true;
+    case Operation4::kLookUp:
+    case Operation4::kPutHandle:
+      in.opaque(kAnyLength);
+      return true;
+    case Operation4::kGetAttributes:
+      if ((skip_bitmap(in) & (kMaxReadAttribute | kMaxWriteAttribute)) != 0) {
+        plan.states_limits = plan.is_edited = true;
+      }
+      return true;
+    case Operation4::kVerify:
+    case Operation4::kVerifyDifferent:
+      skip_bitmap(in);
+      in.opaque(kAnyLength);
+      return true;
+    case Operation4::kSequence:
+      in.fixed(kSequenceArgumentBytes);
+      return true;
+    case Operation4::kRead:
+    case Operation4::kReadPlus:
+      plan.has_read_plus |= operation == Operation4::kReadPlus;
+      in.fixed(kStateIdBytes + kOffsetBytes);
+      ask_for(operation == Operation4::kRead ? plan.payload_bytes : plan.listing_bytes, in.u32());
+      return true;
+    case Operation4::kReadDirectory:
+      in.fixed(kCookieAndVerifierBytes + kWordBytes);
+      ask_for(plan.listing_bytes, in.u32());
+      skip_bitmap(in);
+      return true;
+    default:
+      return false;
+  }
+}
+
 CallPlan plan_call(const rpc::CallHeader& header, rpc::Bytes message) {
   if (!rpc::has_bare_arguments(header)) return plan_sealed(header.procedure);
   rpc::XdrReader in(message);
@@ -162,6 +183,7 @@ CallPlan plan_call(const rpc::CallHeader& header, rpc::Bytes message) {
   CallPlan plan = plan_bare(header.procedure, in);
   // A reply's verifier signs the call's sequence number, which is new in each copy of the call.
   if (header.flavor == rpc::AuthFlavor::kGss) plan.needs_reply_cache = false;
+  plan.may_be_resent = header.procedure.version != 4;
   return plan;
 }
 

@@ -1,6 +1,7 @@
 // What a call's arguments tell of its reply. Pure, and safe on any bytes.
 #pragma once
 
+#include "nfs/proxy/protocol.h"
 #include "nfs/proxy/reply_scanner.h"
 #include "rpc/wire/header.h"
 
@@ -15,7 +16,16 @@ struct CallPlan {
   // Running it twice could do harm, and neither a v4.1 session nor RPCSEC_GSS rules a cache out.
   bool needs_reply_cache = false;
   uint32_t reply_cache_group = 0;
+  bool may_be_resent = false;  // On the same connection, which NFSv4 forbids.
+  bool is_edited = false;      // The proxy will read or change the reply, so `shape` must hold.
+  bool states_limits = false;  // The reply says how large calls and replies may be.
+  bool has_read_plus = false;
+  rpc::Bytes changed_file;  // The handle of a file whose data it may change. A view of the call.
 };
+
+// Reads the arguments of an operation that is known to leave everything as it was, and notes them
+// in `plan`. False for any other, of which it reads nothing.
+bool plan_reading_operation(Operation4 operation, rpc::XdrReader& in, CallPlan& plan);
 
 // `header` is what rpc::decode_call() made of `message`. Arguments that are malformed or unknown
 // only make the sizes too small: it is for the upstream to judge them.

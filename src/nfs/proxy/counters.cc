@@ -7,9 +7,9 @@ Counters& AllCounters::add_worker() {
   return workers_.emplace_back();
 }
 
-Stats AllCounters::sum() const {
+Stats AllCounters::sum(const CacheStats& cache) const {
   const std::lock_guard lock(mutex_);
-  Stats total;
+  Stats total{.cache = cache};
   for (const Counters& worker : workers_) {
     total.connections += worker.connections.get();
     total.calls_in_flight += worker.calls_in_flight.get();
@@ -26,6 +26,8 @@ Stats AllCounters::sum() const {
     total.callback_replies += worker.callback_replies.get();
     total.pooled_reply_bytes += worker.pooled_reply_bytes.get();
     total.copied_reply_bytes += worker.copied_reply_bytes.get();
+    total.refused_changes += worker.refused_changes.get();
+    total.cache.trusted_answers += worker.trusted_answers.get();
   }
   return total;
 }

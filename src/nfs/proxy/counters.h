@@ -8,6 +8,23 @@
 
 namespace nfs::proxy {
 
+struct CacheStats {
+  // Now.
+  uint64_t size_bytes = 0;
+  uint64_t used_bytes = 0;
+  // Since the start.
+  uint64_t hits = 0;
+  uint64_t misses = 0;
+  uint64_t outdated_hits = 0;    // The upstream said that the file had changed.
+  uint64_t trusted_answers = 0;  // Calls that the upstream did not see.
+  uint64_t saved_bytes = 0;
+  uint64_t fetched_bytes = 0;
+  uint64_t refetched_bytes = 0;  // Of those, what had been evicted. A larger cache would save them.
+  uint64_t unsettled_bytes = 0;  // Of those, what was not kept because the file had just changed.
+  uint64_t evictions = 0;
+  uint64_t evictions_for_calls = 0;  // Of those, because the pool was full, and not the cache.
+};
+
 struct Stats {
   // Now.
   uint64_t connections = 0;
@@ -26,6 +43,8 @@ struct Stats {
   uint64_t callback_replies = 0;
   uint64_t pooled_reply_bytes = 0;  // Read from the upstream into pool buffers.
   uint64_t copied_reply_bytes = 0;  // Of those, read ahead and then copied.
+  uint64_t refused_changes = 0;     // By read_only.
+  CacheStats cache;
 };
 
 // One worker's share of Stats.
@@ -45,6 +64,8 @@ struct Counters {
   io::Counter callback_replies;
   io::Counter pooled_reply_bytes;
   io::Counter copied_reply_bytes;
+  io::Counter refused_changes;
+  io::Counter trusted_answers;
 };
 
 // Thread-safe.
@@ -52,7 +73,7 @@ class AllCounters {
  public:
   // They last as long as this does.
   Counters& add_worker();
-  Stats sum() const;
+  Stats sum(const CacheStats& cache) const;
 
  private:
   mutable std::mutex mutex_;

@@ -26,13 +26,17 @@ io::Task<std::optional<Dialed>> Dialer::dial() {
     const std::vector<io::Address> addresses = co_await resolve();
     for (const io::Address& nfs_address : addresses) {
       const auto address = co_await locate(nfs_address);
-      if (!address) {
-        report(address.error());
-        continue;
-      }
-      const auto connected = co_await connect(*address);
-      if (!connected) {
-        report(connected.error());
+      io::Result<void> connected;
+      if (address) connected = co_await connect(*address);
+      if (!address || !connected) {
+        const io::Error& failure = address ? connected.error() : address.error();
+        const bool is_final = co_await has_no_mount_service(nfs_address, failure.code());
+        if (is_final) {
+          io::log(io::LogLevel::kWarning, "refused MOUNT to {}, as the upstream does: {}",
+                  client_.host_text(), failure.message());
+          co_return std::nullopt;
+        }
+        report(failure);
         continue;
       }
       if (protocol_ == Protocol::kNfs) upstream_.addresses.prefer(nfs_address);
@@ -81,6 +85,7 @@ io::Task<io::Result<io::Address>> Dialer::locate(io::Address nfs_address) {
 
   const io::Address portmapper = nfs_address.with_port(settings.portmap_port);
   const rpc::ClientOptions options{.timeout = settings.timeouts.connect,
+                                   .source = settings.source_address,
                                    .interrupter = &interrupter_};
   const auto port =
       co_await rpc::portmap::look_up(portmapper, kMountProgram, kMountVersion, options);
@@ -94,12 +99,20 @@ io::Task<io::Result<io::Address>> Dialer::locate(io::Address nfs_address) {
 io::Task<io::Result<void>> Dialer::connect(io::Address address) {
   const bool reserved = upstream_.settings.reserved_port;
   const ReservedPorts ports(client_.host());
-  for (unsigned i = 0; i < ReservedPorts::kPerClient; ++i) {
-    const uint16_t port = reserved ? ports.at(i) : uint16_t{0};
+  for (unsigned tried = 0; tried < ReservedPorts::kPerClient; ++tried) {
+    const unsigned index = (first_port_index_ + tried) % ReservedPorts::kPerClient;
+    const uint16_t port = reserved ? ports.at(index) : uint16_t{0};
     const auto connected = co_await connect_from(port, address);
     if (connected) co_return io::Result<void>();
     socket_.reset();
     const int code = connected.error().code;
+    // A load balancer that still remembers this port's last connection drops the new one's packets.
+    if (code == ETIMEDOUT) first_port_index_ = index + 1;
+    if (code == ENXIO) {
+      co_return io::Error(
+          code, fmt::format("source_address is not an address of this machine that can reach {}",
+                            address.text()));
+    }
     if (!reserved || (code != EADDRINUSE && code != EADDRNOTAVAIL)) {
       co_return io::system_error("cannot connect to " + address.text(), code);
     }
@@ -116,13 +129,28 @@ io::Task<io::SysResult<void>> Dialer::connect_from(uint16_t port, io::Address ad
   if (!fd) co_return io::Errno{fd.error().code()};
   setsockopt(fd->get(), IPPROTO_TCP, TCP_USER_TIMEOUT, &kUnacknowledgedLimitMilliseconds,
              sizeof kUnacknowledgedLimitMilliseconds);
-  if (port != 0) {
-    const auto bound = bind_source_port(fd->get(), address.family(), port);
-    if (!bound) co_return bound;
+  const std::optional<io::Address>& source = upstream_.settings.source_address;
+  if (source && source->family() != address.family()) co_return io::Errno{ENXIO};
+  if (source || port != 0) {
+    const auto bound =
+        bind_source(fd->get(), source.value_or(any_address(address.family())).with_port(port));
+    // From connect(), that code means that the port is taken.
+    if (!bound)
+      co_return io::Errno{bound.error().code == EADDRNOTAVAIL ? ENXIO : bound.error().code};
   }
   socket_ = std::make_unique<io::Socket>(std::move(*fd));
   const auto connected = co_await socket_->connect(address, upstream_.settings.timeouts.connect);
   co_return connected;
+}
+
+// A refusal alone could also be that of an upstream which is restarting.
+io::Task<bool> Dialer::has_no_mount_service(io::Address nfs_address, int failure_code) {
+  if (protocol_ != Protocol::kMount || (failure_code != ENOENT && failure_code != ECONNREFUSED)) {
+    co_return false;
+  }
+  const auto connected = co_await connect_from(0, nfs_address);
+  socket_.reset();
+  co_return connected.ok();
 }
 
 void Dialer::report(const io::Error& failure) {

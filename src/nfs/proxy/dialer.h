@@ -23,7 +23,8 @@ class Dialer {
   Dialer(Upstream& upstream, Counters& counters, Protocol protocol, const io::Address& client)
       : upstream_(upstream), counters_(counters), protocol_(protocol), client_(client) {}
 
-  // Goes round the upstream's addresses until one answers. None if it was cancelled first.
+  // Goes round the upstream's addresses until one answers. None if it was cancelled first, or
+  // if the upstream is up and has no MOUNT service.
   io::Task<std::optional<Dialed>> dial();
   // dial() returns later, from the loop.
   void cancel();
@@ -33,6 +34,7 @@ class Dialer {
   io::Task<io::Result<io::Address>> locate(io::Address nfs_address);
   io::Task<io::Result<void>> connect(io::Address address);
   io::Task<io::SysResult<void>> connect_from(uint16_t port, io::Address address);
+  io::Task<bool> has_no_mount_service(io::Address nfs_address, int failure_code);
   void report(const io::Error& failure);
 
   Upstream& upstream_;
@@ -40,6 +42,7 @@ class Dialer {
   const Protocol protocol_;
   const io::Address client_;
   std::unique_ptr<io::Socket> socket_;
+  unsigned first_port_index_ = 0;
   rpc::Interrupter interrupter_;
   io::Wakeup cancelled_;
   std::set<std::string> reported_;  // An outage is logged once, however long it lasts.

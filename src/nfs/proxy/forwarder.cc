@@ -3,13 +3,13 @@
 #include "io/log.h"
 #include "nfs/access/admission.h"
 #include "nfs/proxy/outgoing_call.h"
-#include "nfs/proxy/protocol.h"
+#include "nfs/proxy/reply_edits.h"
+#include "nfs/proxy/screening.h"
 
 namespace nfs::proxy {
 namespace {
 
-constexpr rpc::Procedure kFileSystemInfo3{kNfsProgram, 3,
-                                          static_cast<uint32_t>(Procedure3::kFsinfo)};
+constexpr rpc::Procedure kAccess3{kNfsProgram, 3, static_cast<uint32_t>(Procedure3::kAccess)};
 
 // Null if there is none.
 const char* objection_to(const rpc::CallHeader& header, const access::Caller& caller,
@@ -37,6 +37,11 @@ io::Task<rpc::Status> Forwarder::forward(rpc::Call& call, Protocol protocol) {
     counters_.refused_calls.add();
     co_return rpc::Status::kAuthTooWeak;
   }
+  if (const auto refusal = policy.read_only ? refuse_change(call) : std::nullopt) {
+    call.note_refusal();
+    counters_.refused_changes.add();
+    co_return *refusal;
+  }
 
   UpstreamConnection* connection = find(client, protocol);
   std::shared_ptr<UpstreamConnection> opened;
@@ -52,15 +57,81 @@ io::Task<rpc::Status> Forwarder::forward(rpc::Call& call, Protocol protocol) {
     connection = opened.get();
   }
 
-  const CallPlan plan = plan_call(call.header, call.message.xdr);
   const OutgoingCall outgoing(call, caller, policy.identities, scratch_);
   if (outgoing.is_squashed()) counters_.squashed_calls.add();
-  const rpc::Status status = co_await connection->forward(call, outgoing.message(), plan);
-  if (status == rpc::Status::kSuccess && call.header.procedure == kFileSystemInfo3 &&
-      !plan.sealed) {
-    limit_transfer_sizes(call.reply);
+  // The proxy cannot sign a reply, and a chunk could hide what a call says.
+  const bool may_use_cache = upstream_.blocks.is_on() && protocol == Protocol::kNfs &&
+                             call.header.flavor != rpc::AuthFlavor::kGss &&
+                             call.message.bulk.empty();
+  std::optional<Trust> trust;
+  if (may_use_cache && policy.read_only && call.header.procedure.version == 3 &&
+      upstream_.answers.is_on()) {
+    trust.emplace(upstream_.answers, upstream_.blocks, call, policy.identities, scratch_);
   }
+  Passage passage{call,
+                  *connection,
+                  outgoing,
+                  policy.read_only,
+                  trust ? &*trust : nullptr,
+                  plan_call(call.header, call.message.xdr)};
+  std::optional<ReadCall> read;
+  if (may_use_cache) read = ReadCall::of(call.header.procedure, leading_arguments(call));
+  auto passing = read ? read_through_cache(passage, *read) : screen_and_send(passage);
+  const rpc::Status status = co_await passing;
   co_return status;
+}
+
+io::Task<rpc::Status> Forwarder::read_through_cache(Passage& passage, ReadCall read) {
+  const auto held = passage.connection.shared_from_this();
+  CachedRead cached(upstream_.blocks, passage.trust, *held, passage.call, passage.outgoing, read);
+  const rpc::Status status = co_await cached.run();
+  if (cached.was_answered_on_trust()) counters_.trusted_answers.add();
+  co_return status;
+}
+
+io::Task<rpc::Status> Forwarder::screen_and_send(Passage& passage) {
+  rpc::Call& call = passage.call;
+  CallPlan& plan = passage.plan;
+  if (passage.trust != nullptr && passage.trust->is_about_metadata()) {
+    if (passage.trust->answer_metadata()) {
+      counters_.trusted_answers.add();
+      co_return rpc::Status::kSuccess;
+    }
+    plan.shape = ReplyShape::kSmall;
+    plan.is_edited = true;
+  }
+  const bool is_compound = plan.shape == ReplyShape::kCompound;
+  const bool hides_rights =
+      passage.is_read_only && !plan.sealed && (is_compound || call.header.procedure == kAccess3);
+  if (hides_rights && !is_compound) plan.shape = ReplyShape::kSmall;
+
+  const Bans bans{.changes = passage.is_read_only,
+                  .read_plus = plan.has_read_plus && upstream_.blocks.is_on()};
+  std::optional<ScreenedCompound> cut;
+  if (is_compound && (bans.changes || bans.read_plus))
+    cut = ScreenedCompound::of(leading_arguments(call), bans);
+  if (cut && cut->refuses_a_change()) counters_.refused_changes.add();
+  plan.is_edited |= hides_rights || cut;
+  if (passage.is_read_only) plan.changed_file = {};
+
+  forget_changed_file(plan);
+  const rpc::Message message =
+      cut ? passage.outgoing.with_arguments(cut->arguments()) : passage.outgoing.message();
+  const rpc::Status status = co_await passage.connection.forward(call, message, plan);
+  forget_changed_file(plan);
+  if (status != rpc::Status::kSuccess) co_return status;
+
+  if (plan.states_limits) limit_transfer_sizes(call.reply, plan.shape);
+  if (hides_rights) withhold_write_access(call.reply, plan.shape);
+  if (cut) cut->complete(call.reply);
+  if (passage.trust != nullptr) passage.trust->learn_from_reply();
+  co_return status;
+}
+
+// The version would show the change too, but some upstreams move it late.
+void Forwarder::forget_changed_file(const CallPlan& plan) {
+  if (plan.changed_file.empty() || !upstream_.blocks.is_on()) return;
+  for (const uint32_t version : {3, 4}) upstream_.blocks.forget({version, plan.changed_file});
 }
 
 bool Forwarder::allows(const rpc::Call& call) {

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "nfs/access/caller.h"
+#include "nfs/proxy/read_cache/cached_read.h"
 #include "nfs/proxy/upstream_connection.h"
 
 namespace nfs::proxy {
@@ -26,6 +27,19 @@ class Forwarder {
  private:
   using ByClient = std::unordered_map<rpc::ConnectionId, std::shared_ptr<UpstreamConnection>>;
 
+  // An admitted call, on its way. These are valid for as long as forward() runs.
+  struct Passage {
+    rpc::Call& call;
+    UpstreamConnection& connection;
+    const OutgoingCall& outgoing;
+    const bool is_read_only;
+    Trust* const trust;  // Null unless cache_trust applies.
+    CallPlan plan;
+  };
+
+  io::Task<rpc::Status> read_through_cache(Passage& passage, ReadCall read);
+  io::Task<rpc::Status> screen_and_send(Passage& passage);
+  void forget_changed_file(const CallPlan& plan);
   std::shared_ptr<UpstreamConnection> open(rpc::Connection& client, Protocol protocol);
   ByClient& connections_for(Protocol protocol) {
     return connections_[static_cast<size_t>(protocol)];

@@ -22,7 +22,7 @@ rpc::AuthSys credential_for(const access::Identity& identity, const rpc::CallHea
 
 OutgoingCall::OutgoingCall(const rpc::Call& original, const access::Caller& caller,
                            const access::IdentityMap& identities, rpc::XdrWriter& scratch)
-    : message_(original.message) {
+    : message_(original.message), header_view_(message_.xdr.first(original.header.size)) {
   const rpc::CallHeader& header = original.header;
   const bool is_ping =
       header.procedure.number == kNullProcedure && header.flavor == rpc::AuthFlavor::kNone;
@@ -35,7 +35,8 @@ OutgoingCall::OutgoingCall(const rpc::Call& original, const access::Caller& call
   scratch.clear();
   rpc::encode_call(scratch, header.xid, header.procedure, &credential);
   std::copy(scratch.xdr().begin(), scratch.xdr().end(), header_.begin());
-  message_ = message_.with_start_replaced(header.size, rpc::Bytes(header_).first(scratch.size()));
+  header_view_ = rpc::Bytes(header_).first(scratch.size());
+  message_ = message_.with_start_replaced(header.size, header_view_);
 }
 
 }  // namespace nfs::proxy

@@ -21,12 +21,17 @@ class OutgoingCall {
   OutgoingCall(const OutgoingCall&) = delete;
 
   const rpc::Message& message() const { return message_; }
+  // With other arguments, which must outlive the result.
+  rpc::Message with_arguments(rpc::Bytes arguments) const {
+    return rpc::Message{arguments}.with_start_replaced(0, header_view_);
+  }
   bool is_squashed() const { return squashed_; }
 
  private:
   static constexpr size_t kMaxHeaderBytes = 40 + rpc::kMaxAuthBytes;
 
   rpc::Message message_;
+  rpc::Bytes header_view_;
   bool squashed_ = false;
   std::array<std::byte, kMaxHeaderBytes> header_;
 };

@@ -18,9 +18,12 @@ class ForwardedProgram final : public rpc::Program {
     return forwarder_.forward(call, protocol_);
   }
 
-  // A refused call must not get an earlier answer either.
+  // A refused call must not get an earlier answer either. A repeat on the first one's connection
+  // must not wait there, since the upstream may have dropped the first.
   bool needs_reply_cache(const rpc::Call& call) const override {
-    return plan_call(call.header, call.message.xdr).needs_reply_cache && forwarder_.allows(call);
+    if (!plan_call(call.header, call.message.xdr).needs_reply_cache) return false;
+    UpstreamConnection* const own = forwarder_.find(call.connection(), protocol_);
+    return forwarder_.allows(call) && (own == nullptr || !own->awaits(call.header.xid));
   }
 
   uint32_t reply_cache_group(const rpc::Call& call) const override {
@@ -69,19 +72,24 @@ class ForwardedPrograms final : public rpc::ProgramSet {
 
 }  // namespace
 
-io::Result<std::unique_ptr<Proxy>> Proxy::create(Settings settings) {
+io::Result<void> Proxy::check(const Settings& settings) {
   if (settings.addresses.empty()) {
     return io::Error::fixed(EINVAL, "[upstream] names no server; set address = HOST[:PORT]");
   }
-  if (settings.reserved_port) {
-    if (const auto allowed = check_reserved_ports(); !allowed) return allowed.error();
-  }
-  return std::unique_ptr<Proxy>(new Proxy(std::move(settings)));
+  return settings.reserved_port ? check_reserved_ports() : io::Result<void>();
 }
 
-Proxy::Proxy(Settings settings) : upstream_(std::make_unique<Upstream>(std::move(settings))) {}
+io::Result<std::unique_ptr<Proxy>> Proxy::create(Settings settings, rpc::Memory& memory) {
+  if (const auto possible = check(settings); !possible) return possible.error();
+  return std::unique_ptr<Proxy>(new Proxy(std::move(settings), memory));
+}
 
-Proxy::~Proxy() = default;
+Proxy::Proxy(Settings settings, rpc::Memory& memory)
+    : memory_(memory), upstream_(std::make_unique<Upstream>(std::move(settings))) {
+  memory_.add_cache(upstream_->blocks);
+}
+
+Proxy::~Proxy() { memory_.remove_cache(upstream_->blocks); }
 
 std::unique_ptr<rpc::ProgramSet> Proxy::make_programs() {
   return std::make_unique<ForwardedPrograms>(*upstream_);
@@ -89,11 +97,13 @@ std::unique_ptr<rpc::ProgramSet> Proxy::make_programs() {
 
 void Proxy::set_policy(Policy policy) { upstream_->policy.replace(std::move(policy)); }
 
+void Proxy::set_cache(const CacheSettings& cache) { upstream_->set_cache(cache); }
+
 bool Proxy::admits(const io::Address& peer, const io::Address& local) const {
   return upstream_->policy.ask(
       [&](const Policy& policy) { return policy.clients.allows(peer, local); });
 }
 
-Stats Proxy::stats() const { return upstream_->counters.sum(); }
+Stats Proxy::stats() const { return upstream_->counters.sum(upstream_->blocks.stats()); }
 
 }  // namespace nfs::proxy

@@ -6,6 +6,7 @@
 #include "nfs/proxy/counters.h"
 #include "nfs/proxy/settings.h"
 #include "rpc/dispatch/program.h"
+#include "rpc/memory/memory.h"
 
 namespace nfs::proxy {
 
@@ -15,8 +16,10 @@ struct Upstream;
 class Proxy {
  public:
   // Fails if `settings` cannot be honoured, as when this process may not bind a reserved port.
-  // It does not contact the upstream, which need not be up.
-  static io::Result<std::unique_ptr<Proxy>> create(Settings settings);
+  static io::Result<void> check(const Settings& settings);
+  // Likewise. It does not contact the upstream, which need not be up. `memory` must outlive the
+  // proxy.
+  static io::Result<std::unique_ptr<Proxy>> create(Settings settings, rpc::Memory& memory);
   ~Proxy();
 
   // For the calling worker. Destroy them before the Proxy.
@@ -24,14 +27,16 @@ class Proxy {
 
   // Applies from each connection's next call.
   void set_policy(Policy policy);
+  void set_cache(const CacheSettings& cache);
   // For rpc::Admission.
   bool admits(const io::Address& peer, const io::Address& local) const;
 
   Stats stats() const;
 
  private:
-  explicit Proxy(Settings settings);
+  Proxy(Settings settings, rpc::Memory& memory);
 
+  rpc::Memory& memory_;
   std::unique_ptr<Upstream> upstream_;
 };
 

@@ -22,6 +22,7 @@ bool has_unused_write_chunk(const rpc::Call& call) {
 }  // namespace
 
 ReplyNeeds needs_of(const CallPlan& plan, const rpc::ReplyRoom& room, rpc::Transport transport) {
+  if (plan.is_edited && plan.payload_bytes > 0) return {plan.shape, plan.payload_bytes};
   if (!room.write_chunk_bytes.empty()) {
     size_t offered_bytes = 0;
     for (const size_t bytes : room.write_chunk_bytes) offered_bytes += bytes;
@@ -35,7 +36,7 @@ ReplyNeeds needs_of(const CallPlan& plan, const rpc::ReplyRoom& room, rpc::Trans
   size_t bytes = is_rdma && plan.sealed ? 0 : plan.listing_bytes;
   if (is_rdma && room.stream_bytes > kRoutineReplyChunkBytes) bytes = room.stream_bytes;
   bytes = rpc::padded(std::min<size_t>(bytes, kMaxTransferBytes));
-  return {ReplyShape::kOpaque, bytes > kSmallResultBytes ? bytes : 0};
+  return {plan.is_edited ? plan.shape : ReplyShape::kOpaque, bytes > kSmallResultBytes ? bytes : 0};
 }
 
 ReplyReader::ReplyReader(io::Socket& socket, io::Duration record_timeout, Counters& counters)
@@ -68,7 +69,7 @@ io::Task<io::SysResult<rpc::Status>> ReplyReader::read_reply(rpc::Call& call, Re
 
   // A large rest goes to the pool as one item. Its XID stays in the stream, for the transports.
   bool lacks_memory = false;
-  if (most_bytes_left() > kSmallResultBytes) {
+  if (shape != ReplyShape::kSmall && most_bytes_left() > kSmallResultBytes) {
     const auto begun = co_await append(call.reply, kMinHeadBytes);
     if (!begun) co_return begun.error();
     const size_t bytes = std::min<size_t>(rpc::padded(most_bytes_left()), kMaxTransferBytes);

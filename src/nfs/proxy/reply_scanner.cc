@@ -1,13 +1,12 @@
 #include "nfs/proxy/reply_scanner.h"
 
-#include "nfs/proxy/protocol.h"
 #include "rpc/wire/header.h"
 
 namespace nfs::proxy {
 namespace {
 
 constexpr uint32_t kNoError = 0;  // In reply_stat, accept_stat, nfsstat3 and nfsstat4 alike.
-constexpr size_t kSequenceResultBytes = 36;
+constexpr size_t kChannelWords = 6;
 
 }  // namespace
 
@@ -43,17 +42,32 @@ class ReplyScanner::Cursor {
 
 ReplyScanner::Step ReplyScanner::next(rpc::Bytes stream) {
   while (phase_ != Phase::kEnd) {
-    Cursor in(stream, phase_position_);
-    const Phase following = phase_ == Phase::kHeader           ? scan_header(in)
-                            : phase_ == Phase::kResults3       ? scan_results3(in)
-                            : phase_ == Phase::kCompoundHeader ? scan_compound_header(in)
-                                                               : scan_operation(in);
-    if (in.missing_bytes() > 0) return {Step::Kind::kNeedMore, in.missing_bytes()};
-    phase_ = following;
-    phase_position_ = in.position();
-    if (in.data_bytes()) return {Step::Kind::kData, *in.data_bytes()};
+    if (const std::optional<Step> step = scan_phase(stream)) return *step;
   }
   return {};
+}
+
+std::optional<ReplyScanner::Result> ReplyScanner::next_result(rpc::Bytes stream) {
+  last_result_.reset();
+  while (phase_ != Phase::kEnd && !last_result_) {
+    const std::optional<Step> step = scan_phase(stream);
+    if (step && step->kind == Step::Kind::kNeedMore) return std::nullopt;
+  }
+  return last_result_;
+}
+
+// None if the next phase can follow at once.
+std::optional<ReplyScanner::Step> ReplyScanner::scan_phase(rpc::Bytes stream) {
+  Cursor in(stream, phase_position_);
+  const Phase following = phase_ == Phase::kHeader           ? scan_header(in)
+                          : phase_ == Phase::kResults3       ? scan_results3(in)
+                          : phase_ == Phase::kCompoundHeader ? scan_compound_header(in)
+                                                             : scan_operation(in);
+  if (in.missing_bytes() > 0) return Step{Step::Kind::kNeedMore, in.missing_bytes()};
+  phase_ = following;
+  phase_position_ = in.position();
+  if (in.data_bytes()) return Step{Step::Kind::kData, *in.data_bytes()};
+  return std::nullopt;
 }
 
 ReplyScanner::Phase ReplyScanner::scan_header(Cursor& in) const {
@@ -83,6 +97,7 @@ ReplyScanner::Phase ReplyScanner::scan_compound_header(Cursor& in) {
 ReplyScanner::Phase ReplyScanner::scan_operation(Cursor& in) {
   const auto operation = static_cast<Operation4>(in.word());
   if (in.word() != kNoError) return Phase::kEnd;
+  const size_t position = in.position();
   switch (operation) {
     case Operation4::kLookUp:
     case Operation4::kLookUpParent:
@@ -102,6 +117,13 @@ ReplyScanner::Phase ReplyScanner::scan_operation(Cursor& in) {
     case Operation4::kSequence:
       in.skip(kSequenceResultBytes);
       break;
+    case Operation4::kCreateSession:
+      in.skip(kSessionIdBytes + 2 * kWordBytes);
+      for (int channel = 0; channel < 2; ++channel) {
+        in.skip(kChannelWords * kWordBytes);
+        in.skip(in.word() * kWordBytes);
+      }
+      break;
     case Operation4::kGetHandle:
       in.skip_opaque();
       break;
@@ -119,19 +141,10 @@ ReplyScanner::Phase ReplyScanner::scan_operation(Cursor& in) {
     default:
       return Phase::kEnd;
   }
-  if (in.missing_bytes() == 0) --operations_left_;
+  if (in.missing_bytes() > 0) return Phase::kOperation;
+  last_result_ = {operation, position};
+  --operations_left_;
   return operations_left_ > 0 ? Phase::kOperation : Phase::kEnd;
-}
-
-void limit_transfer_sizes(rpc::XdrWriter& reply) {
-  constexpr int kSizeFields = 7;  // From rtmax to dtpref.
-  rpc::XdrReader in(reply.xdr());
-  if (rpc::decode_reply(in) != rpc::Status::kSuccess || in.u32() != kNoError) return;
-  if (in.boolean()) in.fixed(kAttributes3Bytes);
-  for (int field = 0; field < kSizeFields; ++field) {
-    const size_t position = in.position();
-    if (in.u32() > kMaxTransferBytes) reply.overwrite_u32(position, kMaxTransferBytes);
-  }
 }
 
 }  // namespace nfs::proxy

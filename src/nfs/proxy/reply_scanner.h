@@ -3,11 +3,18 @@
 
 #include <optional>
 
+#include "nfs/proxy/protocol.h"
 #include "rpc/wire/xdr.h"
 
 namespace nfs::proxy {
 
-enum class ReplyShape { kOpaque, kRead3, kReadLink3, kCompound };
+enum class ReplyShape {
+  kOpaque,
+  kRead3,
+  kReadLink3,
+  kCompound,
+  kSmall,  // It has no data, and all of it stays in the stream.
+};
 
 // Results carry no length, so the search ends at the first one that it does not know.
 class ReplyScanner {
@@ -22,16 +29,27 @@ class ReplyScanner {
     size_t bytes = 0;
   };
 
+  // An operation that succeeded, and where its results begin, after its status.
+  struct Result {
+    Operation4 operation;
+    size_t position;
+  };
+
   explicit ReplyScanner(ReplyShape shape)
-      : shape_(shape), phase_(shape == ReplyShape::kOpaque ? Phase::kEnd : Phase::kHeader) {}
+      : shape_(shape),
+        phase_(shape == ReplyShape::kOpaque || shape == ReplyShape::kSmall ? Phase::kEnd
+                                                                           : Phase::kHeader) {}
 
   // `stream` is the reply from its XID. It starts empty, and grows only as the steps say.
   Step next(rpc::Bytes stream);
+  // In place of next(), for a compound that has been read by its steps.
+  std::optional<Result> next_result(rpc::Bytes stream);
 
  private:
   enum class Phase { kHeader, kResults3, kCompoundHeader, kOperation, kEnd };
   class Cursor;
 
+  std::optional<Step> scan_phase(rpc::Bytes stream);
   Phase scan_header(Cursor& in) const;
   Phase scan_results3(Cursor& in) const;
   Phase scan_compound_header(Cursor& in);
@@ -41,9 +59,7 @@ class ReplyScanner {
   Phase phase_;
   size_t phase_position_ = 0;  // A phase that runs out of bytes starts again here.
   uint32_t operations_left_ = 0;
+  std::optional<Result> last_result_;
 };
-
-// Lowers the transfer sizes in a whole NFSv3 FSINFO reply to what the transports carry.
-void limit_transfer_sizes(rpc::XdrWriter& reply);
 
 }  // namespace nfs::proxy

@@ -12,18 +12,21 @@ ReservedPorts::ReservedPorts(const io::Host& client) {
   stride_ = static_cast<unsigned>(1 + number % (kCount - 1));
 }
 
-io::SysResult<void> bind_source_port(int fd, int family, uint16_t port) {
+io::SysResult<void> bind_source(int fd, const io::Address& source) {
   const int on = 1;
   setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-  const io::Address any = *io::Address::parse(family == AF_INET6 ? "::" : "0.0.0.0", port);
-  if (bind(fd, any.raw(), any.raw_size()) != 0) return io::Errno{errno};
+  if (bind(fd, source.raw(), source.raw_size()) != 0) return io::Errno{errno};
   return {};
+}
+
+io::Address any_address(int family) {
+  return *io::Address::parse(family == AF_INET6 ? "::" : "0.0.0.0");
 }
 
 io::Result<void> check_reserved_ports() {
   const auto fd = io::tcp_socket(AF_INET);
   if (!fd) return fd.error();
-  const auto bound = bind_source_port(fd->get(), AF_INET, ReservedPorts::kFirst);
+  const auto bound = bind_source(fd->get(), any_address(AF_INET).with_port(ReservedPorts::kFirst));
   if (bound || bound.error().code == EADDRINUSE) return {};
   return io::Error(
       bound.error().code,

@@ -30,7 +30,8 @@ class ReservedPorts {
 
 // Connections to different addresses may share the port; connect() refuses one that would not
 // differ, with EADDRNOTAVAIL.
-io::SysResult<void> bind_source_port(int fd, int family, uint16_t port);
+io::SysResult<void> bind_source(int fd, const io::Address& source);
+io::Address any_address(int family);
 
 // Whether this process may bind such ports.
 io::Result<void> check_reserved_ports();

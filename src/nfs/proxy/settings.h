@@ -1,6 +1,7 @@
 // The [upstream] section of the conf file.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,11 +20,18 @@ struct Target {
 };
 
 // What the proxy enforces itself, since the upstream sees only the proxy's address. There is no
-// read_only and no manage_gids: a forwarder cannot enforce them, so a conf file must refuse them.
+// manage_gids: a forwarder cannot enforce it, so a conf file must refuse it.
 struct Policy {
   access::ClientList clients;
   access::IdentityMap identities;
   bool secure = false;  // TCP clients must call from a port below 1024.
+  bool read_only = false;
+};
+
+struct CacheSettings {
+  size_t size_bytes = 0;  // 0: there is none.
+  // How long an NFSv3 answer is given again without asking, to clients that may only read.
+  io::Duration trust{};
 };
 
 // These have no conf keys.
@@ -34,6 +42,10 @@ struct Timeouts {
   io::Duration reply = std::chrono::minutes(3);
   // How long replies are awaited for the reply cache, once their client's connection has closed.
   io::Duration drain = std::chrono::minutes(2);
+  // Meanwhile, an NFSv3 call that has been unanswered for this long is sent once more.
+  io::Duration resend = std::chrono::seconds(30);
+  // The cache keeps a new file's data once its version has been seen to last this long.
+  io::Duration settle = std::chrono::seconds(3);
 };
 
 struct Settings {
@@ -41,7 +53,9 @@ struct Settings {
   uint16_t mount_port = 0;        // 0 asks the upstream's portmapper.
   uint16_t portmap_port = 111;    // No conf key.
   bool reserved_port = true;
+  std::optional<io::Address> source_address;  // None: the kernel chooses.
   Policy policy;
+  CacheSettings cache;
   Timeouts timeouts;
 };
 

@@ -5,19 +5,30 @@
 #include "nfs/proxy/address_rotation.h"
 #include "nfs/proxy/counters.h"
 #include "nfs/proxy/loop_detector.h"
+#include "nfs/proxy/read_cache/block_cache.h"
+#include "nfs/proxy/read_cache/trusted_answers.h"
 #include "nfs/proxy/settings.h"
 
 namespace nfs::proxy {
 
 // Each part is thread-safe.
 struct Upstream {
-  explicit Upstream(Settings initial) : settings(std::move(initial)), policy(settings.policy) {}
+  explicit Upstream(Settings initial) : settings(std::move(initial)), policy(settings.policy) {
+    set_cache(settings.cache);
+  }
 
-  const Settings settings;  // Its policy is the one at the start.
+  void set_cache(const CacheSettings& cache) {
+    blocks.set_capacity(cache.size_bytes);
+    answers.configure(cache);
+  }
+
+  const Settings settings;  // Its policy and its cache are those at the start.
   access::Reloadable<Policy> policy;
   AllCounters counters;
   AddressRotation addresses;
   LoopDetector loops;
+  BlockCache blocks{settings.timeouts.settle};
+  TrustedAnswers answers;
 };
 
 }  // namespace nfs::proxy

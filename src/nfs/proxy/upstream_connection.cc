@@ -27,26 +27,37 @@ struct UpstreamConnection::Channel {
   rpc::tcp::RecordWriter writer;
 };
 
-// A call that has been sent, or is being sent. Awaiting it gives the outcome.
+// A call that has been sent, or is being sent. Awaiting it gives the outcome, or none if it is to
+// be sent again.
 struct UpstreamConnection::Exchange : io::ListNode {
-  Exchange(rpc::Call& forwarded, ReplyShape reply_shape, bool for_cache, io::Duration now)
-      : call(forwarded), shape(reply_shape), is_for_reply_cache(for_cache), sent_at(now) {}
+  Exchange(rpc::Call& forwarded, ReplyShape reply_shape, const CallPlan& plan, io::Duration now)
+      : call(forwarded),
+        shape(reply_shape),
+        is_for_reply_cache(plan.needs_reply_cache),
+        may_be_resent(plan.may_be_resent),
+        sent_at(now) {}
 
   bool await_ready() const { return outcome.has_value(); }
   void await_suspend(std::coroutine_handle<> task) { waiter = task; }
-  rpc::Status await_resume() const { return *outcome; }
+  std::optional<rpc::Status> await_resume() const { return outcome; }
 
   // May destroy this.
   void finish(rpc::Status status) {
     unlink();
     outcome = status;
-    if (waiter) waiter.resume();
+    wake();
+  }
+  // Without an outcome, that sends it again, unless it is still being sent.
+  void wake() {
+    if (waiter) std::exchange(waiter, nullptr).resume();
   }
 
   rpc::Call& call;
   const ReplyShape shape;
   const bool is_for_reply_cache;
+  const bool may_be_resent;
   const io::Duration sent_at;
+  bool was_resent_unasked = false;
   std::optional<rpc::Status> outcome;
   std::coroutine_handle<> waiter;
 };
@@ -58,8 +69,9 @@ UpstreamConnection::UpstreamConnection(Upstream& upstream, Counters& counters, P
       protocol_(protocol),
       client_(client.shared_from_this()),
       dialer_(upstream, counters, protocol, client.peer()),
-      tick_interval_(std::min({kLongestTick, upstream.settings.timeouts.reply / 4,
-                               upstream.settings.timeouts.drain / 4})),
+      tick_interval_(
+          std::min({kLongestTick, upstream.settings.timeouts.reply / 4,
+                    upstream.settings.timeouts.drain / 4, upstream.settings.timeouts.resend})),
       ticker_([this] { tick(); }) {}
 
 UpstreamConnection::~UpstreamConnection() = default;
@@ -67,6 +79,10 @@ UpstreamConnection::~UpstreamConnection() = default;
 io::Detached UpstreamConnection::run(std::function<void(UpstreamConnection&)> on_ended) {
   const auto self = shared_from_this();
   std::optional<Dialed> dialed = co_await dialer_.dial();
+  if (!dialed && state_ == State::kConnecting) {
+    status_unless_open_ = rpc::Status::kProgramUnavailable;
+    end();
+  }
   if (dialed && state_ == State::kConnecting) {
     channel_ =
         std::make_unique<Channel>(std::move(*dialed), upstream_.settings.timeouts.reply, counters_);
@@ -107,24 +123,41 @@ io::Task<rpc::Status> UpstreamConnection::exchange(rpc::Call& call, const rpc::M
   const ReplyNeeds needs = needs_of(plan, call.room, client_->transport());
   const bool expects_data =
       needs.buffer_bytes > 0 && state_ == State::kOpen && !call.has_pooled_arguments();
-  if (expects_data) {
+  if (expects_data && call.reply_memory().size() < needs.buffer_bytes) {
     const bool reserved = co_await call.reserve(needs.buffer_bytes);
     if (!reserved) co_return rpc::Status::kDisconnect;
   }
-  if (state_ != State::kOpen || client_->is_closed()) co_return rpc::Status::kDisconnect;
-  // It has been sent again over TCP, and the reply to the first copy will do.
-  if (find(call.header.xid) != nullptr) co_return rpc::Status::kNoReply;
+  if (state_ != State::kOpen || client_->is_closed()) co_return status_unless_open_;
+  // It has been sent again over TCP. The upstream may have dropped the first copy, which gets the
+  // answer to either.
+  if (Exchange* const first = find(call.header.xid)) {
+    if (call.header.flavor == rpc::AuthFlavor::kGss && call.header.procedure.version != 4) {
+      // The first copy's sequence number is spent.
+      [[maybe_unused]] const auto written = co_await channel_->writer.send(message);
+    } else if (first->may_be_resent) {
+      first->wake();
+    }
+    co_return rpc::Status::kNoReply;
+  }
 
-  Exchange sent(call, needs.shape, plan.needs_reply_cache, busy_time_);
+  Exchange sent(call, needs.shape, plan, busy_time_);
   unanswered_.push_back(sent);
   if (!ticker_.running()) ticker_.start(tick_interval_);
-  counters_.forwarded_calls.add();
   if (expects_data) channel_->reader.expect_data();
-  // A failure shuts the socket down, and the reading task then ends every exchange.
-  [[maybe_unused]] const auto written = co_await channel_->writer.send(message);
-  const rpc::Status status = co_await sent;
+  std::optional<rpc::Status> status;
+  while (!status) {
+    counters_.forwarded_calls.add();
+    // A failure shuts the socket down, and the reading task then ends every exchange.
+    [[maybe_unused]] const auto written = co_await channel_->writer.send(message);
+    status = co_await sent;
+  }
   if (expects_data) channel_->reader.stop_expecting_data();
-  co_return status;
+  co_return *status;
+}
+
+io::Task<bool> UpstreamConnection::until_open() {
+  while (state_ == State::kConnecting) co_await state_changed_.wait();
+  co_return state_ == State::kOpen;
 }
 
 void UpstreamConnection::on_client_closed() {
@@ -215,6 +248,16 @@ bool UpstreamConnection::owes_reply_cache() {
   return false;
 }
 
+// A client resends on a new connection, where the repeat waits in the reply cache for this answer.
+// Only on this connection is the upstream sure to know the call again.
+void UpstreamConnection::resend_for_absent_client() {
+  for (Exchange& sent : unanswered_) {
+    const bool is_overdue = busy_time_ - sent.sent_at > upstream_.settings.timeouts.resend;
+    if (!is_overdue || !sent.is_for_reply_cache || !sent.may_be_resent) continue;
+    if (!std::exchange(sent.was_resent_unasked, true)) sent.wake();
+  }
+}
+
 void UpstreamConnection::tick() {
   if (unanswered_.empty()) return;
   busy_time_ += tick_interval_;
@@ -226,12 +269,15 @@ void UpstreamConnection::tick() {
              busy_time_ - unanswered_.front().sent_at > upstream_.settings.timeouts.reply) {
     has_answered_ = false;
     lose("it left a call unanswered for too long");
+  } else if (client_->is_closed()) {
+    resend_for_absent_client();
   }
 }
 
 void UpstreamConnection::lose(const std::string& reason) {
   if (state_ != State::kOpen) return;
   counters_.connections_lost.add();
+  upstream_.blocks.doubt_recent_files();
   // Servers close idle connections as a matter of course.
   io::log(unanswered_.empty() ? io::LogLevel::kInfo : io::LogLevel::kWarning,
           "lost the connection to the upstream {} for {}: {}", channel_->remote.text(),

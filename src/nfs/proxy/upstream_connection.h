@@ -8,9 +8,9 @@
 namespace nfs::proxy {
 
 // Each client connection has its own, so XIDs need no translation and the backchannel has one
-// destination. It never reconnects and never resends. When it is lost it closes its client's
-// connection, and the client recovers as it would with no proxy between: it alone knows what is
-// safe to send again, and that a session must be bound to the new connection.
+// destination. It never reconnects, and resends only for a client that has. When it is lost it
+// closes its client's connection, and the client recovers as it would with no proxy between: it
+// alone knows what is safe to send again, and that a session must be bound to the new connection.
 //
 // Threads: only the client's loop.
 // Ownership: shared. It holds itself until it has ended, and its client's connection throughout.
@@ -26,6 +26,10 @@ class UpstreamConnection : public std::enable_shared_from_this<UpstreamConnectio
 
   // Sends `message` in place of the call's own, and puts the answer in call.reply.
   io::Task<rpc::Status> forward(rpc::Call& call, const rpc::Message& message, const CallPlan& plan);
+
+  // False if it has ended instead.
+  io::Task<bool> until_open();
+  bool awaits(uint32_t xid) { return find(xid) != nullptr; }
 
   // Goes on reading, for a limited time, while replies are due to the reply cache.
   void on_client_closed();
@@ -43,6 +47,7 @@ class UpstreamConnection : public std::enable_shared_from_this<UpstreamConnectio
   io::Detached send_callback_reply(Record record);
   Exchange* find(uint32_t xid);
   bool owes_reply_cache();
+  void resend_for_absent_client();
   void tick();
   void lose(const std::string& reason);
   void end();
@@ -60,6 +65,7 @@ class UpstreamConnection : public std::enable_shared_from_this<UpstreamConnectio
   io::List<Exchange> unanswered_;  // Oldest first. Only the reading task takes them out.
   size_t unsent_callback_replies_ = 0;
   bool has_answered_ = false;
+  rpc::Status status_unless_open_ = rpc::Status::kDisconnect;
 
   // Time as counted by a timer that runs while calls are unanswered, to spare each a clock reading.
   const io::Duration tick_interval_;

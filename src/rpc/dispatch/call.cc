@@ -25,6 +25,19 @@ bool Call::try_reserve(size_t bytes) {
   return true;
 }
 
+bool Call::try_charge(size_t footprint_bytes) {
+  if (connection().is_stranger()) return false;
+  Reservation charge = connection().account().try_charge(footprint_bytes);
+  if (!charge) return false;
+  earlier_reservations_.push_back(std::move(charge));
+  return true;
+}
+
+void Call::release_reply_memory() {
+  reply_reservation_.reset();
+  earlier_reservations_.clear();
+}
+
 io::Task<bool> Call::reserve_arguments(size_t bytes, MemoryKind kind) {
   if (connection().is_stranger()) co_return false;
   argument_reservation_ =
@@ -60,8 +73,7 @@ void Call::release_arguments() {
 void Call::reset() {
   reply.clear();
   release_arguments();
-  reply_reservation_.reset();
-  earlier_reservations_.clear();
+  release_reply_memory();
   room.write_chunk_bytes.clear();
   room.stream_bytes = kMaxMessageBytes;
   user.reset();

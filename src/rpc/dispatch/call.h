@@ -34,6 +34,11 @@ class Call : public Envelope {
   // reservation, and the memory until the call ends.
   const rdmapool::Slice& reply_memory() const { return reply_reservation_.memory(); }
 
+  // For a reply that borrows a cache's buffers. False if the client has no room for them now.
+  bool try_charge(size_t footprint_bytes);
+  // Undoes those three, so that the call may wait again. The reply must hold none of the memory.
+  void release_reply_memory();
+
   // Calls that wait for memory while they hold some could all wait for each other, so reserve()
   // then closes the connection after the stall timeout.
   bool has_pooled_arguments() const { return static_cast<bool>(argument_reservation_); }

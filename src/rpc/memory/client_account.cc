@@ -12,7 +12,7 @@ void Reservation::release() {
   const size_t bytes = memory_.size();
   memory_.reset();
   account->memory_.count_released(bytes);
-  account->refund(account->memory_.footprint(bytes));
+  account->refund(charged_bytes_);
 }
 
 ClientAccount::ClientAccount(Memory& memory, const io::Address& address)
@@ -29,21 +29,29 @@ void ClientAccount::refund(size_t footprint_bytes) {
   share_.refund(footprint_bytes);
 }
 
+bool ClientAccount::try_add(size_t footprint_bytes) {
+  if (!share_.try_charge(footprint_bytes)) return false;
+  if (memory_.all_calls_.try_charge(footprint_bytes)) return true;
+  share_.refund(footprint_bytes);
+  return false;
+}
+
+Reservation ClientAccount::try_charge(size_t footprint_bytes) {
+  if (!try_add(footprint_bytes)) return {};
+  return {rdmapool::Slice(), footprint_bytes, shared_from_this()};
+}
+
 Reservation ClientAccount::try_reserve(size_t bytes, MemoryKind kind) {
   bytes = std::max<size_t>(bytes, 1);
   const size_t footprint = memory_.footprint(bytes);
-  if (!share_.try_charge(footprint)) return {};
-  if (!memory_.all_calls_.try_charge(footprint)) {
-    share_.refund(footprint);
-    return {};
-  }
+  if (!try_add(footprint)) return {};
   auto buffer = memory_.supply_.try_take(bytes, kind);
   if (!buffer) {
     refund(footprint);
     return {};
   }
   memory_.count_reserved(bytes);
-  return {std::move(*buffer), shared_from_this()};
+  return {rdmapool::Slice(std::move(*buffer)), footprint, shared_from_this()};
 }
 
 io::Task<Reservation> ClientAccount::reserve(size_t bytes, MemoryKind kind,
@@ -67,7 +75,7 @@ io::Task<Reservation> ClientAccount::reserve(size_t bytes, MemoryKind kind,
     co_return Reservation();
   }
   memory_.count_reserved(bytes);
-  co_return Reservation(std::move(*buffer), shared_from_this());
+  co_return Reservation(rdmapool::Slice(std::move(*buffer)), footprint, shared_from_this());
 }
 
 io::Task<bool> ClientAccount::charge_all_calls(size_t footprint_bytes, Cancellation& cancellation) {

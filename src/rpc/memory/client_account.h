@@ -33,6 +33,9 @@ class ClientAccount : public std::enable_shared_from_this<ClientAccount> {
   // Empty if it was cancelled, or the pool did not give that much in good time.
   io::Task<Reservation> reserve(size_t bytes, MemoryKind kind, Cancellation& cancellation);
 
+  // With no memory of its own: for buffers of a cache that a call keeps from being freed.
+  Reservation try_charge(size_t footprint_bytes);
+
   HeapAccount& running_heap() { return running_heap_; }
   // For RDMA calls that have arrived, and wait for the other.
   HeapAccount& waiting_heap() { return waiting_heap_; }
@@ -51,6 +54,7 @@ class ClientAccount : public std::enable_shared_from_this<ClientAccount> {
   friend class Reservation;
 
   io::Task<bool> charge_all_calls(size_t footprint_bytes, Cancellation& cancellation);
+  bool try_add(size_t footprint_bytes);
   void refund(size_t footprint_bytes);
 
   Memory& memory_;

@@ -26,6 +26,7 @@ class Reservation {
     if (this == &other) return *this;
     reset();
     memory_ = std::move(other.memory_);
+    charged_bytes_ = other.charged_bytes_;
     account_ = std::move(other.account_);
     return *this;
   }
@@ -40,11 +41,12 @@ class Reservation {
 
  private:
   friend class ClientAccount;
-  Reservation(rdmapool::Buffer buffer, std::shared_ptr<ClientAccount> account)
-      : memory_(std::move(buffer)), account_(std::move(account)) {}
+  Reservation(rdmapool::Slice memory, size_t charged_bytes, std::shared_ptr<ClientAccount> account)
+      : memory_(std::move(memory)), charged_bytes_(charged_bytes), account_(std::move(account)) {}
   void release();
 
   rdmapool::Slice memory_;
+  size_t charged_bytes_ = 0;
   std::shared_ptr<ClientAccount> account_;
 };
 

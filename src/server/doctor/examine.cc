@@ -126,7 +126,7 @@ io::Task<UpstreamReport> examine_upstream(const nfs::proxy::Target& target,
 }
 
 void examine_proxy(io::Loop& loop, const nfs::proxy::Settings& settings, Facts& facts) {
-  if (const auto proxy = nfs::proxy::Proxy::create(settings); !proxy) {
+  if (const auto proxy = nfs::proxy::Proxy::check(settings); !proxy) {
     facts.proxy_problem = proxy.error().message();
   }
   for (const nfs::proxy::Target& target : settings.addresses) {

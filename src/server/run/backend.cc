@@ -31,8 +31,9 @@ class ProxyPrograms final : public rpc::ProgramSet {
 
 class ProxyBackend final : public Backend {
  public:
-  static io::Result<std::unique_ptr<Backend>> open(const nfs::proxy::Settings& settings) {
-    auto proxy = nfs::proxy::Proxy::create(settings);
+  static io::Result<std::unique_ptr<Backend>> open(const nfs::proxy::Settings& settings,
+                                                   rpc::Memory& memory) {
+    auto proxy = nfs::proxy::Proxy::create(settings, memory);
     if (!proxy) return proxy.error();
     return std::make_unique<ProxyBackend>(std::move(*proxy));
   }
@@ -58,6 +59,7 @@ class ProxyBackend final : public Backend {
 
   io::Result<void> reload(const conf::Config& config) override {
     proxy_->set_policy(config.upstream->policy);
+    proxy_->set_cache(config.upstream->cache);
     return {};
   }
 
@@ -75,9 +77,9 @@ std::vector<Offer> version_3_offers(const Ports& ports) {
           {nfs::kMountProgram, nfs::kMountVersion, ports.mount}};
 }
 
-io::Result<std::unique_ptr<Backend>> Backend::open(const conf::Config& config,
+io::Result<std::unique_ptr<Backend>> Backend::open(const conf::Config& config, rpc::Memory& memory,
                                                    io::BlockingPool& blocking) {
-  if (config.upstream) return ProxyBackend::open(*config.upstream);
+  if (config.upstream) return ProxyBackend::open(*config.upstream, memory);
   return open_export_backend(config, blocking);
 }
 

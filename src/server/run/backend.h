@@ -6,6 +6,7 @@
 
 #include "io/blocking_pool.h"
 #include "rpc/dispatch/program.h"
+#include "rpc/memory/memory.h"
 #include "rpc/portmap/publisher.h"
 #include "server/conf/config.h"
 #include "server/stats/snapshot.h"
@@ -23,10 +24,10 @@ struct Ports {
 std::vector<rpc::portmap::Offer> version_3_offers(const Ports& ports);
 
 // Threads: any. open() and reload() may block.
-// Ownership: it must outlive its program sets, and `blocking` must outlive it.
+// Ownership: it must outlive its program sets, and `memory` and `blocking` must outlive it.
 class Backend {
  public:
-  static io::Result<std::unique_ptr<Backend>> open(const conf::Config& config,
+  static io::Result<std::unique_ptr<Backend>> open(const conf::Config& config, rpc::Memory& memory,
                                                    io::BlockingPool& blocking);
   virtual ~Backend() = default;
 

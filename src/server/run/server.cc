@@ -47,7 +47,7 @@ class LifeCycle {
       state_dir_.emplace(std::move(*claimed));
     }
     if (auto opened = open_memory(config.pool); !opened) return opened;
-    auto services = Services::open(config, loop_.blocking());
+    auto services = Services::open(config, *memory_, loop_.blocking());
     if (!services) return services.error();
     services_.emplace(std::move(*services));
     workers_.emplace(*services_, *memory_, loop_.blocking());

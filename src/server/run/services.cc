@@ -2,8 +2,9 @@
 
 namespace server::run {
 
-io::Result<Services> Services::open(const conf::Config& config, io::BlockingPool& blocking) {
-  auto backend = Backend::open(config, blocking);
+io::Result<Services> Services::open(const conf::Config& config, rpc::Memory& memory,
+                                    io::BlockingPool& blocking) {
+  auto backend = Backend::open(config, memory, blocking);
   if (!backend) return backend.error();
   Services services;
   services.entries_.push_back({.backend = std::move(*backend)});

@@ -8,7 +8,7 @@
 namespace server::run {
 
 // Threads: any. open() and reload() may block.
-// Ownership: it must outlive the workers, and `blocking` must outlive it.
+// Ownership: it must outlive the workers, and `memory` and `blocking` must outlive it.
 class Services {
  public:
   struct Entry {
@@ -17,7 +17,8 @@ class Services {
   };
 
   // A conf has exports or one upstream, so there is one entry.
-  static io::Result<Services> open(const conf::Config& config, io::BlockingPool& blocking);
+  static io::Result<Services> open(const conf::Config& config, rpc::Memory& memory,
+                                   io::BlockingPool& blocking);
 
   const std::vector<Entry>& entries() const { return entries_; }
 

@@ -47,6 +47,26 @@ TEST_F(Warm, AReadAllocatesNothing) {
   expect_no_allocation(submit(read4_call(2, kBytes), {kBytes}), read4_reply(2, noise(kBytes)));
 }
 
+TEST_F(Warm, AReadFromTheCacheAllocatesNothing) {
+  settings.cache.size_bytes = 1 << 20;
+  start();
+  const auto reply = [data = noise(kBytes)](uint32_t bytes) {
+    return Builder::reply(1)
+        .words({0, 1, 1, 0, 1, 0, 0, 0, kBytes})
+        .fixed(40)
+        .words({1, 0, 1, 0, bytes, bytes == kBytes})
+        .opaque({data.begin(), data.begin() + bytes})
+        .wire();
+  };
+  ChunkedCall& read = submit(read3_call(1, kBytes), {kBytes});
+  relay(read, reply(kBytes));
+  const Wire checked = reply(512);
+  server.run(allocations_in(20, read, checked));
+  EXPECT_EQ(server.run(allocations_in(50, read, checked)), 0U);
+  EXPECT_EQ(stats().cache.hits, 70U);
+  EXPECT_EQ(read.reply(), reply(kBytes));
+}
+
 TEST_F(Warm, AWriteAllocatesNothing) {
   settings.policy.identities.squash = nfs::access::Squash::kRoot;
   start();

@@ -1,6 +1,7 @@
 // A proxy between a scripted upstream on loopback and clients, all on the test's own loop.
 #pragma once
 
+#include <linux/filter.h>
 #include <sys/socket.h>
 
 #include <deque>
@@ -75,6 +76,16 @@ class MockUpstream {
 
   uint16_t port() const { return io::local_address(socket_.fd()).port(); }
   void listen() { EXPECT_EQ(::listen(socket_.fd(), SOMAXCONN), 0); }
+
+  // As a load balancer does that remembers an earlier connection.
+  void ignore_source_port(uint16_t source_port) {
+    std::array<sock_filter, 4> steps{{BPF_STMT(BPF_LD | BPF_H | BPF_ABS, 0),
+                                      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, source_port, 0, 1),
+                                      BPF_STMT(BPF_RET | BPF_K, 0),
+                                      BPF_STMT(BPF_RET | BPF_K, UINT32_MAX)}};
+    const sock_fprog filter{steps.size(), steps.data()};
+    EXPECT_EQ(setsockopt(socket_.fd(), SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof filter), 0);
+  }
 
   std::unique_ptr<UpstreamEnd> accept() {
     if (!io::Loop::current().block_on(socket_.readable(kPatience))) {
@@ -172,7 +183,7 @@ class ProxyTest : public testing::Test {
   }
 
   void start_proxy() {
-    proxy = must(nfs::proxy::Proxy::create(settings));
+    proxy = must(nfs::proxy::Proxy::create(settings, *server.memory));
     programs_ = proxy->make_programs();
     server.endpoint.add_service(*programs_);
     chunked_client = std::make_shared<ChunkedClient>(server.endpoint);

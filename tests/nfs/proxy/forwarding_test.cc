@@ -179,12 +179,79 @@ TEST_F(Forwarding, DropsAReplyThatMatchesNoCall) {
   EXPECT_EQ(stats().dropped_replies, 1U);
 }
 
-TEST_F(Forwarding, SendsOneCopyOfACallThatIsStillUnanswered) {
+TEST_F(Forwarding, PassesOnAResentVersion3CallAndGivesOneAnswer) {
   start();
-  ChunkedCall& first = submit(plain_call(1));
-  EXPECT_FALSE(await(submit(plain_call(1))));
+  for (const rpc::Procedure& procedure : {kGetattr, kRename}) {
+    const Wire call = plain_call(procedure.number, procedure);
+    ChunkedCall& first = submit(call);
+    EXPECT_EQ(link().receive(), call);
+    EXPECT_FALSE(await(submit(call)));
+    relay(first, plain_reply(procedure.number));
+  }
+  EXPECT_EQ(stats().forwarded_calls, 4U);
+}
+
+TEST_F(Forwarding, SendsOneCopyOfAVersion4CallThatIsStillUnanswered) {
+  start();
+  ChunkedCall& first = submit(read4_call(1, 8));
+  ASSERT_TRUE(count_reaches(&Stats::forwarded_calls, 1));
+  EXPECT_FALSE(await(submit(read4_call(1, 8))));
   relay(first, plain_reply(1));
   EXPECT_EQ(stats().forwarded_calls, 1U);
+}
+
+TEST_F(Forwarding, LowersVersion4SizesInAttributesAndSessions) {
+  start();
+  constexpr uint32_t kLeaseAndSizes = 1U << 10 | 1U << 27 | 1U << 30 | 1U << 31;
+  const auto sizes = [](uint32_t high, uint32_t low) {
+    return Builder::reply(1)
+        .words({0, 0, 1})
+        .result(Operation4::kGetAttributes)
+        .words({1, kLeaseAndSizes, 28, 90, 7, 7, high, low, 0, 65536})
+        .wire();
+  };
+  ChunkedCall& asking = submit(Builder::call(1, kCompound)
+                                   .words({0, 1, 1})
+                                   .operation(Operation4::kGetAttributes)
+                                   .words({1, kLeaseAndSizes})
+                                   .wire());
+  ASSERT_TRUE(link().receive());
+  link().send_in_fragments(sizes(1, 0), 12);
+  ASSERT_TRUE(await(asking));
+  EXPECT_EQ(asking.reply(), sizes(0, 1 << 20));
+
+  const auto session = [](uint32_t bytes) {
+    return Builder::reply(2)
+        .words({0, 0, 1})
+        .result(Operation4::kCreateSession)
+        .fixed(24)
+        .words({0, bytes, bytes, 4096, 8, 64, 0, 0, 4096, 4096, 0, 2, 1, 0})
+        .wire();
+  };
+  ChunkedCall& creating = submit(
+      Builder::call(2, kCompound).words({0, 1, 1}).operation(Operation4::kCreateSession).wire());
+  ASSERT_TRUE(link().receive());
+  link().send(session(64 << 20));
+  ASSERT_TRUE(await(creating));
+  EXPECT_EQ(creating.reply(), session(rpc::kMaxMessageBytes));
+}
+
+TEST_F(Forwarding, CallsFromItsSourceAddress) {
+  settings.source_address = io::Address::parse("127.0.0.77");
+  start();
+  relay(submit(plain_call(1)), plain_reply(1));
+  EXPECT_EQ(link().peer.host_text(), "127.0.0.77");
+}
+
+TEST_F(Forwarding, RefusesMountOnlyOnceTheUpstreamIsUpWithoutIt) {
+  const MockUpstream no_mountd;
+  settings.mount_port = no_mountd.port();
+  start_proxy();
+  ChunkedCall& mount = submit(plain_call(1, kMount));
+  ASSERT_TRUE(count_reaches(&Stats::connect_failures, 2));
+  upstream.listen();
+  ASSERT_TRUE(await(mount));
+  EXPECT_EQ(status_of(mount.reply()), rpc::Status::kProgramUnavailable);
 }
 
 TEST_F(Forwarding, LowersTransferSizesToWhatItCarries) {

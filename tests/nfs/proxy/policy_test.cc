@@ -114,7 +114,7 @@ TEST_F(Policy, AReservedPortIsUsedOrRefusedAtStart) {
   settings.reserved_port = true;
   const auto allowed = nfs::proxy::check_reserved_ports();
   if (!allowed) {
-    const auto refused = nfs::proxy::Proxy::create(settings);
+    const auto refused = nfs::proxy::Proxy::check(settings);
     ASSERT_FALSE(refused);
     EXPECT_NE(strstr(refused.error().message(), "reserved_port = no"), nullptr);
     return;

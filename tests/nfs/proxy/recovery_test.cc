@@ -1,3 +1,4 @@
+#include "nfs/proxy/reserved_ports.h"
 #include "tests/nfs/proxy/fixture.h"
 
 namespace testing_upstream {
@@ -70,6 +71,28 @@ TEST_F(Recovery, AResentRenameGetsTheFirstAnswer) {
   EXPECT_EQ(late.reply(), plain_reply(1, 1234));
   EXPECT_EQ(stats().forwarded_calls, 1U);
   EXPECT_EQ(stats().drained_replies, 1U);
+}
+
+TEST_F(Recovery, ARenameThatTheUpstreamDroppedIsSentAgainWhereItWouldBeKnown) {
+  settings.timeouts.resend = std::chrono::milliseconds(20);
+  start();
+  submit(plain_call(1, kRename));
+  ASSERT_TRUE(link().receive());
+  reconnect();
+  relay(submit(plain_call(1, kRename)), plain_reply(1, 1234));
+  EXPECT_EQ(stats().connects, 1U);
+}
+
+TEST_F(Recovery, AConnectThatTimesOutMovesToAnotherSourcePort) {
+  settings.reserved_port = nfs::proxy::check_reserved_ports().ok();
+  if (!settings.reserved_port) GTEST_SKIP() << "it needs root";
+  settings.timeouts.connect = std::chrono::milliseconds(50);
+  const uint16_t first_port =
+      nfs::proxy::ReservedPorts(io::Address::parse("127.0.0.1")->host()).at(0);
+  upstream.ignore_source_port(first_port);
+  start();
+  relay(submit(plain_call(1)), plain_reply(1));
+  EXPECT_NE(link().peer.port(), first_port);
 }
 
 TEST_F(Recovery, DrainingEndsInTimeAndTheResentCallIsThenForwarded) {
