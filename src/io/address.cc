@@ -19,7 +19,8 @@ Result<std::vector<Address>> look_up(std::string_view host, uint16_t port, int f
                          ? getaddrinfo(std::string(host).c_str(), nullptr, &hints, &first)
                          : EAI_NONAME;
   if (status != 0) {
-    return Error(EHOSTUNREACH, fmt::format("cannot resolve '{}': {}", host, gai_strerror(status)));
+    return Error(status == EAI_AGAIN ? EAGAIN : EHOSTUNREACH,
+                 fmt::format("cannot resolve '{}': {}", host, gai_strerror(status)));
   }
   const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(first, freeaddrinfo);
   std::vector<Address> addresses;

@@ -26,6 +26,7 @@ class Address {
   // A numeric address only, so it never blocks.
   static std::optional<Address> parse(std::string_view host, uint16_t port = 0);
   // Also host names, so it may block: call it through offload() on a loop that serves.
+  // EAGAIN if no name server answers.
   static Result<std::vector<Address>> resolve(std::string_view host, uint16_t port = 0);
 
   int family() const { return storage_.any.sa_family; }

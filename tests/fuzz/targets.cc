@@ -260,8 +260,14 @@ bool run_conf(rpc::Bytes input) {
   const auto resolve = [](std::string_view) -> io::Result<std::vector<io::Address>> {
     return std::vector{*io::Address::parse("192.0.2.9")};
   };
-  const server::conf::Loaded loaded =
-      server::conf::parse(rpc::as_text(input), {"fuzz.conf"}, resolve);
+  const std::string text(rpc::as_text(input));
+  server::conf::Source source{"fuzz.conf"};
+  // What follows the first form feed is the exports file.
+  const size_t split = std::min(text.find('\f'), text.size());
+  source.read_exports = [&](const std::string&) {
+    return std::vector<server::conf::NamedText>{{"fuzz.conf.exports", text.substr(split)}};
+  };
+  const server::conf::Loaded loaded = server::conf::parse(text.substr(0, split), source, resolve);
   for (const std::string& error : loaded.errors) {
     require(error.starts_with("fuzz.conf"), "an error names the file");
   }
@@ -275,7 +281,9 @@ std::vector<std::string> conf_seeds() {
       "[rdma]\ncredits = 64\ninline_size = 4K\n[export /data]\npath = \"/\"\n"
       "clients = 192.0.2.0/24 198.51.100.0/255.255.255.0 host.example *\nread_only = yes\n",
       "\xef\xbb\xbf[Upstream]\r\naddress = [2001:db8::1]:2049\r\nMount-Port\t= auto # x\r\n"
-      "squash = all\r\nanon_uid = 7"};
+      "squash = all\r\nanon_uid = 7",
+      "[server]\nexports_file = /e\n\f/srv -sync,fsid=0 *.example(rw,sec=krb5:sys) @lab(ro) \\\n"
+      " 192.0.2.0/24(anonuid=-2,mp=/srv)\n\"/srv/a b\\040c\" host.example(xprtsec=tls) # x\n"};
 }
 
 constexpr Target kTargets[] = {

@@ -226,7 +226,14 @@ TEST(Conf, EachMistakeGetsItsLineItsCauseAndAFix) {
       {in_export + "clients = 192.0.2.*", 3, "192.0.2.0/24"},
       {in_export + "clients = 192.0.2.1; 192.0.2.2", 3, "commas"},
       {in_export + "clients = *(rw,sync)", 3, "/etc/exports"},
-      {in_export + "clients = node8.example.net", 3, "cannot resolve"},
+      {in_export + "clients = @", 3, "not an address"},
+      {in_export + "anon_gid = -1", 3, "-2 for 4294967294"},
+      {in_export + "mountpoint = maybe", 3, "yes, no or a full path"},
+      {in_export + "/srv/a 192.0.2.0/24(rw,fsid=1)", 3, "exports_file in [server]"},
+      {"\"/srv/a b\" *(ro)", 1, "exports_file in [server]"},
+      {"[server]\nexports_file = yes", 2, "such as /etc/exports"},
+      {"[server]\nlisten = node8.example.net", 2, "cannot resolve"},
+      {"[upstream]\naddress = nas\nclients = @lab", 3, "no patterns or netgroups"},
       {in_export + "[upstream]\naddress = nas", 3, "together with [export /a]"},
       {"[upstream]", 1, "add address ="},
       {"[upstream]\naddress = nas:/data", 2, "host:port"},
@@ -251,17 +258,18 @@ TEST(Conf, GivesAllErrorsAtOnceInTheFilesOrder) {
   EXPECT_TRUE(has(errors[3], "--set a=b: write section.key=value"));
 }
 
-TEST(Conf, AMissingDirectoryIsAnObstacleAndNotAnError) {
+TEST(Conf, AMissingDirectoryIsOnlyAWarning) {
   const conf::Loaded loaded = load_text("[export /a]\npath = /dev/null/a\nclients = 192.0.2.7\n");
   EXPECT_TRUE(loaded.errors.empty());
-  EXPECT_TRUE(has(conf::join(loaded.obstacles), "a.conf:2: path: cannot export /dev/null/a"));
+  EXPECT_TRUE(loaded.obstacles.empty());
+  EXPECT_TRUE(has(conf::join(loaded.warnings), "a.conf:2: path: cannot export /dev/null/a"));
   EXPECT_TRUE(has(conf::join(loaded.warnings), "a.conf:3: clients: other machines cannot connect"));
 }
 
 TEST(Conf, WarnsOfAStateDirThatClientsCanReach) {
   const std::string text = "[export /a]\npath = /srv\n[server]\nstate_dir = ";
   EXPECT_TRUE(has(conf::join(load_text(text + "/srv/state").warnings), "set state_dir"));
-  EXPECT_TRUE(load_text(text + "/srv-state").warnings.empty());
+  EXPECT_FALSE(has(conf::join(load_text(text + "/srv-state").warnings), "set state_dir"));
 }
 
 TEST(Conf, OverridesReplaceTheFilesValues) {
@@ -291,8 +299,10 @@ TEST(Conf, AReloadTakesExactlyTheKeysMarkedForIt) {
   const conf::Config running = config_of("[upstream]\naddress = a\n");
   const conf::Config wanted = config_of(
       "[server]\nlisten=*\nrdma=off\nrdma_port=1\ntcp_port=2\nmount_port=3\nnlm_port=4\n"
-      "portmap=off\nworkers=3\nstate_dir=/s\nversions=3\nlease=9\ngrace=1\nlog_level=error\nmetrics=on\nio_uring=off\n"
+      "portmap=off\nworkers=3\nstate_dir=/"
+      "s\nversions=3\nlease=9\ngrace=1\nlog_level=error\nmetrics=on\nio_uring=off\n"
       "max_connections=9\nstall_timeout=1\ndrain_timeout=1\n"
+      "exports_file=/dev/null\nexports_file_manage_gids=yes\n"
       "[pool]\nstrategy=buddy\nregion_size=2M\nmax_unused=0\nmax_size=1G\npreallocate=2M\n"
       "trim_delay=0\nhuge_pages=off\nthread_cache=0\npage_align=no\n"
       "[rdma]\ncredits=2\ninline_size=1K\nshared_receive_queue=no\nremote_invalidation=no\n"

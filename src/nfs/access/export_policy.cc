@@ -17,12 +17,6 @@ std::string real_folder(const std::string& path) {
 
 }  // namespace
 
-bool ClientList::allows(const io::Address& peer, const io::Address& local) const {
-  const io::Host host = peer.host();
-  if (this_machine && (peer.is_loopback() || host == local.host())) return true;
-  return networks.contains(host);
-}
-
 bool Export::holds(const std::string& folder) const {
   return real_folder(folder).starts_with(real_folder(path));
 }

@@ -1,22 +1,14 @@
 // Who may use an export or an upstream, and as whom.
 #pragma once
 
+#include <memory>
 #include <string>
-#include <vector>
 
-#include "io/address.h"
-#include "nfs/access/network_set.h"
+#include "nfs/access/client_list.h"
 
 namespace nfs::access {
 
-// By default, this machine only.
-struct ClientList {
-  bool this_machine = true;
-  NetworkSet networks;                // `*` is the network with no prefix bits.
-  std::vector<std::string> spelling;  // As the conf file has it, for showing.
-
-  bool allows(const io::Address& peer, const io::Address& local) const;
-};
+class RuleSet;
 
 enum class Squash : uint8_t { kRoot, kAll, kNone };
 
@@ -31,6 +23,8 @@ struct IdentityMap {
   // For supplementary groups too, except that kAll leaves a caller none of those.
   uint32_t gid(uint32_t stated) const { return map(stated, anon_gid); }
 
+  bool allows_root() const { return squash == Squash::kNone || anon_uid == 0; }
+
  private:
   // To the kernel, the id -1 means "stay as you are", and the server is root.
   uint32_t map(uint32_t stated, uint32_t anonymous) const {
@@ -41,6 +35,8 @@ struct IdentityMap {
 
 enum class Delegations : uint8_t { kRead, kOff };
 
+// One rule: what some clients may do with a directory. Several may have one name, and
+// combine_rules() then makes one more that stands for them all.
 struct Export {
   // Whether `folder` is `path` or below it. It may block, to follow symlinks.
   bool holds(const std::string& folder) const;
@@ -57,6 +53,11 @@ struct Export {
   // Unless it is empty, the export is served only while this is a mount point.
   std::string mountpoint;
   Delegations delegations = Delegations::kRead;
+  bool sync = true;     // If not, no reply waits for stable storage.
+  bool refuse = false;  // Its clients get nothing, whatever a less specific rule would give them.
+  std::string origin;   // "file:line".
+  bool is_from_exports_file = false;
+  std::shared_ptr<const RuleSet> rules;  // Null unless it stands for those.
 };
 
 }  // namespace nfs::access

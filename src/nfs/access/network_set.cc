@@ -4,6 +4,13 @@
 
 namespace nfs::access {
 
+io::Host masked(io::Host host, unsigned prefix_bits) {
+  for (unsigned byte = prefix_bits / 8; byte < host.size(); ++byte) {
+    host[byte] &= static_cast<uint8_t>(0xff00U >> (byte == prefix_bits / 8 ? prefix_bits % 8 : 0));
+  }
+  return host;
+}
+
 // Two networks are apart, or one holds the other.
 void NetworkSet::push_back(const Network& network) {
   networks_.push_back(network);

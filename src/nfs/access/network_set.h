@@ -2,16 +2,25 @@
 #pragma once
 
 #include <map>
+#include <string>
 #include <vector>
 
 #include "io/address.h"
 
 namespace nfs::access {
 
+// The ways to name clients, the most specific first.
+enum class ClientKind : uint8_t { kHost, kThisMachine, kNetwork, kPattern, kNetgroup, kEverybody };
+
 struct Network {
   io::Host base{};
   unsigned prefix_bits = 128;  // Of the IPv6 form: 96 more than an IPv4 prefix.
+  ClientKind kind = ClientKind::kNetwork;
+  std::string written;  // The entry of `clients` that it comes from.
 };
+
+// With the bits after the prefix cleared.
+io::Host masked(io::Host host, unsigned prefix_bits);
 
 // Finds a host in logarithmic time, and lists the networks as they were added.
 class NetworkSet {

@@ -65,7 +65,7 @@ enum class Intent : uint8_t { kLook, kChange };
 
 // resolve() applies the export's rules, and each operation then acts as the caller's mapped user:
 // a protocol handler checks nothing itself. Names come straight from the wire. Whatever changes a
-// directory or attributes is on stable storage when it returns.
+// directory or attributes is on stable storage when it returns, unless the rule turns `sync` off.
 //
 // Threads: one instance serves one loop.
 // Ownership: arguments must last until the task ends.
@@ -80,6 +80,9 @@ class FileSystem {
   virtual std::vector<ExportRoot> export_roots() const = 0;
   // Differs after each reload, and costs next to nothing.
   virtual uint64_t exports_edition() const = 0;
+  // Before asking access::rule_for() about exports(). If a rule has a name pattern or a netgroup,
+  // it waits a while for the caller's name. mount() and resolve() do that themselves.
+  virtual io::Task<> learn_name(const access::Caller& /*caller*/) { co_return; }
   // `path` is an export's name, or a directory below one.
   virtual Async<Handle> mount(const access::Caller& caller, std::string_view path) = 0;
 

@@ -1,6 +1,7 @@
 #include "nfs/local/export_table.h"
 
 #include "io/text.h"
+#include "nfs/local/served_rules.h"
 
 namespace nfs::local {
 namespace {
@@ -17,9 +18,8 @@ std::string path_from(std::span<const std::string_view> components) {
 void ExportTable::add(ServedExport served) {
   by_id_.emplace(served.volume->id(), exports_.size());
   by_name_.emplace(served.settings.name, exports_.size());
-  const access::ClientList& clients = served.settings.clients;
-  all_clients_.this_machine = all_clients_.this_machine || clients.this_machine;
-  for (const access::Network& network : clients.networks) all_clients_.networks.push_back(network);
+  all_clients_.add(served.settings.clients);
+  split_by_rule(served);
   exports_.push_back(std::move(served));
 }
 
@@ -42,13 +42,15 @@ fs::Result<const ServedExport*> export_of_handle(const ExportTable& table,
 }
 
 fs::Result<const ServedExport*> export_of_path(const ExportTable& table, std::string_view path,
-                                               std::vector<std::string_view>& below) {
+                                               std::vector<std::string_view>& below,
+                                               const access::Caller& caller) {
   if (path.size() > fs::kMaxPathBytes) return fs::Failure::kNameTooLong;
   const std::vector<std::string_view> asked = io::path_components(path);
   const std::string whole = path_from(asked);
   std::string_view name = whole;
   for (auto rest = asked.end();; --rest) {
-    if (const ServedExport* served = table.with_name(name.empty() ? "/" : name)) {
+    const ServedExport* served = table.with_name(name.empty() ? "/" : name);
+    if (served != nullptr && !has_no_rule_for(caller, *served)) {
       below.assign(rest, asked.end());
       return served;
     }

@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "nfs/access/caller.h"
 #include "nfs/local/handles/volume.h"
 #include "nfs/local/identity/group_cache.h"
 #include "nfs/local/turns/disk_queue.h"
@@ -19,7 +20,8 @@ struct ServedExport {
   std::shared_ptr<GroupCache> groups;  // Null unless the server looks groups up.
   std::shared_ptr<ExportQueue> queue;
   bool holds_state_dir = false;
-  bool answered_reload = true;  // If not, it has the directory that it had before.
+  bool answered_reload = true;        // If not, it has the directory that it had before.
+  std::vector<ServedExport> by_rule;  // A copy for each of `settings.rules`, if there are any.
 };
 
 // No question takes longer than a search of a sorted list.
@@ -38,6 +40,7 @@ class ExportTable {
   bool admits(const io::Address& peer, const io::Address& local) const {
     return all_clients_.allows(peer, local);
   }
+  const access::ClientList& all_clients() const { return all_clients_; }
 
  private:
   std::vector<ServedExport> exports_;
@@ -50,8 +53,10 @@ class ExportTable {
 fs::Result<const ServedExport*> export_of_handle(const ExportTable& table,
                                                  const fs::Handle& handle);
 
-// The one whose name is the longest start of `path`. `below` gets the rest of `path`.
+// Of those with a rule for `caller`, the one whose name is the longest start of `path`. `below`
+// gets the rest of `path`.
 fs::Result<const ServedExport*> export_of_path(const ExportTable& table, std::string_view path,
-                                               std::vector<std::string_view>& below);
+                                               std::vector<std::string_view>& below,
+                                               const access::Caller& caller);
 
 }  // namespace nfs::local

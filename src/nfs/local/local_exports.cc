@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "nfs/access/rule_set.h"
 #include "nfs/local/export_opener.h"
 #include "nfs/local/export_resources.h"
 #include "nfs/local/identity/privileges.h"
@@ -35,6 +36,7 @@ io::Result<std::unique_ptr<LocalExports>> LocalExports::open(const LocalExportsS
   std::unique_ptr<LocalExports> opened(new LocalExports(
       std::make_unique<ExportResources>(settings.state_dir, *key, max_open_files)));
   opened->resources_->key_notice = HandleKey::make_private(settings.state_dir);
+  opened->names_ = settings.names;
   if (auto loaded = opened->reload(settings.exports); !loaded) return loaded.error();
   return opened;
 }
@@ -72,6 +74,7 @@ std::unique_ptr<fs::FileSystem> LocalExports::file_system() {
 state::ChangePoint& LocalExports::change_point() { return resources_->changes; }
 
 io::Result<void> LocalExports::reload(std::vector<access::Export> exports) {
+  exports = access::combine_rules(std::move(exports), names_);
   auto table = opener_->open(std::move(exports));
   if (!table) return table.error();
   resources_->exports.replace(std::move(*table));
@@ -101,6 +104,11 @@ ExportStats LocalExports::stats() const {
 bool LocalExports::admits(const io::Address& peer, const io::Address& local) const {
   return resources_->exports.ask(
       [&](const ExportTable& table) { return table.admits(peer, local); });
+}
+
+bool LocalExports::awaits_name(const io::Address& peer, const io::Address& local) const {
+  return resources_->exports.ask(
+      [&](const ExportTable& table) { return table.all_clients().awaits_name(peer, local); });
 }
 
 bool LocalExports::serves(const fs::Handle& handle) const {

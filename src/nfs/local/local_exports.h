@@ -13,9 +13,10 @@
 namespace nfs::local {
 
 struct LocalExportsSettings {
-  std::vector<access::Export> exports;
-  std::string state_dir;      // Holds the key that signs handles. Created if missing.
-  size_t max_open_files = 0;  // 0: a share of the descriptor limit, as it is at open().
+  std::vector<access::Export> exports;  // Several rules may have one name, with one path.
+  std::string state_dir;                // Holds the key that signs handles. Created if missing.
+  size_t max_open_files = 0;            // 0: a share of the descriptor limit, as it is at open().
+  std::shared_ptr<access::ClientNames> names;  // Its name service is used. Null: the system's.
 };
 
 class ExportOpener;
@@ -54,6 +55,8 @@ class LocalExports {
 
   // Whether some export has `peer` among its clients.
   bool admits(const io::Address& peer, const io::Address& local) const;
+  // Whether that may change when the look-up of its name ends.
+  bool awaits_name(const io::Address& peer, const io::Address& local) const;
 
   // Whether the handle is one of a present export's.
   bool serves(const fs::Handle& handle) const;
@@ -68,6 +71,7 @@ class LocalExports {
 
   std::unique_ptr<ExportResources> resources_;
   std::unique_ptr<ExportOpener> opener_;
+  std::shared_ptr<access::ClientNames> names_;
 };
 
 }  // namespace nfs::local

@@ -19,6 +19,7 @@ class LocalFileSystem final : public fs::FileSystem {
   uint64_t exports_edition() const override { return resources_.exports.edition(); }
 
   // admitted_file.cc
+  io::Task<> learn_name(const access::Caller& caller) override;
   Async<fs::FileRef> resolve(const access::Caller& caller, const fs::Handle& handle,
                              fs::Intent intent) override;
   void keep_alive(const fs::FileRef& file, const fs::OpenFile& open) override;

@@ -25,6 +25,7 @@ Compound::Compound(Worker& serving, rpc::Call& served)
 io::Task<Status> Compound::move_to(Location& location, fs::Handle handle) {
   fs::FileRef file;
   if (PseudoRoot::is_pseudo(handle)) {
+    co_await files.learn_name(caller);
     const PseudoRoot::Node* const node = worker.pseudo_root()->find(handle);
     if (node == nullptr || (node->parent != nullptr && !node->leads_somewhere(caller))) {
       co_return Status::kStale;

@@ -24,8 +24,10 @@ uint64_t node_id_of(std::string_view path) {
 }  // namespace
 
 bool PseudoRoot::Node::admits(const access::Caller& caller) const {
-  return exported &&
-         !access::refusal_of(caller, exported->settings.clients, exported->settings.secure);
+  if (!exported) return false;
+  // While its name is looked up, the caller is led to the export, and there told to try again.
+  const auto rule = access::rule_for(caller, exported->settings);
+  return rule || rule.error() == access::Refusal::kNameUnknown;
 }
 
 bool PseudoRoot::Node::leads_somewhere(const access::Caller& caller) const {

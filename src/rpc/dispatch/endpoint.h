@@ -39,8 +39,8 @@ class Endpoint {
 
   // Only before the first connection. See Service for the arguments.
   void add_service(ProgramSet& programs, std::vector<io::Address> addresses = {},
-                   Admission admission = {}) {
-    services_.add(programs, std::move(addresses), std::move(admission));
+                   Admission admission = {}, Admission awaits_name = {}) {
+    services_.add(programs, std::move(addresses), std::move(admission), std::move(awaits_name));
   }
   // A single program, at the addresses that no service has.
   void add(Program& program) { services_.add_to_first(program); }
@@ -75,6 +75,11 @@ class Endpoint {
 
   bool admits(const io::Address& peer, const io::Address& local) const {
     return services_.at(local).admits(peer, local);
+  }
+  // Ask this first, and again until it is false. Any thread may.
+  bool awaits_name(const io::Address& peer, const io::Address& local) const {
+    const Admission& awaits = services_.at(local).awaits_name;
+    return awaits && awaits(peer, local);
   }
   bool has_room_for(const io::Address& peer, Transport transport) const {
     return connections_.has_room_for(peer, transport);

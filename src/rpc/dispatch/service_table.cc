@@ -19,9 +19,10 @@ ServiceTable::ServiceTable(Admission fallback) {
 }
 
 void ServiceTable::add(ProgramSet& programs, std::vector<io::Address> addresses,
-                       Admission admission) {
+                       Admission admission, Admission awaits_name) {
   services_.push_back(
       {ServiceId{services_.size()}, std::move(addresses), std::move(admission), &programs});
+  services_.back().awaits_name = std::move(awaits_name);
   for (Program* program : programs.all()) add_to(services_.back(), *program);
 }
 

@@ -31,6 +31,8 @@ struct Service {
   Admission admission;  // Unset: everybody.
   const ProgramSet* program_set = nullptr;
   std::vector<CountedProgram*> programs;
+  // Whether `admission` may soon answer otherwise, once the host's name is known. Unset: never.
+  Admission awaits_name;
 
   bool admits(const io::Address& peer, const io::Address& local) const {
     return !admission || admission(peer, local);
@@ -48,7 +50,8 @@ class ServiceTable {
   explicit ServiceTable(Admission fallback);
 
   // With no `addresses`, it takes over from that first service.
-  void add(ProgramSet& programs, std::vector<io::Address> addresses, Admission admission);
+  void add(ProgramSet& programs, std::vector<io::Address> addresses, Admission admission,
+           Admission awaits_name = {});
   void add_to_first(Program& program) { add_to(services_.front(), program); }
 
   const Service& at(const io::Address& local) const;

@@ -6,6 +6,7 @@
 #include "io/log.h"
 #include "rpc/rdma/addresses.h"
 #include "rpc/rdma/connection.h"
+#include "rpc/rdma/held_requests.h"
 #include "rpc/rdma/hotplug.h"
 #include "rpc/rdma/verbs_link.h"
 
@@ -26,7 +27,7 @@ class Server::Internals {
         settings_(settings),
         endpoints_(std::move(endpoints)),
         listeners_(
-            settings, [this](CmEvent request) { hand_over(std::move(request)); },
+            settings, [this](CmEvent request) { held_.take(std::move(request)); },
             [this] { review_soon(); }),
         review_timer_([this] { review(); }),
         hotplug_([this] { review_soon(); }) {}
@@ -38,6 +39,11 @@ class Server::Internals {
   }
 
   ListenerSet& listeners() { return listeners_; }
+
+  void stop_listening() {
+    held_.reject_all();
+    listeners_.clear();
+  }
 
   io::Result<void> register_preallocated() {
     rdmapool::Pool& pool = memory_.pool();
@@ -159,6 +165,7 @@ class Server::Internals {
   io::BlockingPool device_threads_;
   std::list<DeviceInUse> devices_;
   ListenerSet listeners_;
+  HeldRequests held_{*endpoints_.front(), [this](CmEvent named) { hand_over(std::move(named)); }};
   io::Timer review_timer_;
   io::Duration review_delay_ = kFirstReviewDelay;
   HotplugMonitor hotplug_;
@@ -171,7 +178,7 @@ Server::~Server() = default;
 
 io::Result<void> Server::listen(const io::Address& address) { return internals_->listen(address); }
 
-void Server::stop_listening() { internals_->listeners().clear(); }
+void Server::stop_listening() { internals_->stop_listening(); }
 
 io::Result<void> Server::register_preallocated() { return internals_->register_preallocated(); }
 

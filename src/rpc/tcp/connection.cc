@@ -17,6 +17,8 @@ constexpr size_t kMaxUnansweredCallbacks = 16;
 // A host that is in no client list may stay only long enough to ask for a mount and be refused.
 constexpr auto kStrangerLifetime = std::chrono::seconds(10);
 constexpr size_t kMaxStrangerConnections = 16;
+constexpr io::Duration kFirstNamePause = std::chrono::milliseconds(1);
+constexpr io::Duration kLongestNamePause = std::chrono::milliseconds(250);
 constexpr int kDeliveryChecks = 50;
 constexpr auto kDeliveryCheckInterval = std::chrono::milliseconds(20);
 
@@ -38,6 +40,22 @@ class TcpConnection final : public Connection {
         hang_up_(endpoint.hang_ups(), socket_.fd(), [this] { close("its client hung up"); }),
         lifetime_([this] { close("its host is in no client list"); }) {
     if (!admitted) lifetime_.start(kStrangerLifetime);
+  }
+
+  // Until then it has a stranger's limits, and nothing is read.
+  io::Detached read_calls_once_named() {
+    const auto self = shared_from_this();
+    io::Duration pause = kFirstNamePause;
+    while (!is_closed() && endpoint().awaits_name(peer(), local())) {
+      co_await io::sleep_for(pause);
+      pause = std::min(2 * pause, kLongestNamePause);
+    }
+    if (!is_closed() && endpoint().admits(peer(), local())) {
+      admitted_ = true;
+      reader_.set_max_record_bytes(kMaxMessageBytes);
+      lifetime_.stop();
+    }
+    read_calls();
   }
 
   io::Detached read_calls() {
@@ -171,7 +189,7 @@ class TcpConnection final : public Connection {
     }
   }
 
-  const bool admitted_;
+  bool admitted_;
   TransportCounters& counters_;
   io::Socket socket_;
   RecordReader reader_;
@@ -187,7 +205,8 @@ class TcpConnection final : public Connection {
 
 void serve_connection(Endpoint& endpoint, io::Fd fd, const io::Address& peer) {
   const io::Address local = io::local_address(fd.get());
-  const bool admitted = endpoint.admits(peer, local);
+  const bool awaits_name = endpoint.awaits_name(peer, local);
+  const bool admitted = !awaits_name && endpoint.admits(peer, local);
   const bool crowding =
       !admitted && endpoint.memory().account_of(peer)->connections() >= kMaxStrangerConnections;
   if (!endpoint.has_room_for(peer, Transport::kTcp) || crowding) {
@@ -199,7 +218,12 @@ void serve_connection(Endpoint& endpoint, io::Fd fd, const io::Address& peer) {
     return;
   }
   endpoint.counters().tcp.accepted.add();
-  std::make_shared<TcpConnection>(endpoint, std::move(fd), peer, local, admitted)->read_calls();
+  const auto made = std::make_shared<TcpConnection>(endpoint, std::move(fd), peer, local, admitted);
+  if (awaits_name) {
+    made->read_calls_once_named();
+  } else {
+    made->read_calls();
+  }
 }
 
 }  // namespace rpc::tcp

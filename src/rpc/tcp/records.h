@@ -38,6 +38,7 @@ class RecordReader {
   size_t buffered() const { return ahead_end_ - ahead_start_; }
   // While this is set, every record is read as if it followed a large one.
   void expect_large_records(bool expected) { expects_large_ = expected; }
+  void set_max_record_bytes(size_t bytes) { max_record_bytes_ = bytes; }
 
  private:
   static constexpr size_t kReadAheadBytes = 4096;
@@ -47,7 +48,7 @@ class RecordReader {
   size_t room_ahead(size_t wanted_bytes) const;
 
   io::Socket& socket_;
-  const size_t max_record_bytes_;
+  size_t max_record_bytes_;
   const io::Duration record_timeout_;
   io::Duration patience_{};  // What is left of the timeout for this record.
   size_t record_bytes_ = 0;

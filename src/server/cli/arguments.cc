@@ -26,6 +26,12 @@ CLI::App& add_command(CLI::App& app, Arguments& arguments, Command command, cons
   return sub;
 }
 
+void add_check_options(CLI::App& check, Arguments& arguments) {
+  check.add_flag("--json", arguments.json, "Print JSON");
+  check.add_option("--client", arguments.client, "Say which rules apply to this client, and why")
+      ->option_text("ADDRESS");
+}
+
 void add_stats_options(CLI::App& stats, Arguments& arguments) {
   constexpr double kShortestInterval = 0.05;
   constexpr double kLongestInterval = 86400;
@@ -73,9 +79,9 @@ std::variant<Arguments, int> parse_arguments(int count, const char* const* words
   app.require_subcommand(0, 1);
   app.footer("See nfs-rdma-proxy(8), and nfs-rdma-proxy.conf(5) for the keys.");
   add_command(app, arguments, Command::kServe, "serve", "Serve, in the foreground");
-  add_command(app, arguments, Command::kCheck, "check",
-              "Print the effective settings and the memory budget")
-      .add_flag("--json", arguments.json, "Print JSON");
+  add_check_options(add_command(app, arguments, Command::kCheck, "check",
+                                "Print the effective settings and the memory budget"),
+                    arguments);
   add_stats_options(
       add_command(app, arguments, Command::kStats, "stats", "Print the running server's figures"),
       arguments);

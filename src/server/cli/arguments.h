@@ -25,6 +25,7 @@ struct Arguments {
   std::string config_file;
   std::string directory;
   std::vector<std::string> overrides;
+  std::string client;  // For `check`.
   bool json = false;
   bool watch = false;
   double interval_seconds = 1;

@@ -9,6 +9,8 @@
 #include <thread>
 
 #include "nfs/local/local_exports.h"
+#include "rpc/rdma/addresses.h"
+#include "server/conf/client_rules.h"
 #include "server/conf/load.h"
 #include "server/doctor/doctor.h"
 #include "server/report/report.h"
@@ -68,7 +70,28 @@ int serve(const conf::Source& source, const conf::Loaded& loaded) {
   return served ? 0 : fail(served.error());
 }
 
+bool is_own_address(const io::Address& address) {
+  const auto own = rpc::rdma::interface_addresses();
+  return std::any_of(own.begin(), own.end(),
+                     [&](const auto& one) { return one.address.host() == address.host(); });
+}
+
+int check_client(const cli::Arguments& arguments, const conf::Loaded& loaded) {
+  const auto address = io::Address::parse(arguments.client);
+  if (!address) {
+    return refuse(
+        {fmt::format("--client: '{}' is not an address; write the one that the client "
+                     "calls from, like 192.0.2.7 or 2001:db8::7",
+                     arguments.client)});
+  }
+  complain(io::LogLevel::kWarning, loaded.warnings);
+  const conf::ClientRules rules = conf::rules_for_client(
+      loaded.config, *address, is_own_address(*address), *nfs::access::NameService::of_system());
+  return print(arguments.json ? report::client_json(rules) : report::client_text(rules));
+}
+
 int check(const cli::Arguments& arguments, const conf::Loaded& loaded) {
+  if (!arguments.client.empty()) return check_client(arguments, loaded);
   complain(io::LogLevel::kWarning, loaded.obstacles);
   if (!loaded.config.upstream) {
     const auto fit = nfs::local::LocalExports::check_privileges();

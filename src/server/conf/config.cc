@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "server/conf/unresolved_hosts.h"
+
 namespace server::conf {
 namespace {
 
@@ -46,8 +48,12 @@ Config merge_reloadable(Config running, const Config& wanted) {
   running.pool.preallocate = wanted.pool.preallocate;
   running.pool.trim_delay = wanted.pool.trim_delay;
   running.pool.thread_cache = wanted.pool.thread_cache;
+  running.server.exports_file = wanted.server.exports_file;
+  running.server.exports_file_manage_gids = wanted.server.exports_file_manage_gids;
+  const HostAddresses known = resolved_hosts(running);
   running.exports = wanted.exports;
   if (running.upstream) running.upstream->policy = wanted.upstream->policy;
+  keep_unanswered_hosts(running, known);
   return running;
 }
 

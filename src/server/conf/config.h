@@ -58,12 +58,15 @@ struct ServerSettings {
   uint32_t max_connections = 16384;
   std::chrono::milliseconds stall_timeout = std::chrono::seconds(20);
   std::chrono::milliseconds drain_timeout = std::chrono::seconds(10);
+  std::string exports_file;  // Empty for none.
+  bool exports_file_manage_gids = false;
 };
 
 struct Config {
   ServerSettings server;
   rdmapool::PoolSettings pool{.trim_delay = std::chrono::seconds(1)};
   rpc::rdma::Settings rdma;
+  // The rules: one for each [export] section, and then those of the exports file.
   std::vector<nfs::access::Export> exports;
   std::optional<nfs::proxy::Settings> upstream;
 
@@ -76,6 +79,7 @@ struct Config {
 std::string text_of(const nfs::proxy::Target& target);
 
 // `running`, with what a reload may change taken from `wanted`. Both serve exports, or neither.
+// A client's host name keeps its addresses if no name server answered for it.
 Config merge_reloadable(Config running, const Config& wanted);
 
 // Root's is under /var/lib, and another user's under XDG_STATE_HOME.

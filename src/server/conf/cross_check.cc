@@ -1,5 +1,3 @@
-#include <sys/stat.h>
-
 #include <algorithm>
 
 #include "server/conf/draft.h"
@@ -71,50 +69,6 @@ void check_server(Draft& draft) {
   }
 }
 
-bool is_remote(const nfs::access::Network& network) {
-  sockaddr_in6 base{.sin6_family = AF_INET6};
-  std::copy(network.base.begin(), network.base.end(), base.sin6_addr.s6_addr);
-  const io::Address address(reinterpret_cast<const sockaddr*>(&base));
-  return !address.is_wildcard() && !address.is_loopback();
-}
-
-void check_reach(Draft& draft, const nfs::access::ClientList& clients, const std::string& section) {
-  if (draft.loaded.config.server.listen.is_loopback_only() &&
-      std::any_of(clients.networks.begin(), clients.networks.end(), is_remote)) {
-    draft.loaded.warnings.push_back(
-        Draft::at(draft.place_of(section + ".clients"),
-                  "clients: other machines cannot connect while listen is a loopback address; set "
-                  "listen in [server]"));
-  }
-}
-
-void check_export(Draft& draft, const nfs::access::Export& one) {
-  const std::string section = "export " + one.name;
-  if (!draft.is_set(section + ".path")) {
-    return draft.fail(draft.place_of(section),
-                      fmt::format("[{}] has no path; add path = DIRECTORY", section));
-  }
-  check_reach(draft, one.clients, section);
-  if (draft.may_look_at && !draft.may_look_at(one.path)) return;
-  const std::string& state_dir = draft.loaded.config.server.state_dir;
-  if (one.holds(state_dir)) {
-    draft.loaded.warnings.push_back(Draft::at(
-        draft.place_of(section + ".path"),
-        fmt::format("path: it holds {}, so a client that acts as the server's user could read the "
-                    "key that signs file handles; set state_dir to a place outside it",
-                    state_dir)));
-  }
-  struct stat status{};
-  const int error = stat(one.path.c_str(), &status) != 0 ? errno
-                    : S_ISDIR(status.st_mode)            ? 0
-                                                         : ENOTDIR;
-  if (error == 0) return;
-  draft.loaded.obstacles.push_back(
-      Draft::at(draft.place_of(section + ".path"),
-                fmt::format("path: cannot export {}: {}; create the directory, or correct the path",
-                            one.path, io::describe_errno(error))));
-}
-
 void check_upstream(Draft& draft) {
   const Config& config = draft.loaded.config;
   const Place& place = draft.place_of("upstream");
@@ -127,7 +81,15 @@ void check_upstream(Draft& draft) {
       (config.upstream->addresses.empty() && draft.errors.empty())) {
     draft.fail(place, "[upstream] has no address; add address = HOST");
   }
-  check_reach(draft, config.upstream->policy.clients, "upstream");
+  const nfs::access::ClientList& clients = config.upstream->policy.clients;
+  check_clients(draft, clients, draft.place_of("upstream.clients"));
+  if (!clients.groups.empty()) {
+    draft.fail(
+        draft.place_of("upstream.clients"),
+        fmt::format("clients: a proxy takes no patterns or netgroups, such as {}; list hosts "
+                    "or networks",
+                    *clients.groups.begin()));
+  }
   const auto& own = config.server.listen.addresses;
   for (const nfs::proxy::Target& upstream : config.upstream->addresses) {
     const auto address = io::Address::parse(upstream.host);
@@ -147,12 +109,13 @@ void cross_check(Draft& draft, const std::optional<Machine>& machine) {
   const Config& config = draft.loaded.config;
   check_server(draft);
   check_pool(draft, machine);
-  for (const nfs::access::Export& one : config.exports) check_export(draft, one);
+  check_rules(draft);
   if (config.upstream) {
     check_upstream(draft);
   } else if (config.exports.empty()) {
-    draft.loaded.obstacles.push_back(Draft::at(
-        draft.whole, "there is nothing to serve; add an [export /name] or an [upstream] section"));
+    draft.loaded.obstacles.push_back(Draft::at(draft.whole,
+                                               "there is nothing to serve; add an [export /name] "
+                                               "or an [upstream] section, or set exports_file"));
   }
 }
 

@@ -9,7 +9,7 @@
 namespace server::conf {
 namespace {
 
-using nfs::access::Network;
+using nfs::access::ClientKind;
 constexpr unsigned kHostBits = 128;
 constexpr unsigned kIpv4Bits = 32;
 
@@ -34,9 +34,8 @@ bool is_host_name(std::string_view text) {
 
 io::Error not_a_host(std::string_view text) {
   const char* fix = "write it like 192.0.2.1, 2001:db8::1 or host.example.net";
-  if (has(text, "*?")) fix = "patterns are not supported, so write a network like 192.0.2.0/24";
+  if (has(text, "*?")) fix = "patterns match only names, so write a network like 192.0.2.0/24";
   if (has(text, ";")) fix = "separate entries with commas, and put a space before a comment";
-  if (text.starts_with('@')) fix = "netgroups are not supported, so list hosts or networks";
   return invalid(fmt::format("'{}' is not an address or a host name; {}", text, fix));
 }
 
@@ -47,13 +46,6 @@ io::Result<std::vector<io::Address>> addresses_of(std::string_view host, const R
   if (found) return found;
   return invalid(
       fmt::format("{}; correct the name, or write its address", found.error().message()));
-}
-
-io::Host masked(io::Host host, unsigned prefix_bits) {
-  for (unsigned bit = prefix_bits; bit < kHostBits; ++bit) {
-    host.at(bit / 8) &= static_cast<uint8_t>(~(0x80U >> (bit % 8)));
-  }
-  return host;
 }
 
 // `text` is a number of bits or an IPv4 netmask.
@@ -83,44 +75,77 @@ io::Result<void> add_network(nfs::access::ClientList& list, std::string_view tex
   const bool is_ipv4 = !has(host, ":");
   const auto bits = prefix_bits_of(text.substr(slash + 1), is_ipv4);
   if (!bits) return bits.error();
-  list.networks.push_back({masked(address->host(), *bits), *bits});
   list.spelling.push_back(fmt::format("{}/{}",
                                       is_ipv4 ? address->host_text() : canonical_name(host),
                                       *bits - (is_ipv4 ? kHostBits - kIpv4Bits : 0)));
+  list.networks.push_back({nfs::access::masked(address->host(), *bits), *bits, ClientKind::kNetwork,
+                           list.spelling.back()});
   return {};
+}
+
+bool is_written_with(std::string_view text, std::string_view marks) {
+  return std::all_of(text.begin(), text.end(), [marks](char letter) {
+    return std::isalnum(static_cast<unsigned char>(letter)) != 0 || has(marks, {&letter, 1});
+  });
+}
+
+bool is_host_group(std::string_view text) {
+  if (text.starts_with('@')) return text.size() > 1 && is_written_with(text.substr(1), "-_.+");
+  return has(text, "*?[") && is_written_with(text, "-_.*?[]!^") && !is_address_pattern(text) &&
+         std::count(text.begin(), text.end(), '[') == std::count(text.begin(), text.end(), ']');
+}
+
+// A name that gives no address is left to be tried again.
+io::Result<void> add_host(nfs::access::ClientList& list, std::string_view text,
+                          const Resolver& resolve) {
+  const auto address = io::Address::parse(without_brackets(text));
+  if (!address && !is_host_name(text)) return not_a_host(text);
+  const auto addresses = address ? std::vector{*address} : resolve(text);
+  if (!addresses) {
+    list.unresolved.push_back({std::string(text), addresses.error().code() == EAGAIN});
+    return {};
+  }
+  for (const io::Address& one : *addresses) {
+    if (!one.is_wildcard() && !one.host_text().starts_with("255.")) {
+      list.networks.push_back({one.host(), kHostBits, ClientKind::kHost, std::string(text)});
+    } else if (address) {
+      return invalid(fmt::format(
+          "no client has the address {}; write * for everybody, or address/netmask", text));
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+bool is_address_pattern(std::string_view text) {
+  return has(text, "*?[") && has(text, ".") && has(text.substr(0, 1), "0123456789") &&
+         text.find_first_not_of("0123456789.-*?[]") == std::string_view::npos;
 }
 
 io::Result<void> add_client(nfs::access::ClientList& list, std::string_view text,
                             const Resolver& resolve) {
   if (has(text, "()")) {
     return invalid(
-        fmt::format("'{}' has options as in /etc/exports; list only hosts, and set read_only and "
-                    "squash as keys",
+        fmt::format("'{}' has options as in /etc/exports; list only hosts and set read_only and "
+                    "squash as keys, or name such a file with exports_file in [server]",
                     text));
   }
   if (has(text, ";")) return not_a_host(text);
   if (has(text, "/")) return add_network(list, text);
   if (text == "*") {
-    list.networks.push_back({.prefix_bits = 0});
+    list.networks.push_back({{}, 0, ClientKind::kEverybody, "*"});
   } else if (canonical_name(text) == "this_machine") {
     list.this_machine = true;
     return {};
-  } else {
-    const auto addresses = addresses_of(text, resolve);
-    if (!addresses) return addresses.error();
-    for (const io::Address& address : *addresses) {
-      if (address.is_wildcard() || address.host_text().starts_with("255.")) {
-        return invalid(fmt::format(
-            "no client has the address {}; write * for everybody, or address/netmask", text));
-      }
-      list.networks.push_back({.base = address.host()});
-    }
+  } else if (is_host_group(text)) {
+    list.groups.emplace(text);
+  } else if (auto added = add_host(list, text, resolve); !added) {
+    return added;
   }
   list.spelling.emplace_back(text);
   return {};
 }
-
-}  // namespace
 
 io::Result<Listen> parse_listen(std::string_view text, const Resolver& resolve) {
   Listen listen{.addresses = {}, .spelling = {}};

@@ -1,9 +1,6 @@
 #include "server/conf/ini.h"
 
 #include <fmt/core.h>
-#include <iconv.h>
-
-#include <optional>
 
 #include "server/conf/text.h"
 
@@ -12,39 +9,6 @@ namespace {
 
 using LineKind = IniLine::Kind;
 constexpr size_t kNowhere = std::string_view::npos;
-constexpr std::string_view kByteOrderMark = "\ufeff";
-
-std::optional<std::string> from_utf16(std::string bytes) {
-  iconv_t converter = iconv_open("UTF-8", "UTF-16");
-  if (reinterpret_cast<intptr_t>(converter) == -1) return std::nullopt;
-  std::string text(2 * bytes.size(), '\0');
-  char* from = bytes.data();
-  char* to = text.data();
-  size_t from_left = bytes.size();
-  size_t to_left = text.size();
-  const bool converted = iconv(converter, &from, &from_left, &to, &to_left) != SIZE_MAX;
-  iconv_close(converter);
-  if (!converted) return std::nullopt;
-  text.resize(text.size() - to_left);
-  return text;
-}
-
-std::optional<std::string> decode(std::string_view bytes) {
-  const bool is_utf16 = bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff");
-  auto text = is_utf16 ? from_utf16(std::string(bytes)) : std::string(bytes);
-  if (!text || text->find('\0') != kNowhere) return std::nullopt;
-  if (text->ends_with('\x1a')) text->pop_back();  // The end-of-file mark of DOS.
-  return text;
-}
-
-// Lines end with LF, CRLF or CR. Files that were joined have byte-order marks in the middle.
-std::string_view take_line(std::string_view& text) {
-  std::string_view line = text.substr(0, text.find_first_of("\r\n"));
-  text.remove_prefix(line.size());
-  text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<size_t>(text.size(), 1));
-  while (line.starts_with(kByteOrderMark)) line.remove_prefix(kByteOrderMark.size());
-  return line;
-}
 
 bool starts_comment(std::string_view text) {
   return text.starts_with('#') || text.starts_with(';');
@@ -94,6 +58,14 @@ IniLine read_section(std::string_view line) {
 }
 
 IniLine read_setting(std::string_view line) {
+  if (line.starts_with('/') || line.starts_with("\"/")) {
+    return bad(
+        LineKind::kBadLine,
+        fmt::format("'{}' is a line as in /etc/exports; keep it in such a file and name that "
+                    "with exports_file in [server], or write [export /name] with path and "
+                    "clients",
+                    line));
+  }
   const size_t equals = line.find('=');
   if (equals == kNowhere || equals == 0) {
     return bad(LineKind::kBadLine,

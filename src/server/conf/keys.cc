@@ -267,9 +267,42 @@ Key squash_key(nfs::access::IdentityMap& map) {
   return reloadable(choice_key("squash", map.squash, {"root", "all", "none"}));
 }
 
-// The id with all bits set means "no change" to the kernel.
 Key id_key(std::string_view name, uint32_t& field) {
-  return reloadable(number_key(name, field, 0, UINT32_MAX - 1));
+  return reloadable(
+      {name, [&field](const Input& input) { return store(field, parse_id(scalar_of(input))); },
+       [&field] { return number_value(field); }});
+}
+
+Key exports_file_key(std::string& field) {
+  const auto set = [&field](const Input& input) -> io::Result<void> {
+    const auto yes = parse_boolean(scalar_of(input));
+    if (yes && *yes) return invalid("it takes a path, such as /etc/exports, or none");
+    if (!yes && canonical_name(scalar_of(input)) != "none") {
+      return store(field, parse_path(input.text, input.base_dir));
+    }
+    field.clear();
+    return {};
+  };
+  return {"exports_file", set,
+          [&field] { return field.empty() ? word_value("none") : path_value(field); }};
+}
+
+Key mountpoint_key(nfs::access::Export& settings) {
+  const auto set = [&settings](const Input& input) -> io::Result<void> {
+    const auto yes = parse_boolean(scalar_of(input));
+    if (yes) {
+      settings.mountpoint = *yes ? kOwnPath : "";
+      return {};
+    }
+    if (input.text.starts_with('/')) return store(settings.mountpoint, parse_path(input.text, ""));
+    return invalid(fmt::format("'{}' is not a choice; write yes, no or a full path", input.text));
+  };
+  const auto get = [&settings] {
+    if (settings.mountpoint.empty()) return word_value("no");
+    return settings.mountpoint == settings.path ? word_value("yes")
+                                                : path_value(settings.mountpoint);
+  };
+  return {"mountpoint", set, get};
 }
 
 template <class Settings>
@@ -304,6 +337,8 @@ std::vector<Key> keys_of(ServerSettings& settings) {
       number_key("max_connections", settings.max_connections, 1, kMaxConnections),
       time_key("stall_timeout", settings.stall_timeout, 100ms),
       reloadable(time_key("drain_timeout", settings.drain_timeout, 0s)),
+      reloadable(exports_file_key(settings.exports_file)),
+      reloadable(flag_key("exports_file_manage_gids", settings.exports_file_manage_gids)),
   };
 }
 
@@ -364,6 +399,11 @@ std::vector<Key> keys_of(nfs::access::Export& settings) {
       reloadable(flag_key("secure", settings.secure)),
       reloadable(flag_key("manage_gids", settings.manage_gids)),
       reloadable(choice_key("delegations", settings.delegations, {"read", "off"})),
+      reloadable(flag_key("sync", settings.sync)),
+      reloadable(flag_key("crossmnt", settings.crossmnt)),
+      reloadable(mountpoint_key(settings)),
+      reloadable(flag_key("insecure_locks", settings.insecure_locks)),
+      reloadable(flag_key("refuse", settings.refuse)),
   };
 }
 
@@ -384,9 +424,14 @@ std::vector<Section> describe(Config config) {
   std::vector<Section> sections{section_of("server", config.server),
                                 section_of("pool", config.pool), section_of("rdma", config.rdma)};
   if (config.upstream) sections.push_back(section_of("upstream", *config.upstream));
-  for (nfs::access::Export& one : config.exports)
-    sections.push_back(section_of("export", one, one.name));
+  for (nfs::access::Export& one : config.exports) sections.push_back(describe_rule(std::move(one)));
   return sections;
+}
+
+Section describe_rule(nfs::access::Export rule) {
+  Section section = section_of("export", rule, rule.name);
+  if (rule.is_from_exports_file) section.read_from = rule.origin;
+  return section;
 }
 
 std::vector<Section> describe_defaults() {
@@ -399,6 +444,7 @@ std::vector<std::string> keys_needing_restart(const Config& running, const Confi
   std::vector<std::string> keys;
   const std::vector<Section> before = describe(running);
   for (const Section& section : describe(wanted)) {
+    if (section.kind == "export") continue;  // A reload applies all of their keys.
     const auto same = std::find_if(before.begin(), before.end(), [&](const Section& other) {
       return other.kind == section.kind && other.name == section.name;
     });

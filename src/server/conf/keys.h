@@ -14,6 +14,9 @@ struct Value {
   std::string text;
 };
 
+// An export's `mountpoint` that is its `path`, until the whole file has been read.
+inline constexpr std::string_view kOwnPath = ".";
+
 struct Input {
   std::string_view text;
   std::string_view base_dir;  // For relative paths.
@@ -44,9 +47,11 @@ struct Section {
   std::string_view kind;
   std::string name;  // Only an export has one.
   std::vector<Setting> settings;
+  std::string read_from;  // "file:line", for a rule of the exports file.
 };
 
 std::vector<Section> describe(Config config);
+Section describe_rule(nfs::access::Export rule);
 
 // Every kind of section, with root's defaults.
 std::vector<Section> describe_defaults();

@@ -26,15 +26,17 @@ struct Synonym {
   std::string_view theirs;
   std::string_view ours;
 };
-constexpr std::array<Synonym, 9> kSynonyms{{{"ro", "read_only"},
-                                            {"rw", "read_only"},
-                                            {"root_squash", "squash"},
-                                            {"no_root_squash", "squash"},
-                                            {"all_squash", "squash"},
-                                            {"threads", "workers"},
-                                            {"port", "tcp_port"},
-                                            {"host", "listen"},
-                                            {"grace_time", "grace"}}};
+constexpr std::array<Synonym, 11> kSynonyms{{{"ro", "read_only"},
+                                             {"rw", "read_only"},
+                                             {"root_squash", "squash"},
+                                             {"no_root_squash", "squash"},
+                                             {"all_squash", "squash"},
+                                             {"async", "sync"},
+                                             {"mp", "mountpoint"},
+                                             {"threads", "workers"},
+                                             {"port", "tcp_port"},
+                                             {"host", "listen"},
+                                             {"grace_time", "grace"}}};
 
 std::string working_directory() {
   const std::unique_ptr<char, void (*)(void*)> path(getcwd(nullptr, 0), std::free);
@@ -104,11 +106,28 @@ std::string explain_unknown_section(const std::string& kind) {
       "unknown section [{}]; write [server], [pool], [rdma], [export /name] or [upstream]", kind);
 }
 
+// An exports file may name one host on every line, and a name server may be slow to fail.
+Resolver once_for_each_name(const Resolver& resolve) {
+  using Addresses = io::Result<std::vector<io::Address>>;
+  const auto known = std::make_shared<std::map<std::string, Addresses, std::less<>>>();
+  return [resolve, known](std::string_view name) -> Addresses {
+    auto at = known->find(name);
+    if (at == known->end()) at = known->emplace(name, resolve(name)).first;
+    if (!at->second) return at->second.error();
+    return *at->second;
+  };
+}
+
+bool sets_export_key(std::string_view assignment) {
+  return canonical_name(assignment.substr(0, assignment.find_first_of("./"))) == "export";
+}
+
 enum class Depth : bool { kEachKey, kWhole };
 
 class Reader {
  public:
-  Reader(const Source& source, const Resolver& resolve) : source_(source), resolve_(resolve) {
+  Reader(const Source& source, const Resolver& resolve)
+      : source_(source), resolve_(once_for_each_name(resolve)) {
     draft_.whole.text = source.file.empty() ? "command line" : source.file;
     draft_.may_look_at = source.may_look_at;
     config().server.state_dir = default_state_dir();
@@ -121,8 +140,16 @@ class Reader {
     }
     base_dir_ = working_directory();
     if (!source_.directory.empty()) add_directory();
-    for (const std::string& assignment : source_.overrides) apply_override(assignment);
+    // One override may name the exports file, and another change the rules in it.
+    for (const std::string& assignment : source_.overrides) {
+      if (!sets_export_key(assignment)) apply_override(assignment);
+    }
+    if (depth == Depth::kWhole) add_exports_file();
+    for (const std::string& assignment : source_.overrides) {
+      if (sets_export_key(assignment)) apply_override(assignment);
+    }
     if (depth == Depth::kWhole) cross_check(draft_, source_.machine);
+    add_names_below_root(draft_);
     std::stable_sort(draft_.errors.begin(), draft_.errors.end(),
                      [](const auto& one, const auto& other) { return one.line < other.line; });
     for (Draft::Error& error : draft_.errors) draft_.loaded.errors.push_back(std::move(error.text));
@@ -155,9 +182,14 @@ class Reader {
 
   template <class Settings>
   void enter(std::string section, Settings& settings, const Place& place) {
-    section_ = std::move(section);
+    title_ = section_ = std::move(section);
     keys_ = keys_of(settings);
     draft_.places.emplace(section_, place);
+  }
+
+  void enter_rule(size_t index, const Place& place) {
+    enter(Draft::section_of_rule(index), config().exports[index], place);
+    title_ = "export " + config().exports[index].name;
   }
 
   void open_section(const std::string& kind, std::string_view name, const Place& place) {
@@ -179,18 +211,8 @@ class Reader {
   void open_export(std::string_view text, const Place& place) {
     const auto name = parse_export_name(text);
     if (!name) return refuse_section(place, name.error().message());
-    const std::string section = "export " + *name;
-    if (!draft_.is_set(section)) {
-      return enter(section, config().exports.emplace_back(nfs::access::Export{.name = *name}),
-                   place);
-    }
-    if (place.line != Place::kAfterTheFile) {
-      return refuse_section(place, fmt::format("[{}] repeats line {}; rename one, or merge them",
-                                               section, draft_.place_of(section).line));
-    }
-    for (nfs::access::Export& one : config().exports) {
-      if (one.name == *name) enter(section, one, place);
-    }
+    config().exports.push_back({.name = *name, .origin = place.text});
+    enter_rule(config().exports.size() - 1, place);
   }
 
   void set(const std::string& name, std::string_view value, const Place& place) {
@@ -202,7 +224,7 @@ class Reader {
     if (keys_.empty()) return;
     const auto key = std::find_if(keys_.begin(), keys_.end(),
                                   [&](const Key& known) { return known.name == name; });
-    if (key == keys_.end()) return draft_.fail(place, explain_unknown_key(name, section_, keys_));
+    if (key == keys_.end()) return draft_.fail(place, explain_unknown_key(name, title_, keys_));
     const std::string full_name = section_ + "." + name;
     if (place.line != Place::kAfterTheFile && draft_.is_set(full_name)) {
       return draft_.fail(place, fmt::format("{} is repeated: line {} sets it too; keep one", name,
@@ -228,8 +250,33 @@ class Reader {
     }
     // Clients mount the path that the user typed, though it may lead through a link.
     auto name = parse_export_name(source_.directory);
-    open_export(name ? name->c_str() : real.get(), place);
-    set("path", real.get(), place);
+    set_in_export(name ? name->c_str() : real.get(), "path", real.get(), place);
+  }
+
+  void add_exports_file() {
+    const std::string& path = config().server.exports_file;
+    if (path.empty()) return;
+    const auto files = source_.read_exports(path);
+    if (files) return add_exports_files(draft_, *files, resolve_);
+    draft_.fail(
+        draft_.place_of("server.exports_file"),
+        fmt::format("exports_file: {}; correct it, or leave the key out", files.error().message()));
+  }
+
+  // In each of its rules. One that does not exist is added.
+  void set_in_export(std::string_view text, const std::string& key, std::string_view value,
+                     const Place& place) {
+    const auto name = parse_export_name(text);
+    bool exists = false;
+    for (size_t index = 0; name && index < config().exports.size(); ++index) {
+      if (config().exports[index].name != *name) continue;
+      exists = true;
+      enter_rule(index, place);
+      set(key, value, place);
+    }
+    if (exists) return;
+    open_export(text, place);
+    set(key, value, place);
   }
 
   // section.key=value, export./name.key=value, or export.key=value for every export.
@@ -246,22 +293,26 @@ class Reader {
     const std::string kind = canonical_name(target.substr(0, kind_end));
     std::string_view name = target.substr(kind_end, key_dot - kind_end);
     if (name.starts_with('.')) name.remove_prefix(1);
-    if (kind != "export" || !name.empty()) {
+    if (kind != "export") {
       open_section(kind, name, place);
       return set(key, value, place);
     }
-    if (config().exports.empty()) draft_.fail(place, "there is no export; name a directory too");
-    for (nfs::access::Export& one : config().exports) {
-      enter("export " + one.name, one, place);
+    if (!name.empty()) return set_in_export(name, key, value, place);
+    if (config().exports.empty() && config().server.exports_file.empty()) {
+      draft_.fail(place, "there is no export; name a directory too");
+    }
+    for (size_t index = 0; index < config().exports.size(); ++index) {
+      enter_rule(index, place);
       set(key, value, place);
     }
   }
 
   const Source& source_;
-  const Resolver& resolve_;
+  const Resolver resolve_;
   Draft draft_;
   std::string base_dir_;
-  std::string section_;
+  std::string section_;  // As in Draft::places.
+  std::string title_;    // As in the file.
   std::vector<Key> keys_;
 };
 

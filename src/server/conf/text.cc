@@ -1,7 +1,10 @@
 #include "server/conf/text.h"
 
+#include <iconv.h>
+
 #include <algorithm>
 #include <array>
+#include <cstdint>
 #include <numeric>
 #include <utility>
 
@@ -10,6 +13,8 @@ namespace {
 
 // With the no-break, narrow no-break and zero-width spaces that come with text from web pages.
 constexpr std::array<std::string_view, 6> kBlanks{" ", "\t", "\f", "\u00a0", "\u202f", "\u200b"};
+
+constexpr std::string_view kByteOrderMark = "\ufeff";
 
 struct QuotePair {
   std::string_view open;
@@ -49,7 +54,39 @@ size_t edit_distance(std::string_view from, std::string_view to) {
   return row.back();
 }
 
+std::optional<std::string> from_utf16(std::string bytes) {
+  iconv_t converter = iconv_open("UTF-8", "UTF-16");
+  if (reinterpret_cast<intptr_t>(converter) == -1) return std::nullopt;
+  std::string text(2 * bytes.size(), '\0');
+  char* from = bytes.data();
+  char* to = text.data();
+  size_t from_left = bytes.size();
+  size_t to_left = text.size();
+  const bool converted = iconv(converter, &from, &from_left, &to, &to_left) != SIZE_MAX;
+  iconv_close(converter);
+  if (!converted) return std::nullopt;
+  text.resize(text.size() - to_left);
+  return text;
+}
+
 }  // namespace
+
+std::optional<std::string> decode(std::string_view bytes) {
+  const bool is_utf16 = bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff");
+  auto text = is_utf16 ? from_utf16(std::string(bytes)) : std::string(bytes);
+  if (!text || text->find('\0') != std::string::npos) return std::nullopt;
+  if (text->ends_with('\x1a')) text->pop_back();  // The end-of-file mark of DOS.
+  return text;
+}
+
+// Files that were joined have byte-order marks in the middle.
+std::string_view take_line(std::string_view& text) {
+  std::string_view line = text.substr(0, text.find_first_of("\r\n"));
+  text.remove_prefix(line.size());
+  text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<size_t>(text.size(), 1));
+  while (line.starts_with(kByteOrderMark)) line.remove_prefix(kByteOrderMark.size());
+  return line;
+}
 
 size_t blank_prefix(std::string_view text) {
   for (const std::string_view blank : kBlanks) {

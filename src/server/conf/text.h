@@ -1,12 +1,18 @@
 // Text as people type it.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace server::conf {
+
+// A file's bytes as UTF-8. None if they are not text.
+std::optional<std::string> decode(std::string_view bytes);
+// Removes the first line from `text`. Lines end with LF, CRLF or CR.
+std::string_view take_line(std::string_view& text);
 
 // The length of the space, tab or no-break space that `text` starts with, or 0.
 size_t blank_prefix(std::string_view text);

@@ -60,6 +60,19 @@ io::Result<uint64_t> parse_number(std::string_view text, uint64_t least, uint64_
   return number;
 }
 
+// The id with all bits set, which is -1, means "no change" to the kernel.
+io::Result<uint32_t> parse_id(std::string_view text) {
+  if (!text.starts_with('-')) {
+    const auto id = parse_number(text, 0, UINT32_MAX - 1);
+    if (!id) return id.error();
+    return static_cast<uint32_t>(*id);
+  }
+  const auto below_zero = parse_number(text.substr(1), 2, uint64_t{INT32_MAX} + 1);
+  if (below_zero) return static_cast<uint32_t>(-*below_zero);
+  return invalid(fmt::format(
+      "no user or group has the id {}; write one like 65534, or -2 for 4294967294", text));
+}
+
 io::Result<std::string> parse_path(std::string_view text, std::string_view base) {
   if (text.starts_with('~') || text.starts_with('$')) {
     return invalid(fmt::format("'{}' is not expanded; write the full path", text));

@@ -5,6 +5,7 @@
 #include <array>
 #include <climits>
 #include <cstdlib>
+#include <set>
 
 #include "io/socket.h"
 #include "nfs/local/local_exports.h"
@@ -135,7 +136,9 @@ void examine_proxy(io::Loop& loop, const nfs::proxy::Settings& settings, Facts& 
 }
 
 void examine_exports(io::Loop& loop, const conf::Config& config, Facts& facts) {
+  std::set<std::string_view> names;
   for (const nfs::access::Export& one : config.exports) {
+    if (!names.insert(one.name).second) continue;
     PathReport& report = facts.exports.emplace_back();
     report = {one.path, directory_error(one.path, R_OK | X_OK)};
     if (report.error != 0) continue;

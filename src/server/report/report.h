@@ -6,6 +6,10 @@
 #include "server/conf/sizing.h"
 #include "server/selftest/outcome.h"
 
+namespace server::conf {
+struct ClientRules;
+}  // namespace server::conf
+
 namespace server::stats {
 struct Snapshot;
 }  // namespace server::stats
@@ -18,6 +22,9 @@ std::string readable_size(double bytes);
 // `config` has been through resolve_auto(). The text is itself a conf file with those settings.
 std::string settings_json(const conf::Config& config, const conf::Budget& budget);
 std::string settings_text(const conf::Config& config, const conf::Budget& budget);
+
+std::string client_json(const conf::ClientRules& client);
+std::string client_text(const conf::ClientRules& client);
 
 std::string stats_json(const stats::Snapshot& snapshot);
 

@@ -1,4 +1,6 @@
+#include "server/conf/client_rules.h"
 #include "server/conf/keys.h"
+#include "server/conf/text.h"
 #include "server/report/json.h"
 #include "server/report/report.h"
 
@@ -11,7 +13,23 @@ Json json_of(const conf::Section& section) {
   for (const conf::Setting& setting : section.settings) {
     std::visit([&](const auto& data) { json[setting.key] = data; }, setting.value.data);
   }
+  if (!section.read_from.empty()) json["read_from"] = section.read_from;
   return json;
+}
+
+// A rule of the exports file is a comment, or reading this text would give it twice.
+std::string section_text(const conf::Section& section) {
+  const bool has_blank = section.name.find_first_of(" \t") != std::string::npos;
+  const std::string name = has_blank ? '"' + section.name + '"' : section.name;
+  std::vector<std::string> lines{
+      fmt::format("[{}{}{}]", section.kind, name.empty() ? "" : " ", name)};
+  for (const conf::Setting& setting : section.settings) {
+    lines.push_back(fmt::format("{} = {}", setting.key, setting.value.text));
+  }
+  if (section.read_from.empty()) return conf::join(lines, "\n") + "\n\n";
+  for (std::string& line : lines) line = io::printable(line);
+  return fmt::format("# From {}\n#{}\n\n", io::printable(section.read_from),
+                     conf::join(lines, "\n#"));
 }
 
 std::string size_text(size_t bytes) { return readable_size(static_cast<double>(bytes)); }
@@ -108,16 +126,41 @@ std::string settings_json(const conf::Config& config, const conf::Budget& budget
 
 std::string settings_text(const conf::Config& config, const conf::Budget& budget) {
   std::string text;
-  for (const conf::Section& section : conf::describe(config)) {
-    const bool has_blank = section.name.find_first_of(" \t") != std::string::npos;
-    const std::string name = has_blank ? '"' + section.name + '"' : section.name;
-    text += fmt::format("[{}{}{}]\n", section.kind, name.empty() ? "" : " ", name);
-    for (const conf::Setting& setting : section.settings) {
-      text += fmt::format("{} = {}\n", setting.key, setting.value.text);
-    }
-    text += '\n';
-  }
+  for (const conf::Section& section : conf::describe(config)) text += section_text(section);
   return text + budget_text(config, budget);
+}
+
+std::string client_json(const conf::ClientRules& client) {
+  Json exports = Json::array();
+  for (const conf::RuleForClient& one : client.exports) {
+    Json json{{"name", one.name}, {"access", one.access}, {"reason", one.reason}};
+    if (one.rule) {
+      json["origin"] = one.rule->origin;
+      json["rule"] = json_of(conf::describe_rule(*one.rule));
+    }
+    exports.push_back(std::move(json));
+  }
+  return to_text({{"client", client.address.host_text()},
+                  {"names", client.names},
+                  {"exports", std::move(exports)}});
+}
+
+std::string client_text(const conf::ClientRules& client) {
+  std::string text = "Client " + client.address.host_text();
+  if (!client.about_names.empty()) text += ": " + io::printable(client.about_names);
+  text += '\n';
+  for (const conf::RuleForClient& one : client.exports) {
+    text += fmt::format("\n{}: {}\n  {}\n", io::printable(one.name), one.access,
+                        io::printable(one.reason));
+    if (!one.rule || one.rule->refuse) continue;
+    std::vector<std::string> settings;
+    for (const conf::Setting& setting : conf::describe_rule(*one.rule).settings) {
+      if (setting.key == "clients" || setting.key == "refuse") continue;
+      settings.push_back(fmt::format("{} = {}", setting.key, setting.value.text));
+    }
+    text += fmt::format("  {}\n", io::printable(conf::join(settings)));
+  }
+  return text;
 }
 
 }  // namespace server::report

@@ -32,6 +32,10 @@ class Backend {
 
   virtual std::unique_ptr<rpc::ProgramSet> make_programs() = 0;
   virtual bool admits(const io::Address& peer, const io::Address& local) const = 0;
+  // See rpc::Service.
+  virtual bool awaits_name(const io::Address& /*peer*/, const io::Address& /*local*/) const {
+    return false;
+  }
   virtual std::vector<rpc::portmap::Offer> offers(const Ports& ports) const = 0;
 
   // Call it once the offers are published, and again whenever they are renewed.

@@ -90,6 +90,10 @@ class ExportBackend final : public Backend {
     return store_->admits(peer, local);
   }
 
+  bool awaits_name(const io::Address& peer, const io::Address& local) const override {
+    return store_->awaits_name(peer, local);
+  }
+
   std::vector<rpc::portmap::Offer> offers(const Ports& ports) const override {
     std::vector<rpc::portmap::Offer> offers;
     if (serves_version_3_) {

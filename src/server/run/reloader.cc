@@ -45,6 +45,7 @@ conf::Config Reloader::resolve_at_start() {
   const conf::Machine machine = survey_machine();
   conf::Config config = conf::resolve_auto(stated_, machine);
   warn_of_lock_limit(config, machine);
+  late_hosts_.seek(conf::unresolved_hosts(stated_));
   return config;
 }
 
@@ -65,6 +66,7 @@ io::Task<> Reloader::reload(const ReloadTargets& targets) {
   auto applied = co_await io::offload(thread_, apply);
   if (applied) {
     stated_ = std::move(*applied);
+    late_hosts_.seek(conf::unresolved_hosts(stated_));
     targets.workers.close_unadmitted();
     if (const auto registered = targets.listeners.register_preallocated(); !registered) {
       outcome.warnings.emplace_back(registered.error().message());
@@ -83,6 +85,26 @@ io::Task<> Reloader::reload(const ReloadTargets& targets) {
   outcome.finished = !wanted_;
   last_outcome_ = std::move(outcome);
   notify_service_manager("READY=1");
+}
+
+// It does not read the file, which somebody may be editing.
+io::Task<> Reloader::admit_late_hosts(const ReloadTargets& targets) {
+  const conf::HostAddresses found = late_hosts_.take_found();
+  conf::Config stated = stated_;
+  conf::add_resolved_hosts(stated, found);
+  auto apply = [&] {
+    return targets.services.reload(conf::resolve_auto(stated, *source_.machine));
+  };
+  const io::Result<void> applied = co_await io::offload(thread_, apply);
+  for (const auto& host : found) {
+    if (applied) {
+      io::log(io::LogLevel::kInfo, "the client {} can now be resolved", host.first);
+    } else {
+      io::log(io::LogLevel::kWarning, "the client {} can now be resolved, but needs a reload: {}",
+              host.first, applied.error().message());
+    }
+  }
+  if (applied) stated_ = std::move(stated);
 }
 
 void Reloader::add_stats(stats::Snapshot& snapshot) const {

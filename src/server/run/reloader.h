@@ -4,6 +4,7 @@
 #include "io/prober.h"
 #include "server/conf/load.h"
 #include "server/report/report.h"
+#include "server/run/late_hosts.h"
 #include "server/run/listeners.h"
 #include "server/run/publication.h"
 #include "server/run/workers.h"
@@ -35,6 +36,9 @@ class Reloader {
   bool is_wanted() const { return wanted_; }
   // A reload that fails changes nothing.
   io::Task<> reload(const ReloadTargets& targets);
+  // Host names in `clients` that could not be resolved before. `wanted` is notified for them too.
+  bool has_late_hosts() const { return late_hosts_.has_found(); }
+  io::Task<> admit_late_hosts(const ReloadTargets& targets);
 
   const report::ReloadOutcome& last_outcome() const { return last_outcome_; }
   void add_stats(stats::Snapshot& snapshot) const;
@@ -49,6 +53,7 @@ class Reloader {
   conf::Config stated_;
   io::Wakeup& on_wanted_;
   bool wanted_ = false;
+  LateHosts late_hosts_{on_wanted_};
   uint64_t reloads_ = 0;
   uint64_t failed_reloads_ = 0;
   report::ReloadOutcome last_outcome_;

@@ -112,6 +112,8 @@ class LifeCycle {
     while (!stopping_) {
       if (reloader_.is_wanted()) {
         co_await reloader_.reload(targets);
+      } else if (reloader_.has_late_hosts()) {
+        co_await reloader_.admit_late_hosts(targets);
       } else {
         co_await signalled_.wait();
       }

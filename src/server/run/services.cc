@@ -1,5 +1,7 @@
 #include "server/run/services.h"
 
+#include <set>
+
 namespace server::run {
 
 io::Result<Services> Services::open(const conf::Config& config, io::BlockingPool& blocking) {
@@ -35,8 +37,10 @@ void Services::add_stats(stats::Snapshot& snapshot) const {
 
 std::string describe_services(const conf::Config& config) {
   if (config.upstream) return "the upstream " + conf::text_of(config.upstream->addresses.front());
-  if (config.exports.size() == 1) return config.exports.front().name;
-  return fmt::format("{} exports", config.exports.size());
+  std::set<std::string_view> names;
+  for (const nfs::access::Export& rule : config.exports) names.insert(rule.name);
+  if (names.size() == 1) return config.exports.front().name;
+  return fmt::format("{} exports", names.size());
 }
 
 }  // namespace server::run

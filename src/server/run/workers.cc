@@ -43,10 +43,12 @@ void Workers::work(const conf::Config& config, const io::LoopThread::RunLoop& ru
        .admits = [](const io::Address&, const io::Address&) { return false; }});
   for (const Services::Entry& service : services_.entries()) {
     Backend& backend = *service.backend;
-    endpoint.add_service(*program_sets.emplace_back(backend.make_programs()), service.addresses,
-                         [&backend](const io::Address& peer, const io::Address& local) {
-                           return backend.admits(peer, local);
-                         });
+    endpoint.add_service(
+        *program_sets.emplace_back(backend.make_programs()), service.addresses,
+        [&backend](const io::Address& peer, const io::Address& local) {
+          return backend.admits(peer, local);
+        },
+        std::bind_front(&Backend::awaits_name, &backend));
   }
   endpoints_.push_back(&endpoint);
   run_loop();

@@ -30,6 +30,8 @@ IN_EVERY_MODE(WarmCalls);
 
 TEST_P(WarmCalls, AllocateNothing) {
   const Handle file = make_file("file");
+  settings.exports.push_back({.name = "/data", .path = top, .clients = {.this_machine = false}});
+  reload();  // So that a rule has to be chosen.
   // The first rounds warm up, and a long stall could let the file be closed.
   size_t rounds_that_allocate = 0;
   for (int round = 0; round < 50; ++round) {

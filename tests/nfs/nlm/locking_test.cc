@@ -33,6 +33,17 @@ TEST_F(LockServiceTest, RangesBeyondTheLargestFileAreCutOrRefused) {
   EXPECT_EQ(ask(request), LockStatus::kTooBig);
 }
 
+TEST_F(LockServiceTest, EachClientsOwnRuleApplies) {
+  access::Export refusing = the_export();
+  refusing.clients.networks = {};
+  refusing.clients.networks.push_back(
+      {.base = address_at(kOtherClient).host(), .kind = access::ClientKind::kHost});
+  refusing.refuse = true;
+  must(store_->reload({the_export(), refusing}));
+  EXPECT_EQ(ask(lock_of(1), kOtherClient), LockStatus::kFailed);
+  EXPECT_EQ(ask(lock_of(1)), LockStatus::kGranted);
+}
+
 TEST_F(LockServiceTest, TheExportsChecksApply) {
   EXPECT_EQ(ask(lock_of(1), "127.0.0.9"), LockStatus::kFailed);
   EXPECT_EQ(ask(as(Operation::kUnlock, lock_of(1)), "127.0.0.9"), LockStatus::kFailed);

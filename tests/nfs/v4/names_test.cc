@@ -73,6 +73,25 @@ TEST_F(Names, ThePseudoRootShowsEachClientOnlyItsOwnExports) {
   EXPECT_EQ(first.status_of({op(kPutRootFh), op(kLookupP)}), Status::kNotFound);
 }
 
+TEST_F(Names, EachClientGetsItsOwnRuleOfAnExport) {
+  std::vector rules(3, for_host("/srv/shared", "shared", "127.0.0.2"));
+  rules[0].refuse = true;
+  rules[1].clients.networks = {};
+  rules[1].clients.networks.push_back({io::Address::parse("127.0.0.3")->host()});
+  rules[1].read_only = true;
+  rules[2].clients.networks.push_back({.prefix_bits = 0});
+  reload(rules);
+  const auto refused = another("second", "127.0.0.2");
+  const auto reader = another("third", "127.0.0.3");
+  EXPECT_TRUE(list(*refused, refused->look_up({})).empty());
+  EXPECT_EQ(refused->status_of({op(kPutRootFh), op(kLookup, "srv")}), Status::kNotFound);
+  const Handle shared = reader->look_up({"srv", "shared"});
+  EXPECT_EQ(refused->status_of({op(kPutFh, shared)}), Status::kAccessDenied);
+  const Words make_folder = op(kCreate, 2U, "folder", kNoAttributes);
+  EXPECT_EQ(reader->on(shared, make_folder).status, Status::kReadOnly);
+  EXPECT_EQ(first.on(shared, make_folder).status, Status::kOk);
+}
+
 TEST_F(Names, APseudoHandleIsAStoredFormat) {
   // BLAKE2b-128 of "/", as `printf / | b2sum -l 128` gives it: its first half, halved.
   EXPECT_EQ(words_of(first.look_up({})), (Words{12, 0x80000001, 0x305b5dd5, 0x0626a3c7}));

@@ -41,8 +41,8 @@ TEST_F(Program, ABadConfExitsWith2AndEveryError) {
     EXPECT_TRUE(has(outcome.errors, "conf:39: unknown key 'key29'"));
   }
   EXPECT_EQ(outcome_of({server_program(), "check", "--config", scratch_.path("none")}).status, 2);
-  configure("");
-  EXPECT_EQ(run({"serve", "--set", "export.path=" + scratch_.path("none")}).status, 2);
+  scratch_.put("conf", server_section());  // It is correct, and has nothing to serve.
+  EXPECT_EQ(run({"serve"}).status, 2);
 }
 
 TEST_F(Program, RdmaIsNeverServedOnLoopback) {

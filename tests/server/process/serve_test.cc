@@ -166,7 +166,7 @@ TEST_F(Program, ABadFileChangesNothing) {
   const std::string changes = "clients = 192.0.2.7\n[pool]\nmax_size = 32M\n";
   const std::pair<std::string, std::string> mistakes[] = {
       {"max_unused = 1,5G\n", "conf:13: max_unused"},
-      {"[export /gone]\npath = gone\n", "conf:14: path: cannot export"},
+      {"[server]\nexports_file = gone\n", "conf:14: exports_file: cannot read"},
       {"[export /proc]\npath = /proc\n", "neither file handles"}};  // After the pool has changed.
   for (const auto& [mistake, complaint] : mistakes) {
     configure(changes + mistake);

@@ -1,13 +1,31 @@
 #include "nfs/local/operations/admitted_file.h"
 
 #include "nfs/access/admission.h"
+#include "nfs/access/client_names.h"
 #include "nfs/local/local_file_system.h"
+#include "nfs/local/served_rules.h"
 
 namespace nfs::local {
+namespace {
+
+bool handle_awaits_name(const ExportTable& table, const access::Caller& caller,
+                        const fs::Handle& handle) {
+  if (!table.all_clients().names) return false;
+  const auto served = export_of_handle(table, handle);
+  return served && access::awaits_name(caller, (*served)->settings);
+}
+
+}  // namespace
+
+io::Task<> LocalFileSystem::learn_name(const access::Caller& caller) {
+  const std::shared_ptr<access::ClientNames> names = exports_.current()->all_clients().names;
+  if (names) co_await names->wait_for(caller.peer);
+}
 
 LocalFileSystem::Async<fs::FileRef> LocalFileSystem::resolve(const access::Caller& caller,
                                                              const fs::Handle& handle,
                                                              fs::Intent intent) {
+  if (handle_awaits_name(*exports_.current(), caller, handle)) co_await learn_name(caller);
   const std::shared_ptr<const ExportTable>& table = exports_.current();
   const auto served = export_of_handle(*table, handle);
   if (!served) co_return served.error();
@@ -17,7 +35,8 @@ LocalFileSystem::Async<fs::FileRef> LocalFileSystem::resolve(const access::Calle
     co_return fs::Failure::kReadOnly;
   }
 
-  if (GroupCache* cache = (*served)->groups.get(); cache != nullptr && caller.credentials) {
+  GroupCache* const cache = (*file)->admission.served->groups.get();
+  if (cache != nullptr && caller.credentials && resources_.server.can_switch) {
     const uint32_t uid = caller.credentials->uid;
     GroupCache::Groups groups = cache->find(uid);
     if (!groups) groups = co_await cache->fetch(uid, resources_.group_threads);
@@ -29,10 +48,12 @@ LocalFileSystem::Async<fs::FileRef> LocalFileSystem::resolve(const access::Calle
 
 fs::Result<std::unique_ptr<AdmittedFile>> AdmittedFile::admit(
     ExportResources& resources, PermissionCache& permissions,
-    const std::shared_ptr<const ExportTable>& table, const ServedExport& served,
+    const std::shared_ptr<const ExportTable>& table, const ServedExport& whole,
     const access::Caller& caller, const fs::Handle& handle) {
+  const auto chosen = as_served_to(caller, whole);
+  if (!chosen) return chosen.error();
+  const ServedExport& served = **chosen;
   const access::Export& rules = served.settings;
-  if (access::refusal_of(caller, rules.clients, rules.secure)) return fs::Failure::kAccessDenied;
   const ServerIdentity& server = resources.server;
   return std::unique_ptr<AdmittedFile>(new AdmittedFile(
       {resources, permissions, std::shared_ptr<const ServedExport>(table, &served),

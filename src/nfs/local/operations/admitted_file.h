@@ -34,6 +34,8 @@ bool would_block(const fs::Result<T>& result) {
 struct Admission {
   Volume& volume() const { return *served->volume; }
   bool is_read_only() const { return served->settings.read_only; }
+  // Whether a reply must wait for stable storage.
+  bool must_sync() const { return served->settings.sync && !volume().quirks().in_memory; }
 
   // Whether `work` must leave this thread, because it could block a worker or change its user.
   bool needs_thread(Work work) const {
@@ -52,7 +54,7 @@ struct Admission {
 
   ExportResources& resources;
   PermissionCache& permissions;
-  std::shared_ptr<const ServedExport> served;
+  std::shared_ptr<const ServedExport> served;  // Its settings are the caller's rule.
   User user;
   bool kernel_opens_handle = false;  // If not, the file may have to be searched for.
   io::Host client{};
@@ -89,10 +91,10 @@ io::Task<std::invoke_result_t<Step&>> run(const Admission& admission, Work work,
 // What an fs::FileRef is to this back end.
 class AdmittedFile final : public fs::File {
  public:
-  // `served` is in `table`. kAccessDenied unless its rules let the caller in.
+  // `whole` is in `table`. kAccessDenied unless its rules let the caller in.
   static fs::Result<std::unique_ptr<AdmittedFile>> admit(
       ExportResources& resources, PermissionCache& permissions,
-      const std::shared_ptr<const ExportTable>& table, const ServedExport& served,
+      const std::shared_ptr<const ExportTable>& table, const ServedExport& whole,
       const access::Caller& caller, const fs::Handle& handle);
   static AdmittedFile& of(const fs::FileRef& file) { return static_cast<AdmittedFile&>(*file); }
 

@@ -79,9 +79,10 @@ fs::Result<fs::Entry> look_up_in(AdmittedFile& directory, std::string_view name,
 
 LocalFileSystem::Async<fs::Handle> LocalFileSystem::mount(const access::Caller& caller,
                                                           std::string_view path) {
+  co_await learn_name(caller);
   const std::shared_ptr<const ExportTable>& table = exports_.current();
   std::vector<std::string_view> below;
-  const auto served = export_of_path(*table, path, below);
+  const auto served = export_of_path(*table, path, below, caller);
   if (!served) co_return served.error();
   const fs::Handle& root_handle = (*served)->volume->root_handle();
   const auto root =

@@ -191,7 +191,7 @@ LocalFileSystem::Async<fs::DataWritten> LocalFileSystem::write(
   // After a short write the client sends the rest, and gets the error then.
   if (failure && done == 0) co_return *failure;
 
-  if (needs_syncing && stability != fs::Stability::kUnstable) {
+  if (admitted.admission.must_sync() && stability != fs::Stability::kUnstable) {
     const auto synced =
         co_await cached.syncs().sync(cached.data().writer(), stability, ring, threads);
     if (!synced) co_return synced.error();
@@ -210,7 +210,7 @@ LocalFileSystem::Async<fs::WriteVerifier> LocalFileSystem::commit(const fs::File
     if (!found) co_return found.error();
   }
   CachedFile& cached = *admitted.found().cached;
-  if (cached.volume().quirks().in_memory) {
+  if (!admitted.admission.must_sync()) {
     change.after = admitted.found().attributes;
   } else {
     Turn turn = admitted.admission.turn();

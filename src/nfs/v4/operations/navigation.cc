@@ -40,6 +40,7 @@ FoundHandle find_in_pseudo_root(Compound& compound, std::string_view name) {
 // An export whose name lies below another's takes the place of what is really there. kNotFound if
 // this name leads to none.
 FoundHandle find_nested_export(Compound& compound, std::string_view name) {
+  co_await compound.files.learn_name(compound.caller);
   const std::shared_ptr<const PseudoRoot> tree = compound.worker.pseudo_root();
   for (const Node* const node : tree->nested_under_name(name)) {
     if (!node->leads_somewhere(compound.caller)) continue;
@@ -53,6 +54,7 @@ FoundHandle find_nested_export(Compound& compound, std::string_view name) {
 }
 
 FoundHandle find_parent(Compound& compound) {
+  co_await compound.files.learn_name(compound.caller);
   const std::shared_ptr<const PseudoRoot> tree = compound.worker.pseudo_root();
   if (const Node* const node = tree->find(compound.current.handle)) {
     if (node->parent == nullptr) co_return Status::kNotFound;
@@ -115,9 +117,11 @@ Handled handle_put_handle(Compound& compound) {
 }
 
 Handled handle_put_root(Compound& compound) {
+  co_await compound.files.learn_name(compound.caller);
   const Node& root = compound.worker.pseudo_root()->root();
-  return compound.move_to(compound.current,
-                          root.admits(compound.caller) ? root.exported->handle : root.handle());
+  const fs::Handle handle = root.admits(compound.caller) ? root.exported->handle : root.handle();
+  const Status status = co_await compound.move_to(compound.current, handle);
+  co_return status;
 }
 
 Status handle_get_handle(Compound& compound) {

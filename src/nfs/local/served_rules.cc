@@ -1,0 +1,46 @@
+#include "nfs/local/served_rules.h"
+
+#include <tuple>
+
+#include "nfs/access/admission.h"
+#include "nfs/access/rule_set.h"
+
+namespace nfs::local {
+
+void split_by_rule(ServedExport& served) {
+  served.by_rule.clear();
+  if (!served.settings.rules) return;
+  // Out of the way, since it lists every rule's clients and is not to be copied for each.
+  access::Export whole = std::exchange(served.settings, {});
+  std::map<std::tuple<access::Squash, uint32_t, uint32_t>, std::shared_ptr<GroupCache>> caches;
+  std::vector<ServedExport> copies;
+  for (const access::Export& rule : whole.rules->rules()) {
+    ServedExport& copy = copies.emplace_back(served);
+    copy.settings = rule;
+    copy.settings.name = whole.name;
+    copy.settings.path = whole.path;
+    copy.groups = nullptr;
+    const access::IdentityMap& map = rule.identities;
+    if (!rule.manage_gids || map.squash == access::Squash::kAll) continue;
+    std::shared_ptr<GroupCache>& cache = caches[{map.squash, map.anon_uid, map.anon_gid}];
+    if (!cache) cache = std::make_shared<GroupCache>(map);
+    copy.groups = cache;
+  }
+  served.settings = std::move(whole);
+  served.by_rule = std::move(copies);
+}
+
+fs::Result<const ServedExport*> as_served_to(const access::Caller& caller,
+                                             const ServedExport& served) {
+  const auto rule = access::rule_for(caller, served.settings);
+  if (rule) return served.settings.rules ? &served.by_rule[*rule] : &served;
+  return rule.error() == access::Refusal::kNameUnknown ? fs::Failure::kTryLater
+                                                       : fs::Failure::kAccessDenied;
+}
+
+bool has_no_rule_for(const access::Caller& caller, const ServedExport& served) {
+  const auto rule = access::rule_for(caller, served.settings);
+  return !rule && rule.error() == access::Refusal::kNotInClients;
+}
+
+}  // namespace nfs::local
