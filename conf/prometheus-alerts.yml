@@ -24,6 +24,14 @@ groups:
           summary: "The export {{ $labels.export }} on {{ $labels.instance }} does not answer"
           description: "Thaw its file system, see to its disk or daemon, or remove it and reload."
 
+      - alert: NfsRdmaProxyExportUnavailable
+        expr: nfs_rdma_proxy_export_unavailable == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The export {{ $labels.export }} on {{ $labels.instance }} has no directory"
+          description: "Its clients wait. `nfs-rdma-proxy stats` says why."
+
       - alert: NfsRdmaProxyUpstreamUnreachable
         expr: >
           rate(nfs_rdma_proxy_upstream_connect_failures_total[1m]) > 0

@@ -29,6 +29,7 @@ enum class Details : bool { kNamesOnly, kWithEntries };
 struct ExportRoot {
   access::Export settings;
   Handle handle;
+  bool is_available = true;  // If not, resolve() gives kTryLater for the handle.
 };
 
 // A handle, and a caller that was admitted to its export. Only the file system that made it can
@@ -76,16 +77,17 @@ class FileSystem {
 
   virtual ~FileSystem() = default;
 
+  // These two leave out the file systems that only `crossmnt` serves, which look_up() leads into.
   virtual std::vector<access::Export> exports() const = 0;
   virtual std::vector<ExportRoot> export_roots() const = 0;
-  // Differs after each reload, and costs next to nothing.
+  // Differs after each change to the exports, and costs next to nothing.
   virtual uint64_t exports_edition() const = 0;
-  // `path` is an export's name, or a directory below one.
+  // `path` is an export's name, or a directory below one. Symlinks may not lead out of it.
   virtual Async<Handle> mount(const access::Caller& caller, std::string_view path) = 0;
 
-  // It does not touch the disk. The operation that follows finds the file, in the same trip to a
-  // thread as its own work if it needs one, and is the one to say that the handle is stale or
-  // forged.
+  // It does not touch the disk, but to open a nested file system that was idle. The operation that
+  // follows finds the file, in the same trip to a thread as its own work if it needs one, and is
+  // the one to say that the handle is stale or forged.
   virtual Async<FileRef> resolve(const access::Caller& caller, const Handle& handle,
                                  Intent intent = Intent::kLook) = 0;
   // From now on `file` is what `open` keeps alive, and is not stale for having lost its last name.

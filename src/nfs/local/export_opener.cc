@@ -2,102 +2,236 @@
 
 #include <fmt/core.h>
 
-#include "nfs/local/posix/status.h"
+#include <algorithm>
 
 namespace nfs::local {
 namespace {
 
-// Giving up on an export that is served loses little, while a new one may have to spin up a disk.
-constexpr auto kPatienceWithServedExport = std::chrono::seconds(1);
+// A new export may have to spin up a disk. Giving up on any other loses little, since it is kept
+// as it was or tried again, and all later changes wait meanwhile.
 constexpr auto kPatienceWithNewExport = std::chrono::seconds(15);
+constexpr auto kUsualPatience = std::chrono::seconds(1);
+// A machine that has died may have left dozens of mounts behind.
+constexpr unsigned kMaxPatientSilences = 3;
+constexpr auto kLeastPatience = std::chrono::milliseconds(100);
+
+// Such an error says nothing about the directory.
+bool is_inconclusive(const io::Error& error) {
+  const int code = error.code();
+  return code == ETIMEDOUT || code == EAGAIN || code == EMFILE || code == ENFILE || code == ENOMEM;
+}
+
+bool is_unfit(const io::Error& error) {
+  return error.code() == EOPNOTSUPP || error.code() == ENOSYS;
+}
+
+std::shared_ptr<const MountPoints> shared_if_any(std::vector<MountPoint> points) {
+  return points.empty() ? nullptr : std::make_shared<const MountPoints>(std::move(points));
+}
+
+// By the mount table alone.
+bool is_where_it_was(const ExportPlace& old, const access::Export& settings,
+                     const MountTree& mounts) {
+  return old.is_available() && mounts.id_at(old.real_path) == old.mount_id &&
+         !(old.on_demand && old.on_demand->is_outdated()) &&
+         (old.nesting || settings.mountpoint.empty() || settings.mountpoint == settings.path ||
+          mounts.is_mount_point(settings.mountpoint));
+}
+
+// `old` without the mount points that have gone. None if there is a new one.
+std::optional<ExportPlace> with_remaining_mounts(ExportPlace old, const MountTree& mounts) {
+  const std::vector<Mount> present = mounts.directly_below(old.mount_id, old.real_path);
+  if (!old.mount_points) return present.empty() ? std::optional(std::move(old)) : std::nullopt;
+  std::vector<MountPoint> remaining;
+  for (const MountPoint& point : old.mount_points->all()) {
+    if (remaining.size() == present.size()) break;
+    const Mount& next = present[remaining.size()];
+    if (point.mount == next) remaining.push_back(point);
+  }
+  if (remaining.size() < present.size()) return std::nullopt;
+  if (remaining.size() < old.mount_points->all().size()) {
+    old.mount_points = shared_if_any(std::move(remaining));
+  }
+  return old;
+}
 
 }  // namespace
 
 io::Result<ExportTable> ExportOpener::open(std::vector<access::Export> exports) {
-  const auto previous = resources_.exports.current();
-  std::set<dev_t> silent_devices;
-  ExportTable table;
+  std::vector<ServedExport> with_sections;
   for (access::Export& settings : exports) {
-    auto served = open_one(std::move(settings), *previous, silent_devices);
-    if (!served) return served.error();
-    const access::Export& rules = served->settings;
+    ServedExport& served = with_sections.emplace_back();
+    served.settings = std::move(settings);
+    const access::Export& rules = served.settings;
     if (rules.manage_gids && resources_.server.can_switch &&
         rules.identities.squash != access::Squash::kAll) {
-      served->groups = std::make_shared<GroupCache>(rules.identities);
+      served.groups = std::make_shared<GroupCache>(rules.identities);
     }
-    table.add(std::move(*served));
   }
-  is_starting_ = false;
-  return table;
+  return make_table(std::move(with_sections), Occasion::kReload);
 }
 
-io::Result<ExportOpener::Directory> ExportOpener::look_at(const access::Export& settings,
-                                                          const HandleKey& key,
-                                                          const std::string& state_dir) {
-  auto volume = Volume::open(settings, key);
-  if (!volume) return volume.error();
-  struct stat status{};
-  if (!read_status((*volume)->root_fd(), status)) {
-    const int code = errno;
-    return io::system_error(fmt::format("export {}: cannot serve {}", settings.name, settings.path),
-                            code);
-  }
-  return Directory{std::move(*volume), status.st_dev, settings.holds(state_dir)};
+io::Result<ExportTable> ExportOpener::reopen() {
+  const auto present = resources_.exports.current();
+  std::vector<ServedExport> with_sections;
+  std::copy_if(present->begin(), present->end(), std::back_inserter(with_sections),
+               [](const ServedExport& served) { return !served.nesting; });
+  return make_table(std::move(with_sections), Occasion::kRefresh);
 }
 
-// None if the path does not answer. At the start there is nobody to keep waiting.
-std::optional<io::Result<ExportOpener::Directory>> ExportOpener::probe(
-    const access::Export& settings, io::Duration patience) {
-  if (is_starting_) return look_at(settings, resources_.key, resources_.state_dir);
-  return prober_.call(settings.path, patience,
-                      [settings, key = resources_.key, state_dir = resources_.state_dir] {
-                        return look_at(settings, key, state_dir);
-                      });
+io::Result<ExportTable> ExportOpener::make_table(std::vector<ServedExport> with_sections,
+                                                 Occasion occasion) {
+  auto mounts = MountTree::read();
+  if (!mounts) return mounts.error();
+  Pass pass{occasion, resources_.exports.current(),
+            std::make_shared<const MountTree>(std::move(*mounts))};
+  std::vector<io::Error> unfit;
+  for (ServedExport& served : with_sections) {
+    auto place = find_place(pass, served.settings, std::nullopt);
+    if (!place && is_unfit(place.error())) unfit.push_back(place.error());
+    served.move_to(place ? std::move(*place) : no_place(served.settings, place.error()));
+    pass.table.add(served);
+  }
+  if (occasion == Occasion::kReload && !unfit.empty() && unfit.size() == with_sections.size()) {
+    return unfit.front();
+  }
+
+  // Of two exports that hold a mount, the nearer gives it its settings.
+  std::sort(with_sections.begin(), with_sections.end(), [](const auto& left, const auto& right) {
+    return left.settings.name.size() > right.settings.name.size();
+  });
+  for (const ServedExport& served : with_sections) add_nested(pass, served);
+  pass.table.note_withdrawn(*pass.previous);
+  return std::move(pass.table);
 }
 
-io::Result<ServedExport> ExportOpener::open_one(access::Export settings,
-                                                const ExportTable& previous,
-                                                std::set<dev_t>& silent_devices) {
-  const ServedExport* old = previous.with_name(settings.name);
-  const bool stays = old != nullptr && old->settings.path == settings.path;
-  std::optional<io::Result<Directory>> probed;
-  if (!stays || !silent_devices.contains(old->queue->device())) {
-    probed = probe(settings, stays ? kPatienceWithServedExport : kPatienceWithNewExport);
-  }
-  if (!probed && !stays) {
-    return io::Error(ETIMEDOUT, fmt::format("export {}: {} does not answer; see to its file "
-                                            "system, or leave the export out",
-                                            settings.name, settings.path));
-  }
-  if (!probed) {
-    silent_devices.insert(old->queue->device());
-    return ServedExport{.settings = std::move(settings),
-                        .volume = old->volume,
-                        .queue = old->queue,
-                        .holds_state_dir = old->holds_state_dir,
-                        .answered_reload = false};
-  }
-  if (!*probed) return probed->error();
+void ExportOpener::add_nested(Pass& pass, const ServedExport& parent) {
+  if (!parent.settings.crossmnt || !parent.mount_points) return;
+  for (const MountPoint& point : parent.mount_points->all()) {
+    const std::string name = parent.name_of(point);
+    // To open an automounter's directory would be to have it mount.
+    if (point.covered.attributes.type != fs::FileType::kDirectory || point.mount.type == "autofs" ||
+        name.size() > fs::kMaxPathBytes || pass.table.with_name(name) != nullptr) {
+      continue;
+    }
+    const LeftOutMount* const left_out = pass.previous->left_out_as(name);
+    if (pass.occasion == Occasion::kRefresh && left_out && left_out->mount == point.mount) {
+      pass.table.leave_out(name, *left_out);
+      continue;
+    }
 
-  Directory& directory = **probed;
-  ServedExport served{.settings = std::move(settings),
-                      .holds_state_dir = directory.holds_state_dir};
-  if (old != nullptr && old->volume->is_same_as(*directory.volume)) {
-    served.volume = old->volume;  // It knows where files are.
-    served.queue = old->queue;
+    ServedExport nested = parent;
+    nested.settings.name = name;
+    nested.settings.path = point.mount.path;
+    const Nesting nesting{parent.top_name(), point.mount, point.directory.entry.handle};
+    auto place = find_place(pass, nested.settings, nesting);
+    if (!place && !is_inconclusive(place.error())) {
+      pass.table.leave_out(name, {point.mount, place.error().message()});
+      continue;
+    }
+    nested.move_to(place ? std::move(*place) : no_place(nested.settings, place.error()));
+    nested.nesting = nesting;
+    pass.table.add(nested);
+    add_nested(pass, nested);
+  }
+}
+
+io::Result<ExportPlace> ExportOpener::find_place(Pass& pass, const access::Export& settings,
+                                                 const std::optional<Nesting>& nesting) {
+  const ServedExport* const old = pass.previous->with_name(settings.name);
+  const bool is_known = old != nullptr && old->settings.path == settings.path;
+  const bool stays =
+      is_known && old->nesting == nesting && is_where_it_was(*old, settings, *pass.mounts);
+  // A look keeps a file system busy for a moment, in which somebody may be trying to unmount it.
+  // The mount table does not tell where a symlink leads, though.
+  if (stays && pass.occasion == Occasion::kRefresh && !old->needs_retry &&
+      old->real_path == settings.path) {
+    if (auto place = with_remaining_mounts(*old, *pass.mounts)) return std::move(*place);
+  }
+
+  std::optional<dev_t> device;
+  if (nesting) device = nesting->mount.device;
+  if (stays) device = old->queue->device();
+  const bool is_new = !is_known && !nesting;
+  auto directory = probe(pass, settings, device, is_new ? kPatienceWithNewExport : kUsualPatience);
+  if (!directory && stays && is_inconclusive(directory.error())) {
+    ExportPlace kept = old->place();
+    kept.problem =
+        fmt::format("export {}: {} does not answer, so the export keeps the directory that it had",
+                    settings.name, settings.path);
+    kept.needs_retry = true;
+    return kept;
+  }
+  if (!directory) return directory.error();
+  // A client may have put a symlink in the way since the mount table was read.
+  if (nesting &&
+      (directory->mount_id != nesting->mount.id || directory->real_path != settings.path)) {
+    return cannot_serve(settings, EAGAIN, "it has just been moved or unmounted");
+  }
+
+  ExportPlace place = place_of(std::move(*directory), settings, nesting, old);
+  if (stays && pass.occasion == Occasion::kRefresh && place.root == old->root &&
+      place.real_path == old->real_path) {
+    // So that the table is seen to be the same, if it is.
+    if (const auto same = with_remaining_mounts(*old, *pass.mounts)) {
+      place.mount_points = same->mount_points;
+    }
+  }
+  return place;
+}
+
+// `device` is the one that the path is thought to be on.
+io::Result<ProbedDirectory> ExportOpener::probe(Pass& pass, const access::Export& settings,
+                                                std::optional<dev_t> device,
+                                                io::Duration patience) {
+  if (!device || !pass.silent_devices.contains(*device)) {
+    // Retries soon use up a subject's threads, which must stop neither a reload nor a new mount.
+    const std::string subject = fmt::format("{} {} {}", pass.occasion == Occasion::kReload,
+                                            pass.mounts->id_at(settings.path), settings.path);
+    const io::Clock::time_point start = io::Clock::now();
+    if (pass.silences >= kMaxPatientSilences) patience = kLeastPatience;
+    auto probed = prober_.call(
+        subject, patience,
+        [settings, key = resources_.key, state_dir = resources_.state_dir, mounts = pass.mounts] {
+          return probe_directory(settings, key, state_dir, *mounts);
+        });
+    if (probed) return std::move(*probed);
+    if (io::Clock::now() - start >= patience) ++pass.silences;
+  }
+  if (device) pass.silent_devices.insert(*device);
+  return cannot_serve(settings, ETIMEDOUT, "it does not answer; see to its file system");
+}
+
+ExportPlace ExportOpener::place_of(ProbedDirectory directory, const access::Export& settings,
+                                   const std::optional<Nesting>& nesting, const ExportPlace* old) {
+  ExportPlace place{.root = directory.volume->root_handle(),
+                    .real_path = std::move(directory.real_path),
+                    .mount_id = directory.mount_id,
+                    .mount_points = shared_if_any(std::move(directory.mount_points)),
+                    .nesting = nesting,
+                    .holds_state_dir = directory.holds_state_dir};
+  const bool is_same = old != nullptr && old->root == place.root && old->mount_id == place.mount_id;
+  place.queue = is_same ? old->queue : resources_.disks.add_export(settings.name, directory.device);
+  // One that has to search stays open, since it would forget where files are.
+  if (nesting && directory.volume->opens_handles()) {
+    place.on_demand = is_same && old->on_demand && !old->on_demand->is_outdated()
+                          ? old->on_demand
+                          : std::make_shared<OnDemandVolume>(place.root, directory.device);
+  } else if (is_same && old->volume && old->volume->is_same_as(*directory.volume)) {
+    place.volume = old->volume;
   } else {
-    served.queue = resources_.disks.add_export(served.settings.name, directory.device);
-    served.volume = closed_off_loop(std::move(directory));
+    place.volume = closed_off_loop(std::move(directory.volume), directory.device,
+                                   resources_.open_files.closers());
   }
-  return served;
+  return place;
 }
 
-// A worker may be the last to let go of an export, and closing its root may ask a daemon.
-std::shared_ptr<Volume> ExportOpener::closed_off_loop(Directory directory) {
-  Volume* const volume = directory.volume.get();
-  if (volume->quirks().quick_status) return std::move(directory.volume);
-  return {volume, [&closers = resources_.open_files.closers(), held = std::move(directory)](
-                      Volume*) mutable { closers.close(held.device, std::move(held.volume)); }};
+ExportPlace ExportOpener::no_place(const access::Export& settings, const io::Error& error) const {
+  const ExportId id{resources_.key.hash("unavailable export " + settings.name)};
+  const Proof nothing = Proof::of_number(Proof::Kind::kHandleDigest, 0);
+  return {.root = encode_handle({id, 0, nothing}, resources_.key),
+          .problem = error.message(),
+          .needs_retry = error.code() != kNotMounted && !is_unfit(error)};
 }
 
 }  // namespace nfs::local

@@ -4,35 +4,50 @@
 #include <set>
 
 #include "io/prober.h"
+#include "nfs/local/export_probe.h"
 #include "nfs/local/export_resources.h"
 
 namespace nfs::local {
 
+// Its tables take over what the present one knows about the exports that stay. An export whose
+// directory cannot be had is in them too, as not available.
+//
 // Threads: one at a time, which may block.
 class ExportOpener {
  public:
   explicit ExportOpener(ExportResources& resources) : resources_(resources) {}
 
-  // It takes over what the present table knows about the exports that stay.
+  // It looks at every path. It fails if they are all on file systems that can never be served.
   io::Result<ExportTable> open(std::vector<access::Export> exports);
+  // With the present settings. It looks only at the paths that had a problem, and at those that the
+  // mount table says may have changed.
+  io::Result<ExportTable> reopen();
 
  private:
-  struct Directory {
-    std::shared_ptr<Volume> volume;
-    dev_t device = 0;
-    bool holds_state_dir = false;
+  enum class Occasion : bool { kReload, kRefresh };
+
+  // The making of one table.
+  struct Pass {
+    Occasion occasion;
+    std::shared_ptr<const ExportTable> previous;
+    std::shared_ptr<const MountTree> mounts;
+    std::set<dev_t> silent_devices;
+    unsigned silences = 0;
+    ExportTable table;
   };
 
-  static io::Result<Directory> look_at(const access::Export& settings, const HandleKey& key,
-                                       const std::string& state_dir);
-  std::optional<io::Result<Directory>> probe(const access::Export& settings, io::Duration patience);
-  io::Result<ServedExport> open_one(access::Export settings, const ExportTable& previous,
-                                    std::set<dev_t>& silent_devices);
-  std::shared_ptr<Volume> closed_off_loop(Directory directory);
+  io::Result<ExportTable> make_table(std::vector<ServedExport> with_sections, Occasion occasion);
+  void add_nested(Pass& pass, const ServedExport& parent);
+  io::Result<ExportPlace> find_place(Pass& pass, const access::Export& settings,
+                                     const std::optional<Nesting>& nesting);
+  io::Result<ProbedDirectory> probe(Pass& pass, const access::Export& settings,
+                                    std::optional<dev_t> device, io::Duration patience);
+  ExportPlace place_of(ProbedDirectory directory, const access::Export& settings,
+                       const std::optional<Nesting>& nesting, const ExportPlace* old);
+  ExportPlace no_place(const access::Export& settings, const io::Error& error) const;
 
   ExportResources& resources_;
   io::Prober prober_;
-  bool is_starting_ = true;
 };
 
 }  // namespace nfs::local

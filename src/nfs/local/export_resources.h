@@ -6,6 +6,7 @@
 #include "nfs/local/files/open_file_cache.h"
 #include "nfs/local/identity/identity.h"
 #include "nfs/local/leases/lease_table.h"
+#include "nfs/local/mounts/mount_watcher.h"
 #include "nfs/local/turns/disk_scheduler.h"
 #include "nfs/state/change_point.h"
 
@@ -26,6 +27,7 @@ struct ExportResources {
   state::ChangePoint changes;
   OpenFileCache open_files;
   access::Reloadable<ExportTable> exports;
+  RefreshRequests refreshes;
   LeaseTable leases{changes};
 };
 

@@ -1,9 +1,13 @@
 #include "nfs/local/export_table.h"
 
+#include <algorithm>
+
 #include "io/text.h"
 
 namespace nfs::local {
 namespace {
+
+constexpr size_t kMaxWithdrawnExports = 4096;
 
 // The root's is empty.
 std::string path_from(std::span<const std::string_view> components) {
@@ -15,12 +19,45 @@ std::string path_from(std::span<const std::string_view> components) {
 }  // namespace
 
 void ExportTable::add(ServedExport served) {
-  by_id_.emplace(served.volume->id(), exports_.size());
+  has_unavailable_ = has_unavailable_ || !served.is_available();
+  by_id_.emplace(served.id(), exports_.size());
   by_name_.emplace(served.settings.name, exports_.size());
   const access::ClientList& clients = served.settings.clients;
   all_clients_.this_machine = all_clients_.this_machine || clients.this_machine;
   for (const access::Network& network : clients.networks) all_clients_.networks.push_back(network);
   exports_.push_back(std::move(served));
+}
+
+void ExportTable::note_withdrawn(const ExportTable& previous) {
+  if (previous.withdrawn_.size() < kMaxWithdrawnExports) withdrawn_ = previous.withdrawn_;
+  const auto is_awaited = [this](const std::string& name) {
+    const ServedExport* const served = with_name(name);
+    return served != nullptr && !served->is_available();
+  };
+  for (const ServedExport& old : previous) {
+    if (!is_awaited(old.settings.name) && !is_awaited(old.top_name())) withdrawn_.insert(old.id());
+  }
+  for (const ServedExport& served : exports_) withdrawn_.erase(served.id());
+}
+
+bool ExportTable::has_same_places_as(const ExportTable& other) const {
+  return left_out_ == other.left_out_ &&
+         std::equal(begin(), end(), other.begin(), other.end(),
+                    [](const auto& one, const auto& two) { return one.place() == two.place(); });
+}
+
+bool ExportTable::needs_retry() const {
+  return std::any_of(begin(), end(), [](const ServedExport& served) { return served.needs_retry; });
+}
+
+bool ExportTable::may_return(const fs::Handle& handle, const HandleKey& key) const {
+  return has_unavailable_ && decode_handle(handle, key) &&
+         !withdrawn_.contains(claimed_export(handle));
+}
+
+const LeftOutMount* ExportTable::left_out_as(const std::string& name) const {
+  const auto found = left_out_.find(name);
+  return found == left_out_.end() ? nullptr : &found->second;
 }
 
 const ServedExport* ExportTable::with_id(ExportId id) const {

@@ -3,35 +3,65 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <string_view>
 #include <unordered_map>
 #include <vector>
 
-#include "nfs/local/handles/volume.h"
+#include "nfs/local/export_place.h"
 #include "nfs/local/identity/group_cache.h"
-#include "nfs/local/turns/disk_queue.h"
 
 namespace nfs::local {
 
-struct ServedExport {
+// A nested export is a copy of its parent, with another name, path and place.
+struct ServedExport : ExportPlace {
+  const ExportPlace& place() const { return *this; }
+  void move_to(ExportPlace place) { static_cast<ExportPlace&>(*this) = std::move(place); }
+
+  const std::string& top_name() const { return nesting ? nesting->top_name : settings.name; }
+  // The name of the export that is served there, if one is.
+  std::string name_of(const MountPoint& point) const {
+    return (settings.name == "/" ? "" : settings.name) + point.below_root;
+  }
+
   access::Export settings;
-  std::shared_ptr<Volume> volume;
   std::shared_ptr<GroupCache> groups;  // Null unless the server looks groups up.
-  std::shared_ptr<ExportQueue> queue;
-  bool holds_state_dir = false;
-  bool answered_reload = true;  // If not, it has the directory that it had before.
+};
+
+// A file system that `crossmnt` asks for, and that cannot be served.
+struct LeftOutMount {
+  bool operator==(const LeftOutMount&) const = default;
+
+  Mount mount;
+  std::string problem;
 };
 
 // No question takes longer than a search of a sorted list.
 class ExportTable {
  public:
+  using LeftOut = std::map<std::string, LeftOutMount>;  // By the name that it would have had.
+
   void add(ServedExport served);
+  void leave_out(const std::string& name, LeftOutMount mount) {
+    left_out_[name] = std::move(mount);
+  }
+  // Call it last.
+  void note_withdrawn(const ExportTable& previous);
 
   auto begin() const { return exports_.begin(); }
   auto end() const { return exports_.end(); }
   size_t size() const { return exports_.size(); }
 
-  // These two give null if there is none.
+  const LeftOut& left_out() const { return left_out_; }
+  bool has_same_places_as(const ExportTable& other) const;
+  bool needs_retry() const;
+
+  // For a handle that claims none of these exports: whether it may be of one that is not available.
+  // Only its directory can tell an export's id.
+  bool may_return(const fs::Handle& handle, const HandleKey& key) const;
+
+  // These three give null if there is none.
+  const LeftOutMount* left_out_as(const std::string& name) const;
   const ServedExport* with_id(ExportId id) const;
   const ServedExport* with_name(std::string_view name) const;
   // Whether some export has `peer` among its clients.
@@ -44,6 +74,9 @@ class ExportTable {
   std::unordered_map<ExportId, size_t> by_id_;
   std::map<std::string, size_t, std::less<>> by_name_;
   access::ClientList all_clients_{.this_machine = false};
+  LeftOut left_out_;
+  bool has_unavailable_ = false;
+  std::set<ExportId> withdrawn_;  // Since the start. Nobody waits for these.
 };
 
 // The one that the handle claims. Its signature is checked when the file is found.

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "io/log.h"
 #include "nfs/local/export_opener.h"
 #include "nfs/local/export_resources.h"
 #include "nfs/local/identity/privileges.h"
@@ -22,6 +23,34 @@ bool shows_key_to_clients(const ExportResources& resources, const ServedExport& 
                                 settings.identities.squash != access::Squash::kNone &&
                                 settings.identities.anon_uid != 0;
   return !root_is_squashed && served.holds_state_dir;
+}
+
+// True if an export of `before` is no more.
+bool log_changed_places(const ExportTable& before, const ExportTable& after) {
+  for (const ServedExport& served : after) {
+    if (!served.is_available() || before.with_id(served.id()) != nullptr) continue;
+    const ServedExport* const old = before.with_name(served.settings.name);
+    if (old != nullptr && old->is_available()) {
+      io::log(io::LogLevel::kWarning,
+              "export {}: {} has become another file system, so its clients must mount it again; "
+              "set mountpoint to have them wait for a disk",
+              served.settings.name, served.settings.path);
+    } else {
+      io::log(io::LogLevel::kInfo, "export {}: now serving {}", served.settings.name,
+              served.settings.path);
+    }
+  }
+  bool has_withdrawn = false;
+  for (const ServedExport& old : before) {
+    const ServedExport* const served = after.with_name(old.settings.name);
+    if (served == nullptr) {
+      io::log(io::LogLevel::kInfo, "export {}: no longer serving {}", old.settings.name,
+              old.settings.path);
+    }
+    const bool is_awaited = served != nullptr && !served->is_available();
+    has_withdrawn = has_withdrawn || (!is_awaited && after.with_id(old.id()) == nullptr);
+  }
+  return has_withdrawn;
 }
 
 }  // namespace
@@ -45,6 +74,7 @@ io::Result<void> LocalExports::check_privileges() {
 
 io::Result<void> LocalExports::check(const access::Export& settings) {
   if (auto fit = check_privileges(); !fit) return fit;
+  if (auto mounted = check_mountpoint(settings); !mounted) return mounted;
   const HandleKey unused_key(HandleKey::Bytes{});
   const auto volume = Volume::open(settings, unused_key);
   if (!volume) return volume.error();
@@ -72,10 +102,41 @@ std::unique_ptr<fs::FileSystem> LocalExports::file_system() {
 state::ChangePoint& LocalExports::change_point() { return resources_->changes; }
 
 io::Result<void> LocalExports::reload(std::vector<access::Export> exports) {
+  const std::lock_guard lock(opener_mutex_);
   auto table = opener_->open(std::move(exports));
   if (!table) return table.error();
+  if (table->needs_retry()) resources_->refreshes.ask();  // Which starts the watcher's timer.
   resources_->exports.replace(std::move(*table));
   return {};
+}
+
+io::Result<bool> LocalExports::refresh() {
+  const std::lock_guard lock(opener_mutex_);
+  const auto before = resources_->exports.current();
+  auto table = opener_->reopen();
+  if (!table) return table.error();
+  if (table->has_same_places_as(*before)) return false;
+
+  const std::vector<std::string> lines = notices();
+  const std::set<std::string> logged(lines.begin(), lines.end());
+  resources_->exports.replace(std::move(*table));
+  for (const std::string& line : notices()) {
+    if (!logged.contains(line)) io::log(io::LogLevel::kWarning, "{}", line);
+  }
+  return log_changed_places(*before, *resources_->exports.current());
+}
+
+io::Result<std::unique_ptr<MountWatcher>> LocalExports::watch(std::function<void()> on_withdrawal) {
+  return MountWatcher::start(resources_->refreshes, [this, withdraw = std::move(on_withdrawal)] {
+    const io::Result<bool> has_withdrawn = refresh();
+    if (!has_withdrawn) {
+      io::log(io::LogLevel::kWarning, "cannot follow the mount table: {}",
+              has_withdrawn.error().message());
+      return Retry::kYes;
+    }
+    if (*has_withdrawn) withdraw();
+    return resources_->exports.current()->needs_retry() ? Retry::kYes : Retry::kNo;
+  });
 }
 
 void LocalExports::set_budget(const DiskBudget& budget) { resources_->disks.set_budget(budget); }
@@ -83,11 +144,15 @@ void LocalExports::set_budget(const DiskBudget& budget) { resources_->disks.set_
 ExportStats LocalExports::stats() const {
   const auto table = resources_->exports.current();
   const DiskLoad running = resources_->disks.running();
-  ExportStats stats{.served = table->size(),
-                    .running_calls = running.calls,
+  ExportStats stats{.running_calls = running.calls,
                     .running_bytes = running.bytes,
                     .deferred_calls = resources_->disks.refusals()};
   for (const ServedExport& served : *table) {
+    if (!served.is_available()) {
+      stats.unavailable.push_back({served.settings.name, served.problem});
+      continue;
+    }
+    ++stats.served;
     const ExportActivity activity = served.queue->activity();
     stats.waiting_calls += activity.waiting_calls;
     if (!activity.stuck_for) continue;
@@ -104,7 +169,8 @@ bool LocalExports::admits(const io::Address& peer, const io::Address& local) con
 }
 
 bool LocalExports::serves(const fs::Handle& handle) const {
-  return export_of_handle(*resources_->exports.current(), handle).ok();
+  const auto table = resources_->exports.current();
+  return export_of_handle(*table, handle) || table->may_return(handle, resources_->key);
 }
 
 uint64_t LocalExports::identity() const { return resources_->key.hash("server"); }
@@ -121,12 +187,12 @@ std::vector<std::string> LocalExports::notices() const {
   if (auto notice = Privileges::of(resources_->server).notice()) lines.push_back(*notice);
   const auto table = resources_->exports.current();
   for (const ServedExport& served : *table) {
-    if (!served.answered_reload) {
-      lines.push_back(fmt::format(
-          "export {}: {} does not answer, so the export keeps the directory that it had",
-          served.settings.name, served.settings.path));
+    if (!served.is_available()) {
+      lines.push_back(served.problem + "; its clients wait until then");
+      continue;
     }
-    if (!served.volume->opens_handles()) {
+    if (!served.problem.empty()) lines.push_back(served.problem);
+    if (!served.opens_handles()) {
       lines.push_back(fmt::format(
           "export {}: files that have moved, and all files after a restart, are found by "
           "searching; run as root on ext4, XFS, btrfs or tmpfs to have the kernel find them",
@@ -137,6 +203,9 @@ std::vector<std::string> LocalExports::notices() const {
           "export {}: clients can read the key that signs handles; move state_dir out of {}",
           served.settings.name, served.settings.path));
     }
+  }
+  for (const auto& [name, left_out] : table->left_out()) {
+    lines.push_back(left_out.problem + "; clients see an empty directory there");
   }
   return lines;
 }

@@ -1,12 +1,15 @@
 // Serves local directories. docs/exports.md describes the behaviour and the stored formats.
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
 #include "nfs/fs/file_system.h"
 #include "nfs/local/export_stats.h"
+#include "nfs/local/mounts/mount_watcher.h"
 #include "nfs/local/turns/shares.h"
 #include "nfs/state/change_point.h"
 
@@ -30,7 +33,7 @@ class LocalExports {
 
   // Whether this process can keep callers to their own rights. Serve nothing if it cannot.
   static io::Result<void> check_privileges();
-  // That, and whether open() would accept this export. It changes nothing.
+  // That, and whether this export could be served now. It changes nothing.
   static io::Result<void> check(const access::Export& settings);
 
   // How many files may be held open, within the descriptor limit.
@@ -45,9 +48,15 @@ class LocalExports {
   state::ChangePoint& change_point();
 
   // Calls that start afterwards see the new exports. After an error nothing has changed.
-  // An export that does not answer keeps its directory, unless it is new or its path has changed.
-  // One thread at a time.
+  // An export whose directory cannot be had is no error: its clients wait until it can. One that
+  // does not answer keeps the directory that it had.
   io::Result<void> reload(std::vector<access::Export> exports);
+  // Follows what has been mounted and unmounted, tries the unavailable exports again, and logs what
+  // has changed. True if some handles that serves() accepted may no longer be.
+  io::Result<bool> refresh();
+  // Has that done whenever it is due, for as long as the result lasts. One at a time.
+  // `on_withdrawal` is called after a refresh that gave true, on a thread that may block.
+  io::Result<std::unique_ptr<MountWatcher>> watch(std::function<void()> on_withdrawal);
 
   void set_budget(const DiskBudget& budget);
   ExportStats stats() const;
@@ -55,7 +64,7 @@ class LocalExports {
   // Whether some export has `peer` among its clients.
   bool admits(const io::Address& peer, const io::Address& local) const;
 
-  // Whether the handle is one of a present export's.
+  // Whether the handle is one of a present export's, or may be of one that is not available.
   bool serves(const fs::Handle& handle) const;
   // Tells this server from others. It follows from the key that signs handles.
   uint64_t identity() const;
@@ -67,6 +76,7 @@ class LocalExports {
   explicit LocalExports(std::unique_ptr<ExportResources> resources);
 
   std::unique_ptr<ExportResources> resources_;
+  std::mutex opener_mutex_;  // Held until its table is in force.
   std::unique_ptr<ExportOpener> opener_;
 };
 

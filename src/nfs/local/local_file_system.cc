@@ -13,7 +13,9 @@ LocalFileSystem::LocalFileSystem(ExportResources& resources)
 std::vector<access::Export> LocalFileSystem::exports() const {
   std::vector<access::Export> settings;
   const auto table = resources_.exports.current();
-  for (const ServedExport& served : *table) settings.push_back(served.settings);
+  for (const ServedExport& served : *table) {
+    if (!served.nesting) settings.push_back(served.settings);
+  }
   return settings;
 }
 
@@ -21,7 +23,7 @@ std::vector<fs::ExportRoot> LocalFileSystem::export_roots() const {
   std::vector<fs::ExportRoot> roots;
   const auto table = resources_.exports.current();
   for (const ServedExport& served : *table) {
-    roots.push_back({served.settings, served.volume->root_handle()});
+    if (!served.nesting) roots.push_back({served.settings, served.root, served.is_available()});
   }
   return roots;
 }

@@ -9,6 +9,8 @@
 
 namespace nfs::local {
 
+class AdmittedFile;
+
 // Threads: only the loop that made it.
 class LocalFileSystem final : public fs::FileSystem {
  public:
@@ -20,7 +22,7 @@ class LocalFileSystem final : public fs::FileSystem {
 
   // admitted_file.cc
   Async<fs::FileRef> resolve(const access::Caller& caller, const fs::Handle& handle,
-                             fs::Intent intent) override;
+                             fs::Intent intent = fs::Intent::kLook) override;
   void keep_alive(const fs::FileRef& file, const fs::OpenFile& open) override;
 
   // open.cc
@@ -73,8 +75,10 @@ class LocalFileSystem final : public fs::FileSystem {
   Async<fs::Attributes> set_acls(const fs::FileRef& file, const fs::Acl* access,
                                  const fs::Acl* defaults) override;
 
-  // look_up.cc
+  // mount_path.cc
   Async<fs::Handle> mount(const access::Caller& caller, std::string_view path) override;
+
+  // look_up.cc
   Async<fs::Entry> look_up(const fs::FileRef& directory, std::string_view name,
                            std::optional<fs::Attributes>& directory_attributes) override;
 
@@ -98,6 +102,20 @@ class LocalFileSystem final : public fs::FileSystem {
                              std::string_view name, fs::Change& change) override;
 
  private:
+  // nesting.cc
+  fs::Failure failure_without_export(const ExportTable& table, const fs::Handle& handle,
+                                     fs::Failure failure);
+  Async<void> finish_resolving(AdmittedFile& file);
+  Async<fs::FileRef> cross(const AdmittedFile& from, const MountPoint& point);
+  Async<fs::Entry> entry_of(const fs::FileRef& file);
+  Async<fs::Entry> entry_of(const access::Caller& caller, const fs::Handle& handle);
+  Async<fs::Entry> look_up_mount_point(const AdmittedFile& directory, std::string_view name);
+  Async<fs::Entry> look_up_in_covered(const AdmittedFile& directory, std::string_view name);
+  Async<fs::FileInfo> describe_covered(const AdmittedFile& file, fs::AttributeMask mask);
+  Async<fs::Granted> access_covered(const AdmittedFile& file, fs::Rights wanted);
+  Async<fs::Listed> list_covered(const AdmittedFile& directory, fs::Cookie start,
+                                 fs::DirectorySink& sink);
+
   ExportResources& resources_;
   access::WorkerCopy<ExportTable> exports_;
   PermissionCache permissions_;

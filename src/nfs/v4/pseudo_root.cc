@@ -34,6 +34,16 @@ bool PseudoRoot::Node::leads_somewhere(const access::Caller& caller) const {
          });
 }
 
+bool PseudoRoot::Node::leads_somewhere_now(const access::Caller& caller) const {
+  return (admits(caller) && exported->is_available) ||
+         std::any_of(children.begin(), children.end(),
+                     [&](const auto& child) { return child.second->leads_somewhere_now(caller); });
+}
+
+fs::Handle PseudoRoot::Node::entrance(const access::Caller& caller) const {
+  return exported->is_available || !leads_somewhere_now(caller) ? exported->handle : handle();
+}
+
 fs::Handle PseudoRoot::Node::handle() const {
   rpc::XdrWriter out;
   out.u32(kPseudoHandleMark);
@@ -67,7 +77,8 @@ PseudoRoot::Node& PseudoRoot::add(Node* parent, std::string_view name) {
   by_handle_[node.handle()] = &node;
   if (parent == nullptr) return node;
   parent->children[id] = &node;
-  node.is_below_export = parent->exported || parent->is_below_export;
+  node.is_below_export =
+      parent->exported ? parent->exported->is_available : parent->is_below_export;
   if (node.is_below_export) nested_[node.name].push_back(&node);
   return node;
 }

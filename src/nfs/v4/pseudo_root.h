@@ -16,6 +16,11 @@ class PseudoRoot {
     bool admits(const access::Caller& caller) const;
     // Whether it may mount this or something below. Only then is it shown the node.
     bool leads_somewhere(const access::Caller& caller) const;
+    // The same, without waiting for an export that is not available. Only then is it listed.
+    bool leads_somewhere_now(const access::Caller& caller) const;
+    // For a caller that it admits: the export's root, unless waiting for that would keep the
+    // caller from an export below.
+    fs::Handle entrance(const access::Caller& caller) const;
     fs::Handle handle() const;
 
     // From the path, so that it outlasts a restart. It is the file id, and a listing's cookie.

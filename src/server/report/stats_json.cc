@@ -28,6 +28,10 @@ Json json_of(const nfs::local::StuckExport& stuck) {
   return {{"name", stuck.name}, {"seconds", stuck.seconds}, {"calls", stuck.calls}};
 }
 
+Json json_of(const nfs::local::UnavailableExport& unavailable) {
+  return {{"name", unavailable.name}, {"problem", unavailable.problem}};
+}
+
 Json json_of(const rdmapool::RegionInfo& region) {
   return {{"size_bytes", region.size_bytes}, {"in_use_bytes", region.in_use_bytes}};
 }
@@ -59,6 +63,7 @@ std::string stats_json(const stats::Snapshot& snapshot) {
   }
   json["pool"]["fragmentation"] = snapshot.pool.fragmentation;
   if (snapshot.exports) json["stuck_exports"] = array_of(snapshot.exports->stuck);
+  if (snapshot.exports) json["unavailable_exports"] = array_of(snapshot.exports->unavailable);
   json["listeners"] = array_of(snapshot.listeners);
   json["clients"] = array_of(snapshot.memory.clients);
   json["procedures"] = Json::object();

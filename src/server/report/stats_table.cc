@@ -63,6 +63,7 @@ class Table {
   std::string render() && {
     add_heading();
     add_stuck_exports();
+    add_unavailable_exports();
     add_pool();
     add_regions();
     add_listeners();
@@ -101,6 +102,12 @@ class Table {
            text_of(member(stuck, "name")), readable_time(number(stuck, "seconds")),
            count(stuck, "calls"));
     }
+  }
+
+  void add_unavailable_exports() {
+    const Json& exports = member(now_, "unavailable_exports");
+    if (!exports.empty()) text_ += '\n';
+    for (const Json& one : exports) line("Waiting   {}", text_of(member(one, "problem")));
   }
 
   void add_pool() {

@@ -69,7 +69,13 @@ class ExportBackend final : public Backend {
     if (!locks) return locks.error();
     locks_ = std::move(*locks);
     log_notices(store_->notices());
-    return server.versions.has_4() ? open_version_4(server) : io::Result<void>();
+    if (server.versions.has_4()) {
+      if (auto opened = open_version_4(server); !opened) return opened;
+    }
+    auto watcher = store_->watch([this] { release_withdrawn_files(); });
+    if (!watcher) return watcher.error();
+    mount_watcher_ = std::move(*watcher);
+    return {};
   }
 
   std::unique_ptr<rpc::ProgramSet> make_programs() override {
@@ -111,10 +117,7 @@ class ExportBackend final : public Backend {
     if (!reloaded) return reloaded;
     store_->set_budget(disk_budget_of(config));
     log_notices(store_->notices());
-    if (version_4_) {
-      version_4_->apply_reload(
-          [this](const nfs::fs::Handle& file) { return store_->serves(file); });
-    }
+    release_withdrawn_files();
     return {};
   }
 
@@ -126,6 +129,11 @@ class ExportBackend final : public Backend {
   }
 
  private:
+  void release_withdrawn_files() {
+    if (!version_4_) return;
+    version_4_->apply_reload([this](const nfs::fs::Handle& file) { return store_->serves(file); });
+  }
+
   io::Result<void> open_version_4(const conf::ServerSettings& server) {
     // That thread closes the files of clients that have gone.
     state_->loop().post(LocalExports::keep_this_thread_from_blocking);
@@ -143,6 +151,7 @@ class ExportBackend final : public Backend {
   std::unique_ptr<nfs::v3::nlm::Service> locks_;
   std::unique_ptr<nfs::v4::Service> version_4_;  // Null unless it is offered.
   nfs::v3::mount::MountTable mounts_;
+  std::unique_ptr<nfs::local::MountWatcher> mount_watcher_;  // Last, since it uses the others.
 };
 
 }  // namespace

@@ -103,6 +103,7 @@ void add_chunks(Group group, const Snapshot& snapshot) {
 void add_exports(Group group, const nfs::local::ExportStats& exports) {
   group.gauge("served", exports.served, "Exports");
   group.gauge("stuck", exports.stuck.size(), "Exports whose file system does not answer");
+  group.gauge("unavailable", exports.unavailable.size(), "Exports that wait for their directory");
   group.gauge("running_calls", exports.running_calls, "Calls that wait for a file system");
   group.gauge("running_bytes", exports.running_bytes, "Pool memory that those hold");
   group.gauge("waiting_calls", exports.waiting_calls, "Calls that wait for their turn");

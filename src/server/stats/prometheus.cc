@@ -82,6 +82,12 @@ std::string prometheus_text(const Snapshot& snapshot) {
       out.sample(stuck.seconds, label("export", stuck.name));
     }
   }
+  out.family("export_unavailable", "gauge", "1 while an export waits for its directory");
+  if (snapshot.exports) {
+    for (const nfs::local::UnavailableExport& unavailable : snapshot.exports->unavailable) {
+      out.sample(1, label("export", unavailable.name));
+    }
+  }
   out.family("call_duration_seconds", "histogram", "Time to serve a call");
   for (const Procedure& procedure : procedures_of(snapshot)) {
     if (procedure.calls > 0) add_histogram(out, procedure);

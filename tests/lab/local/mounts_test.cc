@@ -287,21 +287,6 @@ TEST_P(Memory, NoexecDoesNotBindClients) {
   EXPECT_EQ(rights(of_group), kMayExecute);
 }
 
-class Nested : public Mounted {};
-IN_EVERY_MODE(Nested);
-
-TEST_P(Nested, AMountIsListedButNotEntered) {
-  ASSERT_EQ(mkdir(path("inner").c_str(), 0755), 0);
-  ASSERT_EQ(::mount(settings.state_dir.c_str(), path("inner").c_str(), "", MS_BIND, ""), 0);
-  EXPECT_EQ(failure(look_up(root, "inner")), Failure::kAccessDenied);
-  EXPECT_EQ(failure(mount("/data/inner")), Failure::kAccessDenied);
-  Listing listing;
-  must(list(root, listing));
-  EXPECT_EQ(listing.items.size(), 3U);
-  for (const Listing::Item& item : listing.items) EXPECT_EQ(!item.details, item.name == "inner");
-  EXPECT_EQ(umount(path("inner").c_str()), 0);
-}
-
 class Overlay : public Mounted {};
 IN_MODES(Overlay, kModes[0], kModes[2]);
 

@@ -65,7 +65,7 @@ scenario() {
   check tmpfs as_root tmpfs KernelHandles
   check overlay as_root overlay KernelHandles
   check ordinary-user as_ordinary_user ext4
-  check groups-and-mounts run_cases 'ManagedGroups.*:Memory.*:Nested.*:Overlay.*' "$BIN/tests/lab-local"
+  check groups-and-mounts run_cases 'ManagedGroups.*:Memory.*:Overlay.*' "$BIN/tests/lab-local"
   check ext4-crashes on_disk ext4 ext4 'Crash*:Renumbering.*'
   matrix_check xfs-crashes on_disk xfs xfs 'Crash*:Renumbering.*'
   check btrfs-subvolumes on_disk btrfs btrfs 'Subvolumes.*:Renumbering.*'

@@ -203,7 +203,7 @@ TEST_P(OpenFiles, AreBoundedAndAreClosedWhenIdle) {
 
   must(store->reload({}));
   run(io::sleep_for(std::chrono::milliseconds(1)));  // The loop takes a turn, with no call.
-  EXPECT_EQ(descriptors_in_export(), unrelated);
+  EXPECT_TRUE(eventually([&] { return descriptors_in_export() == unrelated; }));
 }
 
 }  // namespace

@@ -199,7 +199,7 @@ TEST_P(Confinement, SymlinksAreNeverFollowed) {
   const NewFile truncating{.attributes = {.size_bytes = 0}, .mode = CreateMode::kUnchecked};
   EXPECT_EQ(failure(create(root, "to-file", truncating)), Failure::kExists);
   EXPECT_EQ(failure(look_up(find("to-folder"), "outside")), Failure::kSymlinkNotDirectory);
-  EXPECT_EQ(failure(mount("/data/to-folder")), Failure::kNotDirectory);
+  EXPECT_EQ(failure(mount("/data/to-folder")), Failure::kAccessDenied);
 
   const struct stat after = stat_local(outside);
   EXPECT_EQ(after.st_mode, before.st_mode);
@@ -252,11 +252,10 @@ TEST_P(Confinement, ClientsAndPortsAreCheckedOnEveryCall) {
 }
 
 TEST_P(Confinement, AFailedReloadChangesNothing) {
-  policy().read_only = true;
-  settings.exports.push_back({.name = "/missing", .path = scratch + "/missing"});
+  settings.exports = {{.name = "/proc", .path = "/proc"}};
   const auto reloaded = store->reload(settings.exports);
   ASSERT_FALSE(reloaded);
-  EXPECT_EQ(std::string(reloaded.error().message()).find("export /missing: "), 0U);
+  EXPECT_EQ(std::string(reloaded.error().message()).find("export /proc: "), 0U);
   EXPECT_EQ(files->exports().size(), 1U);
   must(create(root, "file"));
 }

@@ -167,8 +167,9 @@ TEST_F(Program, ABadFileChangesNothing) {
   const std::pair<std::string, std::string> mistakes[] = {
       {"max_unused = 1,5G\n", "conf:13: max_unused"},
       {"[export /gone]\npath = gone\n", "conf:14: path: cannot export"},
-      {"[export /proc]\npath = /proc\n", "neither file handles"}};  // After the pool has changed.
+      {"", "neither file handles"}};  // After the pool has changed.
   for (const auto& [mistake, complaint] : mistakes) {
+    if (mistake.empty()) data_ = "/proc";
     configure(changes + mistake);
     const Outcome refused = run({"reload"});
     EXPECT_EQ(refused.status, 2);

@@ -26,11 +26,6 @@ constexpr size_t acl_bytes(size_t entries) {
 
 bool has_id(Tag tag) { return tag == Tag::kUser || tag == Tag::kGroup; }
 
-fs::Acl acl_from_mode(uint32_t mode) {
-  const auto bits = [&](int shift) { return static_cast<uint16_t>(mode >> shift & S_IRWXO); };
-  return {{Tag::kOwner, bits(6)}, {Tag::kOwningGroup, bits(3)}, {Tag::kOther, bits(0)}};
-}
-
 // Empty if there is none.
 fs::Result<fs::Acl> read_acl(const CachedFile& file, const char* name) {
   std::array<std::byte, acl_bytes(kMaxAclEntries)> value;
@@ -93,6 +88,11 @@ fs::Result<fs::Attributes> write_acls(AdmittedFile& file, const fs::Acl* access,
 }
 
 }  // namespace
+
+fs::Acl acl_from_mode(uint32_t mode) {
+  const auto bits = [&](int shift) { return static_cast<uint16_t>(mode >> shift & S_IRWXO); };
+  return {{Tag::kOwner, bits(6)}, {Tag::kOwningGroup, bits(3)}, {Tag::kOther, bits(0)}};
+}
 
 fs::Result<fs::Acls> read_acls(const FoundFile& file) {
   auto access = read_acl(*file.cached, kAccessAclName);

@@ -5,6 +5,8 @@
 
 namespace nfs::local {
 
+fs::Acl acl_from_mode(uint32_t mode);
+
 // It may block.
 fs::Result<fs::Acls> read_acls(const FoundFile& file);
 

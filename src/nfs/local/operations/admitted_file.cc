@@ -10,7 +10,7 @@ LocalFileSystem::Async<fs::FileRef> LocalFileSystem::resolve(const access::Calle
                                                              fs::Intent intent) {
   const std::shared_ptr<const ExportTable>& table = exports_.current();
   const auto served = export_of_handle(*table, handle);
-  if (!served) co_return served.error();
+  if (!served) co_return failure_without_export(*table, handle, served.error());
   auto file = AdmittedFile::admit(resources_, permissions_, table, **served, caller, handle);
   if (!file) co_return file.error();
   if (intent == fs::Intent::kChange && (*file)->admission.is_read_only()) {
@@ -23,6 +23,11 @@ LocalFileSystem::Async<fs::FileRef> LocalFileSystem::resolve(const access::Calle
     if (!groups) groups = co_await cache->fetch(uid, resources_.group_threads);
     if (!groups) co_return fs::Failure::kTryLater;
     (*file)->admission.user.replace_groups(std::move(groups));
+  }
+  (*file)->caller = caller;
+  if (const ExportPlace& place = **served; !place.volume || place.nesting || place.mount_points) {
+    const auto finished = co_await finish_resolving(**file);
+    if (!finished) co_return finished.error();
   }
   co_return std::move(*file);
 }
@@ -38,7 +43,7 @@ fs::Result<std::unique_ptr<AdmittedFile>> AdmittedFile::admit(
       {resources, permissions, std::shared_ptr<const ServedExport>(table, &served),
        User(server, server.can_switch ? Identity(caller.credentials, rules.identities)
                                       : Identity(server.uid, server.gid)),
-       served.volume->opens_handles() && claimed_kind(handle) == Proof::Kind::kKernelHandle,
+       served.opens_handles() && claimed_kind(handle) == Proof::Kind::kKernelHandle,
        caller.peer.host(), caller.held_bytes()},
       handle));
 }
@@ -55,6 +60,7 @@ void AdmittedFile::keep_alive(const fs::OpenFile& open) {
 }
 
 fs::Result<void> AdmittedFile::find() {
+  if (covered_by != nullptr && !kept_alive_) return fs::Failure::kAccessDenied;
   if (admission.needs_thread(Work::kStatus)) return kWouldBlock;
   found_.mark = admission.resources.changes.mark(claimed_inode(handle_));
   if (!found_.cached) found_.cached = admission.resources.open_files.find(handle_);
@@ -64,6 +70,9 @@ fs::Result<void> AdmittedFile::find() {
   if (!attributes) {
     return attributes.error() == fs::Failure::kStale ? locate_anew() : attributes.error();
   }
+  // It was opened through an earlier mount of the export, and so would its entries be.
+  const bool is_of_old_mount = &found_.cached->volume() != &admission.volume();
+  if (is_of_old_mount && attributes->type == fs::FileType::kDirectory) return locate_anew();
   found_.attributes = *attributes;
   found_.attributes.change = found_.mark.change_id(attributes->changed);
   return {};
@@ -82,7 +91,7 @@ fs::Result<void> AdmittedFile::locate_anew() {
   auto file = admission.volume().identify(place->fd.get());
   if (!file) return file.error();
   file->entry.handle = handle_;  // An earlier run may have had another kind of proof.
-  found_.cached = open_files.insert(admission.served->volume, std::move(*place), *file);
+  found_.cached = open_files.insert(admission.shared_volume(), std::move(*place), *file);
   found_.attributes = file->entry.attributes;
   found_.attributes.change = found_.mark.change_id(found_.attributes.changed);
   return {};

@@ -32,7 +32,11 @@ bool would_block(const fs::Result<T>& result) {
 
 // One caller, admitted to one export.
 struct Admission {
-  Volume& volume() const { return *served->volume; }
+  Volume& volume() const { return *shared_volume(); }
+  const std::shared_ptr<Volume>& shared_volume() const {
+    return demanded_volume ? demanded_volume : served->volume;
+  }
+  bool crosses_mounts() const { return served->settings.crossmnt; }
   bool is_read_only() const { return served->settings.read_only; }
 
   // Whether `work` must leave this thread, because it could block a worker or change its user.
@@ -56,7 +60,8 @@ struct Admission {
   User user;
   bool kernel_opens_handle = false;  // If not, the file may have to be searched for.
   io::Host client{};
-  size_t held_bytes = 0;  // Of the pool, by the call, when it was admitted.
+  size_t held_bytes = 0;                    // Of the pool, by the call, when it was admitted.
+  std::shared_ptr<Volume> demanded_volume;  // Of an export that is opened on demand.
 };
 
 // Runs `step`, which gives an fs::Result, on a blocking thread.
@@ -119,6 +124,9 @@ class AdmittedFile final : public fs::File {
   io::Task<fs::Result<fs::Attributes>> attributes_in_turn() const;
 
   Admission admission;
+  access::Caller caller;  // For admitting it to a neighbouring export.
+  // Null unless something is mounted on this file. It then cannot be found, only described.
+  const MountPoint* covered_by = nullptr;
 
  private:
   AdmittedFile(Admission admitted, const fs::Handle& handle)

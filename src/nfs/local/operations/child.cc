@@ -8,8 +8,11 @@ namespace nfs::local {
 fs::Result<Child> open_child(const CachedFile& directory, const char* name) {
   const bool leaves_export = directory.is_root() && std::string_view(name) == "..";
   io::Fd fd = open_entry(directory.fd(), leaves_export ? "." : name);
-  if (!fd) return errno == EXDEV ? fs::Failure::kAccessDenied : last_failure();
-  return identify_child(directory, name, std::move(fd));
+  if (!fd) return last_failure();
+  auto child = identify_child(directory, name, std::move(fd));
+  // In a sandbox, open_entry() has crossed.
+  if (!child && child.error() == fs::Failure::kAccessDenied) return fs::Failure::kCrossDevice;
+  return child;
 }
 
 fs::Result<Child> identify_child(const CachedFile& directory, std::string_view name, io::Fd fd) {
@@ -21,9 +24,9 @@ fs::Result<Child> identify_child(const CachedFile& directory, std::string_view n
 
 FoundFile keep_open(const Admission& admission, const CachedFile& directory, Child child) {
   Located place{std::move(child.fd), directory.depth() + 1};
-  return {
-      admission.resources.open_files.insert(admission.served->volume, std::move(place), child.file),
-      child.file.entry.attributes};
+  return {admission.resources.open_files.insert(admission.shared_volume(), std::move(place),
+                                                child.file),
+          child.file.entry.attributes};
 }
 
 }  // namespace nfs::local

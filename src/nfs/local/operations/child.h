@@ -13,7 +13,7 @@ struct Child {
   Identified file;
 };
 
-// The parent of the export's root is the root, and a mount point is kAccessDenied.
+// The parent of the export's root is the root, and a mount point is kCrossDevice.
 fs::Result<Child> open_child(const CachedFile& directory, const char* name);
 // For an entry that is open already. `fd` is O_PATH.
 fs::Result<Child> identify_child(const CachedFile& directory, std::string_view name, io::Fd fd);

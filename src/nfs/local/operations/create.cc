@@ -204,6 +204,7 @@ fs::Result<FoundFile> reuse(const Admission& admission, const CachedFile& direct
     return fs::Failure::kExists;
   }
   auto child = admission.user.act([&] { return open_child(directory, name.c_str()); });
+  if (!child && child.error() == fs::Failure::kCrossDevice) return fs::Failure::kAccessDenied;
   if (!child)
     return child.error() == fs::Failure::kNotFound ? fs::Failure::kTryLater : child.error();
   const fs::Attributes& found = child->file.entry.attributes;

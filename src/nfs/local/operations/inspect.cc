@@ -95,7 +95,7 @@ fs::Result<fs::FileInfo> describe(AdmittedFile& file, fs::AttributeMask mask,
   }
   if ((mask & fs::kWithLimits) != 0) {
     const auto limits =
-        limits_of(file.admission.volume(), features.of(file.admission.served->volume));
+        limits_of(file.admission.volume(), features.of(file.admission.shared_volume()));
     if (!limits) return limits.error();
     info.limits = *limits;
   }
@@ -122,6 +122,7 @@ fs::Result<fs::DataRead> read_target(AdmittedFile& link, std::span<std::byte> in
 LocalFileSystem::Async<fs::FileInfo> LocalFileSystem::get_attributes(const fs::FileRef& file,
                                                                      fs::AttributeMask mask) {
   AdmittedFile& admitted = AdmittedFile::of(file);
+  if (admitted.covered_by != nullptr) return describe_covered(admitted, mask);
   const Work work = mask == fs::kBasicAttributes ? Work::kStatus : Work::kBrief;
   return run(admitted.admission, work,
              [this, &admitted, mask] { return describe(admitted, mask, volume_features_); });
@@ -130,6 +131,7 @@ LocalFileSystem::Async<fs::FileInfo> LocalFileSystem::get_attributes(const fs::F
 LocalFileSystem::Async<fs::Granted> LocalFileSystem::access(const fs::FileRef& file,
                                                             fs::Rights wanted) {
   AdmittedFile& admitted = AdmittedFile::of(file);
+  if (admitted.covered_by != nullptr) return access_covered(admitted, wanted);
   return run(admitted.admission, Work::kStatus,
              [&admitted, wanted] { return grant(admitted, wanted); });
 }

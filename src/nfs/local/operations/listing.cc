@@ -89,6 +89,7 @@ LocalFileSystem::Async<fs::Listed> LocalFileSystem::list(const fs::FileRef& dire
                                                          fs::Cookie start, fs::Details details,
                                                          fs::DirectorySink& sink) {
   AdmittedFile& admitted = AdmittedFile::of(directory);
+  if (admitted.covered_by != nullptr) return list_covered(admitted, start, sink);
   return run(admitted.admission, Work::kListing,
              [&, start, details] { return list_page(admitted, start, details, sink); });
 }

@@ -1,4 +1,4 @@
-// Finding files: by a MOUNT path, and by name.
+// Finding a file by its name.
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <sys/syscall.h>
@@ -12,24 +12,6 @@
 
 namespace nfs::local {
 namespace {
-
-// As the server, like the kernel's mountd: the client's root does the mounting, for its users.
-fs::Result<fs::Handle> walk_down(AdmittedFile& root, std::span<const std::string_view> below) {
-  if (auto found = root.find_directory(); !found) return found.error();
-  CachedFileRef at = root.found().cached;
-  for (const std::string_view component : below) {
-    const auto name = Name::from(component);
-    if (!name) return name.error();
-    if (component == "..") return fs::Failure::kAccessDenied;
-    auto child = open_child(*at, name->c_str());
-    if (!child) return child.error();
-    if (child->file.entry.attributes.type != fs::FileType::kDirectory) {
-      return fs::Failure::kNotDirectory;
-    }
-    at = keep_open(root.admission, *at, std::move(*child)).cached;
-  }
-  return at->handle();
-}
 
 // Whether the server can search every directory, and its own check says all that the file system
 // would. If not, a name is opened as the user.
@@ -77,28 +59,25 @@ fs::Result<fs::Entry> look_up_in(AdmittedFile& directory, std::string_view name,
 
 }  // namespace
 
-LocalFileSystem::Async<fs::Handle> LocalFileSystem::mount(const access::Caller& caller,
-                                                          std::string_view path) {
-  const std::shared_ptr<const ExportTable>& table = exports_.current();
-  std::vector<std::string_view> below;
-  const auto served = export_of_path(*table, path, below);
-  if (!served) co_return served.error();
-  const fs::Handle& root_handle = (*served)->volume->root_handle();
-  const auto root =
-      AdmittedFile::admit(resources_, permissions_, table, **served, caller, root_handle);
-  if (!root) co_return root.error();
-  auto walk = [&] { return walk_down(**root, below); };
-  auto handle = co_await run_off_loop((*root)->admission, walk);
-  co_return std::move(handle);
-}
-
 LocalFileSystem::Async<fs::Entry> LocalFileSystem::look_up(
     const fs::FileRef& directory, std::string_view name,
     std::optional<fs::Attributes>& directory_attributes) {
   AdmittedFile& admitted = AdmittedFile::of(directory);
+  if (admitted.covered_by != nullptr) {
+    directory_attributes = admitted.covered_by->covered.attributes;
+    auto entry = co_await look_up_in_covered(admitted, name);
+    co_return std::move(entry);
+  }
   const Work work = searches_as_server(admitted.admission.volume()) ? Work::kStatus : Work::kLong;
-  return run(admitted.admission, work,
-             [&, name] { return look_up_in(admitted, name, directory_attributes); });
+  const auto step = [&] { return look_up_in(admitted, name, directory_attributes); };
+  auto entry = co_await run(admitted.admission, work, step);
+  const std::optional<Nesting>& nesting = admitted.admission.served->nesting;
+  if (!entry && entry.error() == fs::Failure::kCrossDevice) {
+    entry = co_await look_up_mount_point(admitted, name);
+  } else if (entry && nesting && name == ".." && admitted.found().cached->is_root()) {
+    entry = co_await entry_of(admitted.caller, nesting->parent_directory);
+  }
+  co_return std::move(entry);
 }
 
 }  // namespace nfs::local

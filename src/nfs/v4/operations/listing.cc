@@ -55,6 +55,22 @@ class EntryWriter final : public fs::DirectorySink {
   bool has_entries_ = false;
 };
 
+// A look-up of some names may lead to another export, so they must not be given this one's handles.
+class WithoutExportedNames final : public fs::DirectorySink {
+ public:
+  WithoutExportedNames(std::shared_ptr<const PseudoRoot> tree, EntryWriter& writer)
+      : tree_(std::move(tree)), writer_(writer) {}
+
+  bool add(const fs::DirectoryEntry& entry) override {
+    if (tree_->nested_under_name(entry.name).empty()) return writer_.add(entry);
+    return writer_.add({entry.name, entry.file_id, entry.next});
+  }
+
+ private:
+  const std::shared_ptr<const PseudoRoot> tree_;
+  EntryWriter& writer_;
+};
+
 // It asks no export's disk, since one that does not answer would hide them all.
 Status list_pseudo_directory(Compound& compound, uint64_t cookie, EntryWriter& writer) {
   const PseudoRoot& tree = *compound.worker.pseudo_root();
@@ -62,7 +78,7 @@ Status list_pseudo_directory(Compound& compound, uint64_t cookie, EntryWriter& w
   if (directory == nullptr) return Status::kStale;
   for (auto at = directory->children.upper_bound(cookie); at != directory->children.end(); ++at) {
     const PseudoRoot::Node& child = *at->second;
-    if (!child.leads_somewhere(compound.caller)) continue;
+    if (!child.leads_somewhere_now(compound.caller)) continue;
     const fs::Entry details{child.handle(), tree.describe(child).attributes};
     const bool may_be_real = child.exported || child.is_below_export;
     if (!writer.add(
@@ -94,7 +110,8 @@ Handled handle_list(Compound& compound) {
   const fs::Details details =
       wanted.is_within(kKnownFromNameAlone) ? fs::Details::kNamesOnly : fs::Details::kWithEntries;
   const fs::Cookie start{cookie};
-  const auto listed = co_await compound.files.list(compound.current.file, start, details, writer);
+  WithoutExportedNames sink(compound.worker.pseudo_root(), writer);
+  const auto listed = co_await compound.files.list(compound.current.file, start, details, sink);
   if (listed) co_return writer.finish(listed->end_of_directory);
   const bool is_symlink = listed.error() == fs::Failure::kSymlinkNotDirectory;
   co_return is_symlink ? Status::kNotDirectory : status_of(listed.error());

@@ -13,7 +13,7 @@ constexpr size_t kMaxHandleBytes = 128;
 
 // What stands at a node for this caller: an export, a directory inside one, or the node itself.
 FoundHandle handle_at(Compound& compound, const Node& node) {
-  if (node.admits(compound.caller)) co_return node.exported->handle;
+  if (node.admits(compound.caller)) co_return node.entrance(compound.caller);
   if (node.is_below_export) {
     const auto real = co_await compound.files.mount(compound.caller, node.path);
     if (real) co_return *real;
@@ -116,8 +116,9 @@ Handled handle_put_handle(Compound& compound) {
 
 Handled handle_put_root(Compound& compound) {
   const Node& root = compound.worker.pseudo_root()->root();
-  return compound.move_to(compound.current,
-                          root.admits(compound.caller) ? root.exported->handle : root.handle());
+  return compound.move_to(compound.current, root.admits(compound.caller)
+                                                ? root.entrance(compound.caller)
+                                                : root.handle());
 }
 
 Status handle_get_handle(Compound& compound) {
