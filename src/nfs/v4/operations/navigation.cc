@@ -13,7 +13,7 @@ constexpr size_t kMaxHandleBytes = 128;
 
 // What stands at a node for this caller: an export, a directory inside one, or the node itself.
 FoundHandle handle_at(Compound& compound, const Node& node) {
-  if (node.admits(compound.caller)) co_return node.exported->handle;
+  if (node.admits(compound.caller)) co_return node.entrance(compound.caller);
   if (node.is_below_export) {
     const auto real = co_await compound.files.mount(compound.caller, node.path);
     if (real) co_return *real;
@@ -119,7 +119,8 @@ Handled handle_put_handle(Compound& compound) {
 Handled handle_put_root(Compound& compound) {
   co_await compound.files.learn_name(compound.caller);
   const Node& root = compound.worker.pseudo_root()->root();
-  const fs::Handle handle = root.admits(compound.caller) ? root.exported->handle : root.handle();
+  const fs::Handle handle =
+      root.admits(compound.caller) ? root.entrance(compound.caller) : root.handle();
   const Status status = co_await compound.move_to(compound.current, handle);
   co_return status;
 }
