@@ -65,15 +65,15 @@ void DiskScheduler::add_running(const DiskLoad& load) {
 }
 
 void DiskScheduler::tick() {
-  std::vector<std::shared_ptr<FileSystemQueue>> queues;
   {
     const std::lock_guard lock(mutex_);
     std::erase_if(file_systems_, [](const auto& entry) { return entry.second.expired(); });
     for (const auto& entry : file_systems_) {
-      if (auto queue = entry.second.lock()) queues.push_back(std::move(queue));
+      if (auto queue = entry.second.lock()) being_ticked_.push_back(std::move(queue));
     }
   }
-  for (const auto& queue : queues) queue->tick();
+  for (const auto& queue : being_ticked_) queue->tick();
+  being_ticked_.clear();
 }
 
 void DiskScheduler::keep_ticking() {

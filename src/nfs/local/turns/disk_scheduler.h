@@ -50,6 +50,8 @@ class DiskScheduler {
   std::atomic<size_t> pool_bytes_ = DiskBudget().pool_bytes;
   std::atomic<size_t> client_bytes_ = DiskBudget().client_bytes;
   std::atomic<size_t> client_calls_ = DiskBudget().client_calls;
+  // Only tick() uses it. It keeps its storage, so that a warm server allocates nothing.
+  std::vector<std::shared_ptr<FileSystemQueue>> being_ticked_;
   AtomicDiskLoad running_;
   std::array<AtomicDiskLoad, 4096> client_loads_;
   std::atomic<uint64_t> refusals_ = 0;
