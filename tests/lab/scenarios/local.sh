@@ -42,16 +42,23 @@ mount_scratch() {
   /busybox chmod 1777 "$TEST_TMPDIR"
 }
 
+# These are about no file system in particular, and take minutes in a guest.
+HOST_ONLY='FailedCalls.*:DeepTrees.*:Searches.*:LargeListings.*:PermissionRaces.*:Isolation.*'
+# Only the disk of XFS has room for it.
+TOO_LARGE='Extents.AreCopiedAPartAtATime/*'
+
 # as_root TYPE MODES: MODES matches the names in tests/nfs/local/fixture.h.
 as_root() {
   mount_scratch "$1"
-  run_cases "*/$2" "$BIN/tests/nfs-local"
+  local left_out=$HOST_ONLY
+  [[ $1 == xfs ]] || left_out+=:$TOO_LARGE
+  run_cases "*/$2-$left_out" "$BIN/tests/nfs-local"
   run_cases "Identity.*/$2" "$BIN/tests/lab-local"
 }
 
 as_ordinary_user() {
   mount_scratch "$1"
-  run_cases '*/KernelHandles' as_user alice "$BIN/tests/nfs-local"
+  run_cases "*/KernelHandles-$HOST_ONLY:$TOO_LARGE" as_user alice "$BIN/tests/nfs-local"
 }
 
 # on_disk DISK TYPE FILTER

@@ -63,7 +63,7 @@ the_doctor_finds_statd() {
   server_configure
   report=$(doctor)
   expect_match "$report" 'ok +file locks'
-  expect_match "$report" "mount -t nfs -o vers=3,proto=rdma,port=20049 $ADDRESS:/data"
+  expect_match "$report" "mount -t nfs -o vers=4.2,proto=rdma,port=20049 $ADDRESS:/data"
 }
 
 the_doctor_sees_the_kernels_server() {

@@ -32,8 +32,8 @@ struct Person {
 };
 
 std::vector<Person> everybody() {
-  std::vector<Person> people;
-  for (uint32_t n = 0; n < 3 * 8 * 2; ++n) people.push_back({n / 16, n % 8, (n & 8) != 0});
+  std::vector<Person> people(3UL * 8 * 2);
+  for (uint32_t n = 0; n < people.size(); ++n) people[n] = {n / 16, n % 8, (n & 8) != 0};
   return people;
 }
 

@@ -282,8 +282,8 @@ class FailedCalls : public WatchedStoreTest {
     const size_t descriptors = open_descriptors();
     restart();
     set_scene(operation);
-    untouched = picture();
-    expected = {must(operation.attempt()), picture(), watcher.passed};
+    untouched_ = picture();
+    expected_ = {must(operation.attempt()), picture(), watcher_.passed};
 
     const size_t rounds = tries_everything() ? 3 : 1;
     for (size_t round = 0; round < rounds; ++round) {
@@ -332,10 +332,10 @@ class FailedCalls : public WatchedStoreTest {
     ASSERT_EQ(symlink("own", (at + "symlink").c_str()), 0);
     const std::map<std::string, mode_t> modes{
         {"", 0777}, {"folder", 0755}, {"own", 0644}, {"shared", 0666}, {"readonly", 0400}};
-    watcher.names.clear();
+    watcher_.names.clear();
     for (const auto& [name, mode] : modes) {
       ASSERT_EQ(chmod((at + name).c_str(), mode), 0);
-      watcher.names[stat_local(at + name).st_ino] = name;
+      watcher_.names[stat_local(at + name).st_ino] = name;
       if (name.empty() || name == "shared") continue;
       ASSERT_EQ(chown((at + name).c_str(), caller.credentials->uid, caller.credentials->gid), 0);
     }
@@ -358,8 +358,8 @@ class FailedCalls : public WatchedStoreTest {
              entries["symlink"].handle,
              entries["own"].attributes.changed};
     if (operation.kind == Kind::kAfterRestart) restart();
-    store->change_point().set_watcher(&watcher);
-    watcher.passed.clear();
+    store->change_point().set_watcher(&watcher_);
+    watcher_.passed.clear();
   }
 
   // False if the operation makes no call with this index.
@@ -393,28 +393,28 @@ class FailedCalls : public WatchedStoreTest {
     ASSERT_EQ(first, error == EIO ? Failure::kIo : Failure::kTryLater);
     if (error == EIO && is_one_of(number, {SYS_fsync, SYS_syncfs})) {
       // The client must hear that the disk has failed, though the change cannot be taken back.
-      EXPECT_EQ(picture(), expected.picture);
+      EXPECT_EQ(picture(), expected_.picture);
       return;
     }
     if (operation.kind != Kind::kRepeatable) {
-      EXPECT_EQ(picture(), untouched);
+      EXPECT_EQ(picture(), untouched_);
     }
     // "Try again" gets the very same call. After an error, a client looks at the file first.
     if (error == EIO) scene.own_changed = must(attributes(scene.own)).changed;
-    watcher.passed.clear();
+    watcher_.passed.clear();
     expect_done(operation.attempt());
   }
 
   void expect_done(const Answer& answer) {
     ASSERT_EQ(failure(answer), std::nullopt);
-    EXPECT_EQ(*answer, expected.answer);
-    EXPECT_EQ(picture(), expected.picture);
-    EXPECT_EQ(watcher.passed, expected.passed);
+    EXPECT_EQ(*answer, expected_.answer);
+    EXPECT_EQ(picture(), expected_.picture);
+    EXPECT_EQ(watcher_.passed, expected_.passed);
   }
 
-  NotingWatcher watcher;
-  std::set<std::string> untouched;
-  Outcome expected;
+  NotingWatcher watcher_;
+  std::set<std::string> untouched_;
+  Outcome expected_;
 };
 IN_MODES(FailedCalls, kInMemory, kSearchedOnDisk);
 

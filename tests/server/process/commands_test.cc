@@ -108,7 +108,7 @@ TEST_F(Program, AProxyForwardsAndStoresNothing) {
                fmt::format("{}[upstream]\naddress = {}\nmount_port = {}\nreserved_port = no\n",
                            server_section(), listener_in(upstream, "nfs").text(),
                            listener_in(upstream, "mount").port()));
-  EXPECT_TRUE(has(run({"doctor"}).output, "answers NFS version 3\n"));
+  EXPECT_TRUE(has(run({"doctor"}).output, "answers NFS version 3 and 4\n"));
   start();
   EXPECT_TRUE(mounts("/data"));
   EXPECT_EQ(stats()["upstream"]["forwarded_calls"], 1);

@@ -57,7 +57,7 @@ Result<ClientRef> ClientTable::introduce(Introduction introduction) {
 
   ClientId id{random_number()};
   while (by_id_.contains(id)) id = ClientId{random_number()};
-  const auto client = std::make_shared<Client>(id, std::move(introduction), std::move(*charged));
+  auto client = std::make_shared<Client>(id, std::move(introduction), std::move(*charged));
   by_id_.emplace(id, client);
   by_owner_[client->who.owner].unconfirmed = client;
   if (std::exchange(is_idle_, false)) on_first_client_();

@@ -14,10 +14,10 @@ constexpr std::array<std::string_view, 3> kSpecialOwners{"OWNER@", "GROUP@", "EV
 
 Result<uint32_t> id_of(std::string_view name) {
   uint32_t id = 0;
-  const char* const end = name.data() + name.size();
-  const auto parsed = std::from_chars(name.data(), end, id);
+  const auto parsed = std::from_chars(name.data(), name.data() + name.size(), id);
   // To the kernel, -1 means "leave it as it is".
-  if (parsed.ec != std::errc() || parsed.ptr != end || id == UINT32_MAX) return Status::kBadOwner;
+  if (parsed.ec != std::errc() || parsed.ptr != name.data() + name.size() || id == UINT32_MAX)
+    return Status::kBadOwner;
   return id;
 }
 
