@@ -146,7 +146,7 @@ io::Result<ExportPlace> ExportOpener::find_place(Pass& pass, const access::Expor
   // The mount table does not tell where a symlink leads, though.
   if (stays && pass.occasion == Occasion::kRefresh && !old->needs_retry &&
       old->real_path == settings.path) {
-    if (auto place = with_remaining_mounts(*old, *pass.mounts)) return std::move(*place);
+    if (auto place = with_remaining_mounts(old->place(), *pass.mounts)) return std::move(*place);
   }
 
   std::optional<dev_t> device;
@@ -173,7 +173,7 @@ io::Result<ExportPlace> ExportOpener::find_place(Pass& pass, const access::Expor
   if (stays && pass.occasion == Occasion::kRefresh && place.root == old->root &&
       place.real_path == old->real_path) {
     // So that the table is seen to be the same, if it is.
-    if (const auto same = with_remaining_mounts(*old, *pass.mounts)) {
+    if (const auto same = with_remaining_mounts(old->place(), *pass.mounts)) {
       place.mount_points = same->mount_points;
     }
   }

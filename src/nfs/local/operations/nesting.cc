@@ -25,8 +25,8 @@ io::Task<fs::Result<void>> demand_volume(Admission& admission) {
     resources.refreshes.ask();
     return fs::Failure::kTryLater;
   };
-  auto opened = co_await run_off_loop(admission, open);
-  co_return std::move(opened);
+  const auto opened = co_await run_off_loop(admission, open);
+  co_return opened;
 }
 
 }  // namespace
