@@ -1,5 +1,6 @@
 #include "nfs/access/rule_set.h"
 
+#include <algorithm>
 #include <tuple>
 
 #include "nfs/access/client_names.h"
@@ -24,6 +25,10 @@ Export combine(std::vector<Export> rules, const std::shared_ptr<ClientNames>& na
     whole.clients.add(rule.clients);
     whole.crossmnt = whole.crossmnt || rule.crossmnt;
     if (rule.identities.allows_root()) whole.identities = rule.identities;
+  }
+  // Where an export is listed, no client at all would read as everybody, or as this machine.
+  if (std::all_of(rules.begin(), rules.end(), [](const Export& rule) { return rule.refuse; })) {
+    whole.clients.spelling = {"(nobody)"};
   }
   whole.rules = std::make_shared<const RuleSet>(std::move(rules));
   return whole;
@@ -119,6 +124,14 @@ std::vector<Export> combine_rules(std::vector<Export> rules, std::shared_ptr<Cli
     exports.push_back(combine(std::move(of_one_name), names));
   }
   return exports;
+}
+
+Export across_mount_point(const Export& exported) {
+  std::vector<Export> rules = exported.rules ? exported.rules->rules() : std::vector{exported};
+  const auto stops = [](const Export& rule) { return !rule.crossmnt && !rule.refuse; };
+  if (std::none_of(rules.begin(), rules.end(), stops)) return exported;
+  for (Export& rule : rules) rule.refuse = rule.refuse || !rule.crossmnt;
+  return combine(std::move(rules), exported.clients.names);
 }
 
 }  // namespace nfs::access

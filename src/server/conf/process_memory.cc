@@ -4,6 +4,7 @@
 
 #include "io/log_queue.h"
 #include "io/task.h"
+#include "nfs/access/client_names.h"
 #include "nfs/state/server_state.h"
 #include "nfs/v3/mount/table.h"
 #include "nfs/v4/service.h"
@@ -30,6 +31,7 @@ constexpr size_t kUsedStackBytes = 256 * kKibibyte;  // No code recurses on a cl
 constexpr size_t kCachedFileBytes = 4 * kKibibyte;
 constexpr size_t kLockRecordBytes = 512;
 constexpr size_t kMountRecordBytes = 1280;
+constexpr size_t kNamedClientBytes = 4 * kKibibyte;
 constexpr size_t kPoolBytesPerRecordByte = 32;
 
 size_t heap_of_connections(const Config& config, size_t tcp, size_t rdma) {
@@ -50,6 +52,12 @@ size_t heap_of_worker(const Config& config) {
          rpc::XdrWriter::kMaxSpareBlocks * rpc::XdrWriter::kSharedBlockBytes +
          nfs::v3::mount::MountTable::kDefaultCapacity * kMountRecordBytes +
          3 * rpc::kMaxMessageBytes;
+}
+
+size_t heap_of_names(const Config& config) {
+  const auto has_groups = [](const auto& rule) { return !rule.clients.groups.empty(); };
+  if (std::none_of(config.exports.begin(), config.exports.end(), has_groups)) return 0;
+  return nfs::access::ClientNames::kMaxClients * kNamedClientBytes;
 }
 
 size_t heap_of_locks() {
@@ -84,6 +92,7 @@ ProcessMemory ProcessMemory::of(const Config& config, size_t descriptor_limit,
        for_exports(config.server.versions.has_4() ? nfs::v4::kMaxStateBytes : 0)},
       {"mount_table_bytes", "mount table",
        for_exports(nfs::v3::mount::MountTable::kDefaultCapacity * kMountRecordBytes)},
+      {"client_name_bytes", "clients' names", heap_of_names(config)},
       {"stack_bytes", "thread stacks",
        (workers + kMostBlockingThreads + kMostOtherThreads) * kUsedStackBytes},
       {"program_bytes", "the program and its log",

@@ -3,7 +3,9 @@
 #include <linux/magic.h>
 #include <sys/vfs.h>
 
+#include "nfs/access/admission.h"
 #include "nfs/access/client_names.h"
+#include "nfs/access/rule_set.h"
 #include "tests/nfs/local/fake_names.h"
 #include "tests/nfs/local/watched_fixture.h"
 
@@ -127,6 +129,19 @@ TEST_P(SeveralRules, ApplyEachToItsOwnClients) {
   caller.privileged_port = false;
   EXPECT_EQ(create_from("192.0.2.3"), Failure::kAccessDenied);
   EXPECT_EQ(failure(attributes(root)), Failure::kAccessDenied);
+}
+
+TEST_P(SeveralRules, OnlyThoseWithCrossmntReachAcrossAMountPoint) {
+  add_rule("*").crossmnt = true;
+  add_rule("192.0.2.1");
+  const Export whole = combine_rules(settings.exports, settings.names).at(0);
+  EXPECT_TRUE(whole.crossmnt);
+  const Export nested = across_mount_point(whole);
+  caller.peer = address_of("192.0.2.1");
+  EXPECT_TRUE(rule_for(caller, whole));
+  EXPECT_FALSE(rule_for(caller, nested));
+  caller.peer = address_of("192.0.2.2");
+  EXPECT_TRUE(rule_for(caller, nested));
 }
 
 TEST_P(SeveralRules, AMountPassesOverAnExportWithNoRuleForTheClient) {
