@@ -23,7 +23,7 @@ void ExportTable::add(ServedExport served) {
   has_unavailable_ = has_unavailable_ || !served.is_available();
   by_id_.emplace(served.id(), exports_.size());
   by_name_.emplace(served.settings.name, exports_.size());
-  all_clients_.add(served.settings.clients);
+  if (!served.nesting) all_clients_.add(served.settings.clients);
   split_by_rule(served);
   exports_.push_back(std::move(served));
 }

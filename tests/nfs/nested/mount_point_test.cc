@@ -153,6 +153,21 @@ TEST_P(Crossing, FollowsTheParentsRules) {
   EXPECT_EQ(failure(attributes(inner)), Failure::kStale);
 }
 
+TEST_P(Crossing, IsOnlyForClientsWhoseRuleHasCrossmnt) {
+  attach(make_disk("disk"), path("inner"));
+  const io::Address other = *io::Address::parse("192.0.2.7");
+  Export without{.name = "/data", .path = top, .clients = {.this_machine = false}};
+  without.clients.networks.push_back({other.host()});
+  settings.exports.insert(settings.exports.begin(), without);
+  reload();
+  const Handle inner = find("inner");
+  EXPECT_EQ(text_in(inner), "disk");
+  caller.peer = other;
+  EXPECT_EQ(failure(look_up(find("inner"), "file")), Failure::kNotFound);
+  EXPECT_EQ(failure(attributes(inner)), Failure::kAccessDenied);
+  EXPECT_EQ(failure(mount("/data/inner")), Failure::kAccessDenied);
+}
+
 TEST_P(Crossing, ASectionOfItsOwnDecidesAndKeepsTheHandles) {
   attach(make_disk("disk"), path("inner"));
   refresh();
