@@ -76,6 +76,14 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} refuses file locks; `nfs-rdma-proxy doctor` says why"
 
+      - alert: NfsRdmaProxyNotRegistered
+        expr: nfs_rdma_proxy_server_unregistered_programs > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "NFSv3 clients of {{ $labels.instance }} cannot find its locks, mounts or quotas"
+          description: "`nfs-rdma-proxy stats` says why. Look for an NFSv3 mount on that machine."
+
       - alert: NfsRdmaProxyReloadFailed
         expr: increase(nfs_rdma_proxy_server_failed_reloads_total[1h]) > 0
         labels: {severity: warning}

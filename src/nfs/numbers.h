@@ -10,6 +10,7 @@ namespace nfs {
 
 inline constexpr uint32_t kNfsProgram = 100003;
 inline constexpr uint32_t kMountProgram = 100005;
+inline constexpr uint32_t kQuotaProgram = 100011;
 inline constexpr uint32_t kLockProgram = 100021;
 inline constexpr uint32_t kAclProgram = 100227;
 

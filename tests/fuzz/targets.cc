@@ -8,6 +8,7 @@
 #include "nfs/v3/arguments.h"
 #include "nfs/v3/mount/program.h"
 #include "nfs/v3/nlm/protocol.h"
+#include "nfs/v3/rquota/protocol.h"
 #include "rpc/rdma/wire.h"
 #include "rpc/tcp/records.h"
 #include "server/conf/load.h"
@@ -149,6 +150,22 @@ constexpr Decoder kDecoders[] = {
     },
     [](rpc::XdrReader& in, rpc::Bytes) {
       nfs::v3::nlm::decode_request(in, static_cast<nfs::v3::nlm::Operation>(1 + in.u32_up_to(3)));
+    },
+    [](rpc::XdrReader& in, rpc::Bytes) {
+      nfs::v3::nlm::decode_request(in, nfs::v3::nlm::Operation::kUnmonitoredLock);
+    },
+    [](rpc::XdrReader& in, rpc::Bytes) {
+      const auto share = nfs::v3::nlm::decode_share(in);
+      require(std::max(share.access, share.deny) <= nfs::fs::DataAccess::kReadWrite,
+              "a share's modes are known ones");
+    },
+    only_decode<nfs::v3::nlm::skip_free_all>,
+    only_decode<nfs::v3::nlm::decode_reboot_notice>,
+    [](rpc::XdrReader& in, rpc::Bytes input) {
+      const auto asked = nfs::v3::rquota::decode_get(in, input.size() / 4 % 2 == 0 ? 1 : 2);
+      require(lies_within(rpc::as_bytes(asked.path), input) &&
+                  asked.owner.kind <= nfs::fs::QuotaKind::kProject,
+              "a quota's path is part of the input, and its kind is a known one");
     },
 };
 

@@ -102,6 +102,11 @@ class FileSystem {
   // `into` has room for kMaxPathBytes.
   virtual Async<DataRead> read_link(const FileRef& link, std::span<std::byte> into) = 0;
 
+  // On the file's file system. A user may see its own and its groups', and unsquashed root any
+  // other. kNotSupported if none is kept.
+  virtual Async<Quota> get_quota(const access::Caller& caller, const FileRef& file,
+                                 QuotaOwner owner) = 0;
+
   // Only the "user." namespace can be reached, and names are without that prefix.
   virtual Async<std::vector<std::byte>> get_xattr(const FileRef& file, std::string_view name) = 0;
   // Sorted.
@@ -114,6 +119,11 @@ class FileSystem {
   // Checks that the caller may use a regular file's data, and that no open file is in the way.
   virtual Async<OpenFile> open(const FileRef& file, DataAccess access, DataAccess deny,
                                OpenFor purpose) = 0;
+  // Sets what `open` reserves, which is OpenFor::kShare, and at first nothing. It excludes other
+  // shares and OpenFor::kClient, but no OpenFor::kData: NFSv3 cannot tell the holder's reads and
+  // writes from another's. After a failure nothing has changed. It never blocks.
+  virtual Result<void> reserve_share(const FileRef& file, OpenFile& open, DataAccess access,
+                                     DataAccess deny) = 0;
   // An open file description of its own, for taking locks by the rights of `open`.
   virtual Async<io::Fd> open_for_locks(const FileRef& file, const OpenFile& open) = 0;
   // `open` is of the same file, and may be from an earlier call. These three do not check the

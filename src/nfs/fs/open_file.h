@@ -9,7 +9,16 @@
 
 namespace nfs::fs {
 
-enum class OpenFor : bool { kData, kLocks };
+enum class OpenFor : uint8_t {
+  kData,    // For one call.
+  kClient,  // For data too, as long as a client keeps the file open: an NFSv4 open.
+  kLocks,   // It reserves nothing.
+  kShare,   // For FileSystem::reserve_share().
+};
+
+constexpr bool is_for_data(OpenFor purpose) {
+  return purpose == OpenFor::kData || purpose == OpenFor::kClient;
+}
 
 // While it lasts, the file's data stays usable even if the file is removed, and nobody can open it
 // for an access that this denies.
@@ -21,7 +30,7 @@ class [[nodiscard]] OpenFile {
   // The back end's hold on the file.
   class Pin {
    public:
-    virtual void close(DataAccess access, DataAccess deny) = 0;
+    virtual void close(DataAccess access, DataAccess deny, OpenFor purpose) = 0;
     // The same under every export. Files of different file systems may share one.
     virtual uint64_t inode() const = 0;
 
@@ -29,24 +38,29 @@ class [[nodiscard]] OpenFile {
     ~Pin() = default;
   };
 
-  // With a `lock_descriptor`, it is OpenFor::kLocks.
   OpenFile(std::shared_ptr<Pin> pin, DataAccess access, DataAccess deny,
-           io::Fd lock_descriptor = {})
+           OpenFor purpose = OpenFor::kData, io::Fd lock_descriptor = {})
       : pin_(std::move(pin)),
         access_(access),
         deny_(deny),
-        purpose_(lock_descriptor ? OpenFor::kLocks : OpenFor::kData),
+        purpose_(purpose),
         lock_descriptor_(std::move(lock_descriptor)) {}
   OpenFile(OpenFile&&) = default;
   ~OpenFile() {
-    if (pin_) pin_->close(access_, deny_);
+    if (pin_) pin_->close(access_, deny_, purpose_);
   }
 
   const std::shared_ptr<Pin>& pin() const { return pin_; }
   uint64_t inode() const { return pin_->inode(); }
   DataAccess access() const { return access_; }
+  DataAccess deny() const { return deny_; }
   bool may_move_data(DataAccess how) const {
-    return purpose_ == OpenFor::kData && includes(access_, how);
+    return is_for_data(purpose_) && includes(access_, how);
+  }
+  // For the back end, once it has changed what this reserves.
+  void note_share(DataAccess access, DataAccess deny) {
+    access_ = access;
+    deny_ = deny;
   }
 
   // OpenFor::kLocks: an open file description of its own, which is read-write if the access

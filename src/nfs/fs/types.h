@@ -259,6 +259,28 @@ struct Usage {
   uint64_t available_files = 0;
 };
 
+// Numbered as in quotactl(2) and in rquota.
+enum class QuotaKind : uint8_t { kUser, kGroup, kProject };
+
+struct QuotaOwner {
+  QuotaKind kind = QuotaKind::kUser;
+  uint32_t id = 0;
+};
+
+// Of bytes, or of files. A limit of 0 is none.
+struct QuotaUse {
+  uint64_t used = 0;
+  uint64_t soft_limit = 0;
+  uint64_t hard_limit = 0;
+  // While the soft limit is passed: how long until it is enforced. Negative once it is.
+  std::optional<int32_t> seconds_left;
+};
+
+struct Quota {
+  QuotaUse bytes;
+  QuotaUse files;
+};
+
 struct Limits {
   uint64_t max_file_bytes = 0;
   uint32_t max_links = 0;

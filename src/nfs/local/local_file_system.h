@@ -26,7 +26,13 @@ class LocalFileSystem final : public fs::FileSystem {
   // open.cc
   Async<fs::OpenFile> open(const fs::FileRef& file, fs::DataAccess access, fs::DataAccess deny,
                            fs::OpenFor purpose) override;
+  fs::Result<void> reserve_share(const fs::FileRef& file, fs::OpenFile& open, fs::DataAccess access,
+                                 fs::DataAccess deny) override;
   Async<io::Fd> open_for_locks(const fs::FileRef& file, const fs::OpenFile& open) override;
+
+  // quota.cc
+  Async<fs::Quota> get_quota(const access::Caller& caller, const fs::FileRef& file,
+                             fs::QuotaOwner owner) override;
 
   // read_write.cc
   Async<fs::DataRead> read(const fs::FileRef& file, const fs::OpenFile& open, uint64_t offset,

@@ -12,6 +12,11 @@ ConnectionId next_connection_id() {
   return ConnectionId{++last};
 }
 
+TransportCounters& counters_of(Counters& all, Transport transport) {
+  if (transport == Transport::kUdp) return all.udp;
+  return transport == Transport::kTcp ? all.tcp : all.rdma;
+}
+
 }  // namespace
 
 Connection::Connection(Endpoint& endpoint, Transport transport, const io::Address& peer,
@@ -22,8 +27,7 @@ Connection::Connection(Endpoint& endpoint, Transport transport, const io::Addres
       peer_(peer),
       local_(local),
       service_(endpoint.services_.at(local)),
-      transport_counters_(transport == Transport::kTcp ? endpoint.counters().tcp
-                                                       : endpoint.counters().rdma),
+      transport_counters_(counters_of(endpoint.counters(), transport)),
       account_(endpoint.memory().account_of(peer)) {
   account_->count_opened_connection();
   transport_counters_.connections.add();

@@ -15,7 +15,7 @@ class CallbackChannel;
 class Endpoint;
 struct Service;
 
-enum class Transport { kTcp, kRdma };
+enum class Transport { kTcp, kRdma, kUdp };
 
 // Unique in the process, and never reused.
 enum class ConnectionId : uint64_t {};

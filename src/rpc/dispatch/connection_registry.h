@@ -10,7 +10,7 @@ namespace rpc {
 
 // Descriptors that a connection takes, apart from what its programs open for it.
 constexpr size_t descriptors_of(Transport transport) {
-  return transport == Transport::kTcp ? 1 : 2;
+  return transport == Transport::kRdma ? 2 : 1;
 }
 
 // What one worker's connections may take of the process's descriptors.

@@ -24,6 +24,7 @@ struct TransportCounters {
 struct Counters {
   TransportCounters tcp;
   TransportCounters rdma;
+  TransportCounters udp;
   io::Counter read_chunks;
   io::Counter write_chunks;
   io::Counter reply_chunks;

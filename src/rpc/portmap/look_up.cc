@@ -26,9 +26,10 @@ io::Task<io::Result<uint16_t>> look_up(io::Address portmapper, uint32_t program,
   const uint32_t protocol = portmapper.family() == AF_INET ? kPortmapVersion : kRpcbindVersion;
   XdrWriter arguments;
   if (protocol == kPortmapVersion) {
-    for (const uint32_t word : {program, version, uint32_t{IPPROTO_TCP}, 0U}) arguments.u32(word);
+    const uint32_t transport = options.datagram ? IPPROTO_UDP : IPPROTO_TCP;
+    for (const uint32_t word : {program, version, transport, 0U}) arguments.u32(word);
   } else {
-    encode(arguments, Entry{program, version, netid_of(AF_INET6, false)});
+    encode(arguments, Entry{program, version, netid_of(AF_INET6, options.datagram)});
   }
 
   Client client(portmapper, options);
@@ -39,8 +40,8 @@ io::Task<io::Result<uint16_t>> look_up(io::Address portmapper, uint32_t program,
   const uint16_t port = decode_port(in, protocol);
   if (!in.ok()) co_return io::Error(EBADMSG, portmapper.text() + " sent a malformed reply");
   if (port == 0) {
-    co_return io::Error(ENOENT, fmt::format("program {} is not registered for TCP at {}", program,
-                                            portmapper.text()));
+    co_return io::Error(ENOENT, fmt::format("program {} is not registered for {} at {}", program,
+                                            options.datagram ? "UDP" : "TCP", portmapper.text()));
   }
   co_return port;
 }

@@ -6,6 +6,7 @@
 #include <map>
 #include <tuple>
 
+#include "io/wakeup.h"
 #include "rpc/portmap/responder.h"
 #include "rpc/portmap/rpcbind.h"
 
@@ -31,16 +32,13 @@ bool has_family(const std::vector<io::Address>& addresses, int family) {
 Entries entries_of(const PublisherSettings& settings) {
   Entries entries;
   for (const Offer& offer : settings.offers) {
-    const auto add = [&](const io::Address& address, bool datagram) {
-      entries.push_back({offer.program, offer.version, netid_of(address.family(), datagram),
-                         universal_address(address), std::to_string(geteuid())});
-    };
-    if (offer.reach == Offer::Reach::kLoopbackUdp) {
-      add(loopback_address(AF_INET, offer.port), true);
-      continue;
-    }
+    const bool datagram = offer.reach == Offer::Reach::kUdp;
     for (const int family : {AF_INET, AF_INET6}) {
-      if (has_family(settings.listen, family)) add(wildcard_address(family, offer.port), false);
+      // statd looks for the lock manager over UDP and IPv4, whatever the clients use.
+      if (!has_family(settings.listen, family) && !(datagram && family == AF_INET)) continue;
+      entries.push_back({offer.program, offer.version, netid_of(family, datagram),
+                         universal_address(wildcard_address(family, offer.port)),
+                         std::to_string(geteuid())});
     }
   }
   return entries;
@@ -71,6 +69,13 @@ bool contains(const Entries& entries, const Entry& entry) {
   });
 }
 
+// Of a server that has the same port on other addresses, for a family or transport that this lacks.
+bool is_companion(const Entry& entry, const Entries& wanted) {
+  return any_entry(wanted, [&](const Entry& ours) { return port_of(ours) == port_of(entry); }) &&
+         !any_entry(wanted, [&](const Entry& ours) { return ours.netid == entry.netid; }) &&
+         is_alive(entry);
+}
+
 // Those of `table` that stand in the way of `wanted`.
 Entries rivals_of(const Entries& wanted, const Entries& table) {
   Entries rivals;
@@ -78,7 +83,8 @@ Entries rivals_of(const Entries& wanted, const Entries& table) {
     const bool competes = any_entry(wanted, [&](const Entry& ours) {
       return ours.program == entry.program && ours.version == entry.version;
     });
-    if (competes && !contains(wanted, entry)) rivals.push_back(entry);
+    if (competes && !contains(wanted, entry) && !is_companion(entry, wanted))
+      rivals.push_back(entry);
   }
   return rivals;
 }
@@ -87,7 +93,7 @@ Entries rivals_of(const Entries& wanted, const Entries& table) {
 const Entry* find_live(const Entries& rivals, const Entries& ours) {
   for (const Entry& rival : rivals) {
     const bool on_our_port = any_entry(ours, [&](const Entry& entry) {
-      return is_datagram(entry) == is_datagram(rival) && port_of(entry) == port_of(rival);
+      return entry.netid == rival.netid && port_of(entry) == port_of(rival);
     });
     if (!on_our_port && is_alive(rival)) return &rival;
   }
@@ -122,46 +128,82 @@ io::Task<std::unique_ptr<Publisher>> Publisher::start(PublisherSettings settings
 
 io::Task<> Publisher::refresh() {
   if (mode_ == Mode::kAnswering) co_return;
-  mode_ = Mode::kUnavailable;
-  published_.clear();
-  notices_.clear();
+  const bool running = co_await register_anywhere(io::Duration::zero());
+  if (!running) answer();
+}
+
+io::Task<> Publisher::check() {
+  if (mode_ == Mode::kAnswering) co_return;
+  const bool running = co_await register_anywhere(settings_.settling_time);
+  if (running) co_return;
+  // A portmapper that listed no Unix socket was another server's own, and went with it.
+  if (!has_met_rpcbind_) co_return answer();
+  give_up(
+      "portmap: rpcbind does not answer, so clients cannot find MOUNT or the lock manager; start "
+      "it, and this server registers again");
+}
+
+io::Task<bool> Publisher::register_anywhere(io::Duration settling_time) {
   std::vector<ServerAddress> candidates;
   candidates.emplace_back(UnixSocket{settings_.rpcbind_socket});
   candidates.emplace_back(loopback_address(AF_INET, settings_.port));
   for (const ServerAddress& candidate : candidates) {
-    const bool running = co_await register_with(candidate);
-    if (running) co_return;
+    const bool running = co_await register_with(candidate, settling_time);
+    if (running) co_return true;
   }
-  answer();
+  co_return false;
 }
 
-io::Task<bool> Publisher::register_with(const ServerAddress& address) {
+io::Task<bool> Publisher::register_with(const ServerAddress& address, io::Duration settling_time) {
   Rpcbind rpcbind(address);
-  const auto table = co_await rpcbind.dump();
-  if (!table) co_return false;
-  mode_ = Mode::kRegistered;
-  rpcbind_ = address;
-
   const Entries ours = entries_of(settings_);
+  auto table = co_await rpcbind.dump();
+  const auto is_lost = [&](const Entry& entry) {
+    return publishes(entry.program) && !contains(*table, entry);
+  };
+  // The kernel takes an entry out before it adds its own, and a mount would fail if this server
+  // came between the two.
+  if (table && settling_time > io::Duration::zero() && any_entry(ours, is_lost)) {
+    co_await io::sleep_for(settling_time);
+    table = co_await rpcbind.dump();
+  }
+  if (!table) co_return false;
+
+  // The old ones stay until the end, since statistics may be read meanwhile.
+  std::vector<uint32_t> published;
+  std::vector<std::string> notices;
   std::map<uint32_t, Entries> by_program;
   for (const Entry& entry : ours) by_program[entry.program].push_back(entry);
   for (const auto& [program, wanted] : by_program) {
     const Entries rivals = rivals_of(wanted, *table);
     if (const Entry* live = find_live(rivals, ours)) {
-      notices_.push_back(left_alone_notice(*live, settings_));
+      notices.push_back(left_alone_notice(*live, settings_));
       continue;
     }
     const auto replaced = co_await replace(rpcbind, rivals, wanted, *table);
     if (replaced) {
-      published_.push_back(program);
+      published.push_back(program);
     } else {
-      notices_.push_back(
+      notices.push_back(
           fmt::format("portmap: cannot register program {0}: {1}; as root, take out what is in "
                       "the way with `rpcinfo -d {0} {2}`",
                       program, replaced.error().message(), wanted.front().version));
     }
   }
+  mode_ = Mode::kRegistered;
+  rpcbind_ = address;
+  has_met_rpcbind_ |= any_entry(*table, [](const Entry& entry) {
+    return entry.program == kProgram && entry.netid == "local";
+  });
+  published_ = std::move(published);
+  notices_ = std::move(notices);
   co_return true;
+}
+
+void Publisher::give_up(std::string notice) {
+  mode_ = Mode::kUnavailable;
+  published_.clear();
+  notices_ = {std::move(notice)};
 }
 
 void Publisher::answer() {
@@ -172,7 +214,7 @@ void Publisher::answer() {
   for (const io::Address& address : settings_.listen) {
     const auto listening = responder->listen(address.with_port(settings_.port));
     if (listening) continue;
-    notices_.push_back(fmt::format(
+    give_up(fmt::format(
         "portmap: rpcbind is not running, and this server {}; start rpcbind{}, or mount with "
         "port=, mountport= and nolock (locks then hold on each client alone)",
         listening.error().message(), listening.error().code() == EACCES ? ", run as root" : ""));
@@ -185,6 +227,8 @@ void Publisher::answer() {
   }
   responder_ = std::move(responder);
   mode_ = Mode::kAnswering;
+  notices_.clear();
+  published_.clear();
   for (const Offer& offer : settings_.offers) published_.push_back(offer.program);
 }
 
@@ -201,7 +245,7 @@ io::Task<> Publisher::unregister() {
   if (!table) co_return;
   const Entries ours = entries_of(settings_);
   for (const Entry& entry : ours) {
-    if (!contains(*table, entry)) continue;
+    if (!contains(*table, entry) || is_alive(entry)) continue;
     // What stays behind is replaced at the next start.
     const auto removed = co_await rpcbind.unset(entry);
     if (!removed && removed.error().code() != EPERM) co_return;

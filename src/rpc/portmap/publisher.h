@@ -10,7 +10,7 @@
 namespace rpc::portmap {
 
 struct Offer {
-  enum class Reach { kTcp, kLoopbackUdp };
+  enum class Reach { kTcp, kUdp };
 
   uint32_t program = 0;
   uint32_t version = 0;
@@ -31,6 +31,8 @@ struct PublisherSettings {
   uint16_t port = kPort;
   std::string rpcbind_socket = "/run/rpcbind.sock";
   std::vector<KnownProgram> known_programs;
+  // How long check() leaves a lost entry to whoever has just taken it out.
+  io::Duration settling_time = std::chrono::seconds(1);
 };
 
 class Responder;
@@ -38,7 +40,7 @@ class Responder;
 // Registers with a running rpcbind, or else answers on its port. Entries that a dead server left
 // are replaced; a program that a live server has registered is left to it.
 //
-// Threads: only the loop that started it.
+// Threads: only the loop that started it, and one task at a time.
 // Ownership: await stop() before destroying it.
 class Publisher {
  public:
@@ -50,7 +52,11 @@ class Publisher {
 
   // Registers again whatever rpcbind has lost, and renews notices().
   io::Task<> refresh();
-  // Takes out the entries that are still this server's.
+  // The same, for calling every few seconds. It never takes the port of an rpcbind that has
+  // stopped, which could then not start again.
+  io::Task<> check();
+  // Close the offers' ports first. It takes out this server's entries, but not those whose port is
+  // still in use: servers on different addresses of one machine have the same entries.
   io::Task<> stop();
 
   Mode mode() const { return mode_; }
@@ -60,13 +66,16 @@ class Publisher {
 
  private:
   explicit Publisher(PublisherSettings settings);
-  io::Task<bool> register_with(const ServerAddress& address);
+  io::Task<bool> register_anywhere(io::Duration settling_time);
+  io::Task<bool> register_with(const ServerAddress& address, io::Duration settling_time);
   io::Task<> unregister();
   void answer();
+  void give_up(std::string notice);
 
   const PublisherSettings settings_;
   Mode mode_ = Mode::kUnavailable;
   ServerAddress rpcbind_;
+  bool has_met_rpcbind_ = false;
   std::unique_ptr<Responder> responder_;
   std::vector<uint32_t> published_;
   std::vector<std::string> notices_;

@@ -45,6 +45,10 @@ bool is_alive(const Entry& entry) {
   // What is left of a dead server's connections must not count.
   const int reuse = is_datagram(entry) ? 0 : 1;
   setsockopt(probe.get(), SOL_SOCKET, SO_REUSEADDR, &reuse, sizeof reuse);
+  const int on = 1;
+  if (address->family() == AF_INET6) {
+    setsockopt(probe.get(), IPPROTO_IPV6, IPV6_V6ONLY, &on, sizeof on);
+  }
   const io::Address any = wildcard_address(address->family(), address->port());
   return bind(probe.get(), any.raw(), any.raw_size()) != 0;
 }

@@ -24,8 +24,8 @@ class Rpcbind {
   Client client_;
 };
 
-// Whether some socket of this machine, on any address, still has the entry's port. Nothing is
-// sent. In doubt, true.
+// Whether some socket of this machine, on any address of the entry's family, still has the entry's
+// port. Nothing is sent. In doubt, true.
 bool is_alive(const Entry& entry);
 
 // 0 if the entry is not for TCP or UDP.

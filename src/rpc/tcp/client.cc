@@ -14,6 +14,7 @@ namespace {
 constexpr uint16_t kFirstClientPort = 665;
 constexpr uint16_t kClientPortCount = 1024 - kFirstClientPort;
 constexpr size_t kReplyStepBytes = 4096;
+constexpr io::Duration kFirstResendPause = std::chrono::seconds(1);
 
 uint32_t first_xid() {
   auto xid = static_cast<uint32_t>(io::Clock::now().time_since_epoch().count());
@@ -34,8 +35,14 @@ bool bind_privileged(int fd, const io::Address& source, uint32_t seed) {
   return false;
 }
 
+io::Result<io::Fd> udp_socket(int family) {
+  io::Fd fd(socket(family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  if (!fd) return io::system_error("cannot open a socket");
+  return fd;
+}
+
 io::SysResult<io::Fd> bound_socket(int family, const ClientOptions& options, uint32_t seed) {
-  auto fd = io::tcp_socket(family);
+  auto fd = options.datagram ? udp_socket(family) : io::tcp_socket(family);
   if (!fd) return io::Errno{fd.error().code()};
   const sockaddr_in6 wildcard{.sin6_family = static_cast<sa_family_t>(family)};
   const io::Address source =
@@ -142,6 +149,10 @@ io::Task<io::SysResult<Client::Results>> Client::exchange(Step last, Bytes messa
     if (!opened) co_return opened.error();
   }
   if (last == Step::kConnect) co_return Results();
+  if (options_.datagram) {
+    auto answer = co_await exchange_datagrams(last, message);
+    co_return answer;
+  }
   const Message whole{message, {}};
   const auto sent = co_await stream_->writer.send(whole);
   if (!sent) co_return sent.error();
@@ -176,6 +187,30 @@ io::Task<io::SysResult<Client::Results>> Client::receive() {
   }
   if (XdrReader(reply).u32() != xid_) co_return io::Errno{EBADMSG};
   co_return reply;
+}
+
+// run()'s deadline ends it.
+io::Task<io::SysResult<Client::Results>> Client::exchange_datagrams(Step last, Bytes message) {
+  io::Socket& socket = stream_->socket;
+  Results reply(options_.max_reply_bytes);
+  for (io::Duration pause = kFirstResendPause;; pause *= 2) {
+    if (::send(socket.fd(), message.data(), message.size(), MSG_NOSIGNAL) < 0) {
+      co_return io::Errno{errno};
+    }
+    if (last == Step::kSend) co_return Results();
+    const auto resend_at = io::Clock::now() + pause;
+    while (io::Clock::now() < resend_at) {
+      const io::Duration left = resend_at - io::Clock::now();
+      const auto ready = co_await socket.readable(left);
+      if (!ready && ready.error().code != ETIMEDOUT) co_return ready.error();
+      const ssize_t got = recv(socket.fd(), reply.data(), reply.size(), MSG_TRUNC);
+      if (got < 0 && errno != EAGAIN) co_return io::Errno{errno};
+      if (got < 4 || load_u32(reply.data()) != xid_) continue;
+      if (static_cast<size_t>(got) > reply.size()) co_return io::Errno{EMSGSIZE};
+      reply.resize(static_cast<size_t>(got));
+      co_return reply;
+    }
+  }
 }
 
 io::Result<Client::Results> Client::results_of(Bytes reply) const {

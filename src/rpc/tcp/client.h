@@ -1,4 +1,4 @@
-// Occasional calls to another RPC server, over TCP or a Unix socket. Not for the data path.
+// Occasional calls to another RPC server, over TCP, UDP or a Unix socket. Not for the data path.
 #pragma once
 
 #include <memory>
@@ -43,9 +43,11 @@ struct ClientOptions {
   std::optional<io::Address> source;     // Its port is ignored.
   bool privileged_port = false;          // Call from a port below 1024, if this process may.
   Interrupter* interrupter = nullptr;
+  bool datagram = false;  // UDP in place of TCP.
 };
 
-// Connects when it is first used, and again after a failure. A call is never sent twice.
+// Connects when it is first used, and again after a failure. A call is sent twice only over UDP,
+// with the same XID, when its reply is late.
 //
 // Errors name the server. Their codes: ETIMEDOUT, ECANCELED, EMSGSIZE for a reply that is too
 // long, EBADMSG for one that is malformed, EPROTONOSUPPORT if the program, version or procedure is
@@ -78,6 +80,7 @@ class Client : public io::ListNode {
   io::Task<io::SysResult<Results>> exchange(Step last, Bytes message);
   io::Task<io::SysResult<void>> open();
   io::Task<io::SysResult<Results>> receive();
+  io::Task<io::SysResult<Results>> exchange_datagrams(Step last, Bytes message);
   io::Result<Results> results_of(Bytes reply) const;
   void break_off(int code);
   std::string name() const;

@@ -1,11 +1,11 @@
-// RPC over UDP, for the portmapper and the status monitor's callbacks. NFS is never served so.
+// A small program over UDP, answered on the loop that reads it, as the portmapper is.
 #pragma once
 
 #include <memory>
 
-#include "io/fd.h"
 #include "io/watchers.h"
 #include "rpc/udp/small_program.h"
+#include "rpc/udp/socket.h"
 
 namespace rpc::udp {
 
@@ -14,15 +14,13 @@ class Server {
  public:
   static io::Result<std::unique_ptr<Server>> open(const io::Address& address, SmallProgram program);
 
-  // With the port that the system chose, if 0 was asked for.
-  const io::Address& address() const { return address_; }
+  const io::Address& address() const { return socket_.address(); }
 
  private:
-  Server(io::Fd fd, SmallProgram program);
+  Server(Socket socket, SmallProgram program);
   bool answer_one();
 
-  io::Fd fd_;
-  io::Address address_;
+  Socket socket_;
   SmallProgram program_;
   XdrWriter reply_;
   io::FdWatcher watcher_;

@@ -6,6 +6,7 @@
 #include "io/task.h"
 #include "nfs/state/server_state.h"
 #include "nfs/v3/mount/table.h"
+#include "nfs/v3/nlm/service.h"
 #include "nfs/v4/service.h"
 #include "rpc/dispatch/recycled.h"
 #include "rpc/dispatch/reply_cache.h"
@@ -28,7 +29,6 @@ constexpr size_t kMostOtherThreads = 72;  // Device threads, and those that ther
 constexpr size_t kProgramBytes = 32 * kMebibyte;     // Code, libraries, the conf and statistics.
 constexpr size_t kUsedStackBytes = 256 * kKibibyte;  // No code recurses on a client's input.
 constexpr size_t kCachedFileBytes = 4 * kKibibyte;
-constexpr size_t kLockRecordBytes = 512;
 constexpr size_t kMountRecordBytes = 1280;
 constexpr size_t kPoolBytesPerRecordByte = 32;
 
@@ -52,9 +52,11 @@ size_t heap_of_worker(const Config& config) {
          3 * rpc::kMaxMessageBytes;
 }
 
-size_t heap_of_locks() {
+size_t heap_of_locks(size_t descriptor_limit) {
+  namespace nlm = nfs::v3::nlm;
   const nfs::state::StateSettings limits;
-  return (limits.max_locks + limits.max_waiters) * kLockRecordBytes;
+  return limits.max_locks * nlm::kLockBytes + limits.max_waiters * nlm::kWaitBytes +
+         nlm::max_shares(descriptor_limit) * nlm::kShareBytes;
 }
 
 }  // namespace
@@ -79,7 +81,7 @@ ProcessMemory ProcessMemory::of(const Config& config, size_t descriptor_limit,
       {"open_file_bytes", "open-file cache", for_exports(cached_files * kCachedFileBytes)},
       {"listing_index_bytes", "listing indexes", for_exports(kListingIndexBytes)},
       {"inode_search_bytes", "search for inodes", for_exports(kInodeSearchBytes)},
-      {"lock_bytes", "locks", for_exports(heap_of_locks())},
+      {"lock_bytes", "locks", for_exports(heap_of_locks(descriptor_limit))},
       {"nfs4_bytes", "NFSv4 clients and opens",
        for_exports(config.server.versions.has_4() ? nfs::v4::kMaxStateBytes : 0)},
       {"mount_table_bytes", "mount table",

@@ -50,7 +50,6 @@ class ProxyBackend final : public Backend {
   std::vector<Offer> offers(const Ports& ports) const override {
     std::vector<Offer> offers = version_3_offers(ports);
     offers.push_back({nfs::kNfsProgram, 4, ports.nfs});
-    offers.push_back({nfs::kLockProgram, nfs::kLockVersion, ports.nlm});
     return offers;
   }
 
@@ -72,7 +71,9 @@ class ProxyBackend final : public Backend {
 std::vector<Offer> version_3_offers(const Ports& ports) {
   return {{nfs::kNfsProgram, 3, ports.nfs},
           {nfs::kAclProgram, nfs::kAclVersion, ports.nfs},
-          {nfs::kMountProgram, nfs::kMountVersion, ports.mount}};
+          {nfs::kMountProgram, nfs::kMountVersion, ports.mount},
+          {nfs::kLockProgram, nfs::kLockVersion, ports.nlm},
+          {nfs::kLockProgram, nfs::kLockVersion, ports.nlm_udp, Offer::Reach::kUdp}};
 }
 
 io::Result<std::unique_ptr<Backend>> Backend::open(const conf::Config& config,

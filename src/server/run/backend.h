@@ -17,9 +17,11 @@ struct Ports {
   uint16_t nfs = 0;
   uint16_t mount = 0;
   uint16_t nlm = 0;
+  uint16_t mount_udp = 0;  // Not for the proxy.
+  uint16_t nlm_udp = 0;
 };
 
-// NFSv3 and its helpers, other than the lock manager.
+// NFSv3, with the helpers that both back ends have.
 std::vector<rpc::portmap::Offer> version_3_offers(const Ports& ports);
 
 // Threads: any. open() and reload() may block.

@@ -7,7 +7,9 @@
 #include "nfs/v3/mount/program.h"
 #include "nfs/v3/nlm/service.h"
 #include "nfs/v3/program.h"
+#include "nfs/v3/rquota/program.h"
 #include "nfs/v4/service.h"
+#include "server/conf/sizing.h"
 
 namespace server::run {
 namespace {
@@ -65,7 +67,7 @@ class ExportBackend final : public Backend {
     state_ = std::move(*state);
     // Even without version 3, since it keeps the figures of all locks.
     auto locks = nfs::v3::nlm::Service::open(
-        {.state_dir = server.state_dir, .port = server.nlm_port}, *state_);
+        {.state_dir = server.state_dir, .descriptor_limit = conf::descriptor_limit()}, *state_);
     if (!locks) return locks.error();
     locks_ = std::move(*locks);
     log_notices(store_->notices());
@@ -83,6 +85,7 @@ class ExportBackend final : public Backend {
       set->programs.push_back(locks_->make_program(files));
     }
     if (version_4_) set->programs.push_back(version_4_->make_program(files));
+    set->programs.push_back(nfs::v3::rquota::make_program(files));
     return set;
   }
 
@@ -91,11 +94,20 @@ class ExportBackend final : public Backend {
   }
 
   std::vector<rpc::portmap::Offer> offers(const Ports& ports) const override {
-    std::vector<rpc::portmap::Offer> offers;
+    using rpc::portmap::Offer;
+    std::vector<Offer> offers;
+    const auto add_at_mount_port = [&](uint32_t program, uint32_t version) {
+      offers.push_back({program, version, ports.mount});
+      offers.push_back({program, version, ports.mount_udp, Offer::Reach::kUdp});
+    };
     if (serves_version_3_) {
       offers = version_3_offers(ports);
-      for (const auto& offer : locks_->offers(ports.nlm)) offers.push_back(offer);
+      offers.push_back(
+          {nfs::kMountProgram, nfs::kMountVersion, ports.mount_udp, Offer::Reach::kUdp});
+      add_at_mount_port(nfs::kMountProgram, nfs::v3::mount::kFirstVersion);
     }
+    add_at_mount_port(nfs::kQuotaProgram, nfs::v3::rquota::kFirstVersion);
+    add_at_mount_port(nfs::kQuotaProgram, nfs::v3::rquota::kExtendedVersion);
     if (version_4_) offers.push_back({nfs::kNfsProgram, 4, ports.nfs});
     return offers;
   }

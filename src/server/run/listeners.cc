@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "io/socket.h"
+#include "nfs/numbers.h"
 
 namespace server::run {
 namespace {
@@ -24,10 +25,17 @@ std::string describe_absence(const io::Address& address) {
                      address.host_text());
 }
 
-bool reaches_loopback(const std::vector<io::Address>& hosts) {
+io::Address loopback() { return *io::Address::parse("127.0.0.1"); }
+
+bool has_loopback_itself(const std::vector<io::Address>& hosts) {
   return std::any_of(hosts.begin(), hosts.end(), [](const io::Address& host) {
-    return host.is_loopback() || (host.is_wildcard() && host.family() == AF_INET);
+    return host.host() == loopback().host() || (host.is_wildcard() && host.family() == AF_INET);
   });
+}
+
+bool reaches_loopback(const std::vector<io::Address>& hosts) {
+  return has_loopback_itself(hosts) ||
+         std::any_of(hosts.begin(), hosts.end(), std::mem_fn(&io::Address::is_loopback));
 }
 
 }  // namespace
@@ -72,12 +80,61 @@ io::Result<void> Listeners::open(const conf::Config& config) {
     if (auto opened = open_tcp(host); !opened) return opened;
     warn_if_absent(host);
   }
+
+  // The proxy forwards each connection's calls over one of its own, so it can only refuse locks.
+  udp_programs_ = {nfs::kLockProgram};
+  if (!config.upstream) {
+    udp_programs_.insert(udp_programs_.end(), {nfs::kMountProgram, nfs::kQuotaProgram});
+    if (auto opened = open_udp("mount", hosts, ports_.mount, ports_.mount_udp); !opened) {
+      return opened;
+    }
+  }
+  if (auto opened = open_udp("nlm", hosts, ports_.nlm, ports_.nlm_udp); !opened) return opened;
+
   // Tools such as showmount ask on loopback. Another server may have it, and so may an upstream.
   if (!reaches_loopback(hosts) && !config.upstream) {
-    if (const auto opened = open_tcp(*io::Address::parse("127.0.0.1")); !opened) {
+    if (const auto opened = open_tcp(loopback()); !opened) {
       io::log(io::LogLevel::kDebug, "not on loopback: {}", opened.error().message());
     }
   }
+  lacks_loopback_udp_ = !config.upstream && !has_loopback_itself(hosts);
+  open_loopback();
+  return {};
+}
+
+void Listeners::open_loopback() {
+  if (!lacks_loopback_udp_) return;
+  lacks_loopback_udp_ = !add_udp("nlm", loopback(), ports_.nlm_udp) ||
+                        !add_udp("mount", loopback(), ports_.mount_udp);
+}
+
+// Clients ask the portmapper for these, so any port will do if the TCP listener's is taken.
+io::Result<void> Listeners::open_udp(std::string_view service,
+                                     const std::vector<io::Address>& hosts, uint16_t wanted_port,
+                                     uint16_t& port) {
+  const size_t before = udp_.size();
+  port = wanted_port;
+  for (const io::Address& host : hosts) {
+    auto added = add_udp(service, host, port);
+    if (added) continue;
+    if (wanted_port == 0) return with_remedy(added.error(), fmt::format("{}_port", service));
+    io::log(io::LogLevel::kWarning, "{}; using another port, which a firewall may not let in",
+            added.error().message());
+    udp_.resize(before);
+    return open_udp(service, hosts, 0, port);
+  }
+  return {};
+}
+
+io::Result<void> Listeners::add_udp(std::string_view service, const io::Address& host,
+                                    uint16_t& port) {
+  const io::Address address = host.with_port(port);
+  const auto has_it = [&](const Udp& open) { return open.listener->address() == address; };
+  if (std::any_of(udp_.begin(), udp_.end(), has_it)) return {};
+  auto listener = rpc::udp::Listener::open(address, udp_programs_, endpoints_);
+  if (!listener) return listener.error();
+  port = (*listener)->address().port();
+  udp_.push_back({service, std::move(*listener)});
   return {};
 }
 
@@ -130,6 +187,8 @@ io::Result<void> Listeners::register_preallocated() {
 
 void Listeners::stop() {
   tcp_.clear();
+  udp_.clear();
+  lacks_loopback_udp_ = false;
   if (rdma_) rdma_->stop_listening();
 }
 
@@ -141,6 +200,10 @@ std::vector<stats::Listener> Listeners::states() const {
     }
   }
   for (const Tcp& open : tcp_) states.push_back(tcp_state(open.service, open.listener->address()));
+  for (const Udp& open : udp_) {
+    states.push_back(tcp_state(open.service, open.listener->address()));
+    states.back().transport = "udp";
+  }
   return states;
 }
 

@@ -1,4 +1,4 @@
-// The TCP and RDMA listeners that a configuration asks for.
+// The TCP, UDP and RDMA listeners that a configuration asks for.
 #pragma once
 
 #include <memory>
@@ -6,6 +6,7 @@
 
 #include "rpc/rdma/server.h"
 #include "rpc/tcp/listener.h"
+#include "rpc/udp/listener.h"
 #include "server/run/backend.h"
 
 namespace server::run {
@@ -29,6 +30,8 @@ class Listeners {
   io::Result<void> open(const conf::Config& config);
   // open() does this too. Call it after a reload, which may have set preallocate.
   io::Result<void> register_preallocated();
+  // open() does this too. statd calls there over UDP, and another server may have had the port.
+  void open_loopback();
   void stop();
 
   const Ports& ports() const { return ports_; }
@@ -40,13 +43,24 @@ class Listeners {
     std::unique_ptr<rpc::tcp::Listener> listener;
   };
 
+  struct Udp {
+    std::string_view service;
+    std::unique_ptr<rpc::udp::Listener> listener;
+  };
+
   io::Result<void> open_tcp(const io::Address& host);
+  io::Result<void> open_udp(std::string_view service, const std::vector<io::Address>& hosts,
+                            uint16_t wanted_port, uint16_t& port);
+  io::Result<void> add_udp(std::string_view service, const io::Address& host, uint16_t& port);
   io::Result<void> open_rdma(const conf::Config& config);
 
   rpc::Memory& memory_;
   const std::vector<rpc::Endpoint*> endpoints_;
   Ports ports_;
   std::vector<Tcp> tcp_;
+  std::vector<Udp> udp_;
+  std::vector<uint32_t> udp_programs_;
+  bool lacks_loopback_udp_ = false;
   std::unique_ptr<rpc::rdma::Server> rdma_;
 };
 

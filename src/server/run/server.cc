@@ -54,7 +54,7 @@ class LifeCycle {
     if (auto started = workers_->start(config); !started) return started;
     listeners_.emplace(*memory_, workers_->endpoints());
     if (auto opened = listeners_->open(config); !opened) return opened;
-    publication_.emplace(config.server, *services_, listeners_->ports());
+    publication_.emplace(config.server, *services_, *listeners_);
     open_control();
     return open_metrics();
   }
@@ -128,9 +128,9 @@ class LifeCycle {
     snapshot.endpoints = workers_->endpoints();
     snapshot.listeners = listeners_->states();
     if (metrics_) snapshot.listeners.push_back(tcp_state("metrics", metrics_->address()));
-    snapshot.portmap = publication_->mode();
     reloader_.add_stats(snapshot);
     services_->add_stats(snapshot);
+    publication_->add_stats(snapshot);
     return snapshot;
   }
 

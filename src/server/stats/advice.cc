@@ -52,7 +52,7 @@ std::string cure_for_churn(const Snapshot& snapshot) {
 }  // namespace
 
 std::vector<std::string> advice_for(const Snapshot& snapshot) {
-  std::vector<std::string> advice;
+  std::vector<std::string> advice = snapshot.portmap_notices;
   const size_t max_size = snapshot.pool_settings.max_size;
   const uint64_t waits = snapshot.memory.waits;
   if (snapshot.pool.refused_registrations > 0) {

@@ -26,6 +26,8 @@ void add_server(Group group, const Snapshot& snapshot) {
   group.gauge("workers", snapshot.endpoints.size(), "Worker threads");
   group.counter("reloads", snapshot.reloads, "Reloads that were applied");
   group.counter("failed_reloads", snapshot.failed_reloads, "Reloads that changed nothing");
+  group.gauge("unregistered_programs", snapshot.unregistered_programs,
+              "Programs that clients cannot find through the portmapper");
 }
 
 void add_pool(Group group, const rdmapool::PoolStats& pool,
@@ -93,6 +95,17 @@ void add_transport(Group group, const Snapshot& snapshot,
                 "Payload copied in user space");
 }
 
+void add_datagrams(Group group, const Snapshot& snapshot) {
+  using Of = rpc::TransportCounters;
+  const auto total = [&](io::Counter Of::* counter) {
+    return total_of(snapshot, [&](rpc::Counters& all) -> auto& { return all.udp.*counter; });
+  };
+  group.counter("calls", total(&Of::calls), "Calls received");
+  group.counter("refused", total(&Of::refused), "Calls that a worker had no room for");
+  group.counter("received_bytes", total(&Of::received_bytes), "Bytes received");
+  group.counter("sent_bytes", total(&Of::sent_bytes), "Bytes sent");
+}
+
 void add_chunks(Group group, const Snapshot& snapshot) {
   using Of = rpc::Counters;
   group.counter("read_chunks", total_of(snapshot, &Of::read_chunks), "Read chunks fetched");
@@ -111,12 +124,14 @@ void add_exports(Group group, const nfs::local::ExportStats& exports) {
 }
 
 void add_locks(Group group, const nfs::v3::nlm::Stats& locks) {
-  group.gauge("offered", locks.offered ? 1 : 0, "1 unless NFSv3 clients are refused locks");
+  group.gauge("offered", locks.offered ? 1 : 0,
+              "1 unless NFSv3 clients are refused locks, or cannot find them");
   group.gauge("in_grace", locks.in_grace ? 1 : 0, "1 during the grace period");
   group.gauge("clients", locks.clients, "Clients with locks or waiters");
   group.gauge("files", locks.files, "Files with locks");
   group.gauge("locks", locks.locks, "Locks held");
   group.gauge("waiters", locks.waiters, "Blocked requests");
+  group.gauge("shares", locks.shares, "Files that Windows clients have open");
   group.counter("granted", locks.granted, "Locks granted");
   group.counter("denied", locks.denied, "Requests that met a conflict");
   group.counter("refused", locks.refused, "Requests past a limit, or while locks are not offered");
@@ -181,6 +196,7 @@ std::vector<Figure> figures_of(const Snapshot& snapshot) {
   add_transport({figures, "tcp"}, snapshot, &rpc::Counters::tcp);
   add_transport({figures, "rdma"}, snapshot, &rpc::Counters::rdma);
   add_chunks({figures, "rdma"}, snapshot);
+  add_datagrams({figures, "udp"}, snapshot);
   Group(figures, "rpc")
       .counter("replayed_replies", total_of(snapshot, &rpc::Counters::replayed_replies),
                "Resent calls answered from the reply cache");

@@ -18,7 +18,7 @@
 namespace server::stats {
 
 struct Listener {
-  std::string_view transport;  // tcp or rdma
+  std::string_view transport;  // tcp, udp or rdma
   std::string_view service;    // nfs, mount, nlm or metrics
   io::Address address;
   bool listening = true;
@@ -50,6 +50,8 @@ struct Snapshot {
   std::optional<nfs::proxy::Stats> upstream;
   std::vector<Listener> listeners;
   std::string_view portmap = "off";
+  uint64_t unregistered_programs = 0;
+  std::vector<std::string> portmap_notices;  // Why, each with its remedy.
   uint64_t reloads = 0;
   uint64_t failed_reloads = 0;
 };

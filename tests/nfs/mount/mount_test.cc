@@ -77,6 +77,22 @@ TEST_F(Mounts, ExportListsNamesAndClients) {
   EXPECT_EQ(exports_seen_by(client), Lines{"/shared 192.0.2.0/24 alpha"});
 }
 
+TEST_F(Mounts, Version1HasTheSameListsAndMountsNothing) {
+  const auto in_version_1 = [](Call procedure) {
+    return rpc::Procedure{100005, 1, static_cast<uint32_t>(procedure)};
+  };
+  Reply refusal = client.call(in_version_1(Call::kMount), "/data");
+  EXPECT_EQ(refusal.status(), Status::kAcces);
+  EXPECT_TRUE(refusal.is_finished());
+  for (const Call list : {Call::kExport, Call::kDump}) {
+    Reply old = client.call(in_version_1(list));
+    Reply current = client.call(list);
+    EXPECT_GT(old.in.remaining(), 4U);
+    EXPECT_EQ(rpc::as_text(old.in.fixed(old.in.remaining())),
+              rpc::as_text(current.in.fixed(current.in.remaining())));
+  }
+}
+
 TEST(MountTable, ForgetsTheOldestWhenFull) {
   nfs::v3::mount::MountTable table(2);
   for (const char* host : {"a", "b", "a", "c"}) table.add({host, "/data"});

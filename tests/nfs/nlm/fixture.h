@@ -14,6 +14,7 @@
 #include "nfs/v3/nlm/protocol.h"
 #include "nfs/v3/nlm/service.h"
 #include "nfs/v3/nlm/status_monitor.h"
+#include "rpc/udp/listener.h"
 #include "tests/rpc/portmap/portmap_fixture.h"
 
 namespace nfs::v3::nlm {
@@ -25,6 +26,7 @@ class FakeStatd final : public rpc::Program {
   rpc::ProgramInfo info() const override { return {kStatusProgram, {1, 1}, "statd"}; }
 
   io::Task<rpc::Status> handle(rpc::Call& call) override {
+    while (stalls) co_await io::sleep_for(std::chrono::milliseconds(1));
     const uint32_t number = call.header.procedure.number;
     rpc::XdrReader in = call.arguments();
     const std::string client(in.string(100));
@@ -37,6 +39,7 @@ class FakeStatd final : public rpc::Program {
   }
 
   bool running = true;
+  bool stalls = false;
   std::map<std::string, std::string> watched;  // Each client's cookie.
 };
 
@@ -46,6 +49,7 @@ class FakeLockd final : public rpc::Program {
 
   io::Task<rpc::Status> handle(rpc::Call& call) override {
     const auto operation = static_cast<Operation>(call.header.procedure.number);
+    transports.insert(call.connection().transport());
     rpc::XdrReader in = call.arguments();
     if (!basic_form(operation)) {
       const std::string cookie = decode_cookie(in);
@@ -60,6 +64,7 @@ class FakeLockd final : public rpc::Program {
 
   LockStatus status = LockStatus::kGranted;
   bool loses_next_answer = false;
+  std::set<rpc::Transport> transports;
   std::vector<LockArguments> grants;
   std::vector<std::tuple<Operation, std::string, LockStatus>> results;
 };
@@ -69,6 +74,9 @@ class Replaceable final : public rpc::Program {
  public:
   rpc::ProgramInfo info() const override { return {kProgram, {kVersion, kVersion}, "nlm4"}; }
   io::Task<rpc::Status> handle(rpc::Call& call) override { return program->handle(call); }
+  bool needs_reply_cache(const rpc::Call& call) const override {
+    return program->needs_reply_cache(call);
+  }
 
   std::unique_ptr<rpc::Program> program;
 };
@@ -94,10 +102,12 @@ class LockServiceTest : public testing::Test {
 
   void TearDown() override {
     other_listener_.reset();
+    udp_listener_.reset();
     server_.stop();
     stop_service();
     statd_listener_.reset();
     lockd_listener_.reset();
+    lockd_udp_listener_.reset();
     server_.run(helpers_.shut_down(io::Duration::zero()));
     std::filesystem::remove_all(folder_);
   }
@@ -166,14 +176,15 @@ class LockServiceTest : public testing::Test {
 
   io::Result<rpc::Client::Results> call(Operation operation, const rpc::XdrWriter& arguments,
                                         std::string_view from = kClient) {
-    rpc::Client client(called_, {.timeout = kPatience, .source = address_at(from)});
+    rpc::Client client(by_udp_ ? udp_listener_->address() : called_,
+                       {.timeout = kPatience, .source = address_at(from), .datagram = by_udp_});
     return server_.run(client.call(procedure_of(operation), arguments.xdr()));
   }
 
   rpc::Client::Results send(const LockArguments& request, std::string_view from = kClient) {
     rpc::XdrWriter arguments;
     encode_request(arguments, request);
-    const Operation basic = request.operation;
+    const Operation basic = request.monitored ? request.operation : Operation::kUnmonitoredLock;
     return must(call(request.one_way ? message_form(basic) : basic, arguments, from));
   }
 
@@ -187,6 +198,15 @@ class LockServiceTest : public testing::Test {
   }
 
   LockStatus unlock(uint32_t process) { return ask(as(Operation::kUnlock, lock_of(process))); }
+
+  void report_reboot(const std::string& cookie, uint32_t state) {
+    rpc::XdrWriter message;
+    rpc::encode_call(message, 1, procedure_of(Operation::kNotify));
+    message.string(kClient);
+    message.u32(state);
+    message.fixed(rpc::as_bytes(cookie));
+    exchange_datagram(udp_listener_->address(), message.xdr());
+  }
 
   // Later calls go to another address of the server's.
   void call_through(std::string_view host) {
@@ -223,17 +243,23 @@ class LockServiceTest : public testing::Test {
   Replaceable front_;
   TestServer server_;
   io::Address called_ = server_.address;
+  bool by_udp_ = false;
   std::unique_ptr<rpc::tcp::Listener> other_listener_;
+  std::unique_ptr<rpc::udp::Listener> udp_listener_ =
+      must(rpc::udp::Listener::open(address_at("127.0.0.1"), {kProgram}, {&server_.endpoint}));
   rpc::Endpoint helpers_{*server_.memory, server_.reply_cache, {}};
   std::unique_ptr<rpc::tcp::Listener> statd_listener_ =
       must(rpc::tcp::Listener::open(address_at("127.0.0.1"), {&helpers_}));
   std::unique_ptr<rpc::tcp::Listener> lockd_listener_ =
       must(rpc::tcp::Listener::open(address_at(kClient), {&helpers_}));
+  std::unique_ptr<rpc::udp::Listener> lockd_udp_listener_ =
+      must(rpc::udp::Listener::open(address_at(kClient), {kProgram}, {&helpers_}));
   TestPortmapper own_portmapper_{address_at("127.0.0.1", settings_.portmap_port = free_port()),
                                  {tcp_entry(kStatusProgram, 1, statd_listener_->address().port())}};
   TestPortmapper client_portmapper_{
       address_at(kClient, settings_.portmap_port),
-      {tcp_entry(kProgram, kVersion, lockd_listener_->address().port())}};
+      {tcp_entry(kProgram, kVersion, lockd_listener_->address().port()),
+       udp_entry(kProgram, kVersion, lockd_udp_listener_->address().port())}};
   std::unique_ptr<local::LocalExports> store_;
   std::unique_ptr<fs::FileSystem> files_;
   fs::Handle handle_;

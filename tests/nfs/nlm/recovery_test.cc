@@ -18,15 +18,6 @@ class LockRecoveryTest : public LockServiceTest {
     return contents ? *contents : "missing";
   }
 
-  void report_reboot(const std::string& cookie, uint32_t state) {
-    rpc::XdrWriter message;
-    rpc::encode_call(message, 1, procedure_of(Operation::kNotify));
-    message.string(kClient);
-    message.u32(state);
-    message.fixed(rpc::as_bytes(cookie));
-    exchange_datagram(address_at("127.0.0.1", service_->offers(0).back().port), message.xdr());
-  }
-
   static bool mentions(const std::vector<std::string>& notices, std::string_view text) {
     return notices.size() == 1 && notices[0].find(text) != std::string::npos;
   }

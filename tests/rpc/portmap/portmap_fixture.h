@@ -28,6 +28,12 @@ inline rpc::portmap::Entry tcp_entry(uint32_t program, uint32_t version, uint16_
   return {program, version, "tcp", rpc::portmap::universal_address(address_at("0.0.0.0", port))};
 }
 
+inline rpc::portmap::Entry udp_entry(uint32_t program, uint32_t version, uint16_t port) {
+  rpc::portmap::Entry entry = tcp_entry(program, version, port);
+  entry.netid = "udp";
+  return entry;
+}
+
 class TestPortmapper {
  public:
   explicit TestPortmapper(const io::Address& address, std::vector<rpc::portmap::Entry> entries = {})
@@ -40,15 +46,34 @@ class TestPortmapper {
   rpc::portmap::Responder responder_;
 };
 
-// Sends one datagram, and gives the reply.
+// It hears only what comes from the address that it calls.
+class DatagramClient {
+ public:
+  explicit DatagramClient(const io::Address& server, std::string_view source = "127.0.0.1")
+      : socket_(io::Fd(::socket(server.family(), SOCK_DGRAM | SOCK_NONBLOCK, 0))) {
+    const io::Address from = address_at(source);
+    EXPECT_EQ(bind(socket_.fd(), from.raw(), from.raw_size()), 0);
+    EXPECT_EQ(connect(socket_.fd(), server.raw(), server.raw_size()), 0);
+  }
+
+  void send(rpc::Bytes message) {
+    EXPECT_GT(::send(socket_.fd(), message.data(), message.size(), 0), 0);
+  }
+
+  std::vector<std::byte> exchange(rpc::Bytes message) {
+    send(message);
+    EXPECT_TRUE(io::Loop::current().block_on(socket_.readable(kPatience)));
+    std::vector<std::byte> reply(64 << 10);
+    reply.resize(std::max<ssize_t>(recv(socket_.fd(), reply.data(), reply.size(), 0), 0));
+    return reply;
+  }
+
+ private:
+  io::Socket socket_;
+};
+
 inline std::vector<std::byte> exchange_datagram(const io::Address& server, rpc::Bytes message) {
-  io::Socket socket(io::Fd(::socket(server.family(), SOCK_DGRAM | SOCK_NONBLOCK, 0)));
-  EXPECT_EQ(connect(socket.fd(), server.raw(), server.raw_size()), 0);
-  EXPECT_GT(send(socket.fd(), message.data(), message.size(), 0), 0);
-  EXPECT_TRUE(io::Loop::current().block_on(socket.readable(kPatience)));
-  std::vector<std::byte> reply(rpc::udp::kMaxSmallCallBytes);
-  reply.resize(std::max<ssize_t>(recv(socket.fd(), reply.data(), reply.size(), 0), 0));
-  return reply;
+  return DatagramClient(server).exchange(message);
 }
 
 }  // namespace testing_rpc

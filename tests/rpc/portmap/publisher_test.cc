@@ -16,14 +16,20 @@ class PublisherTest : public testing::Test {
  protected:
   void TearDown() override { stop(); }
 
-  void start(std::string_view listen = "127.0.0.1") {
-    publisher_ = loop_->block_on(Publisher::start({{address_at(listen)},
-                                                   {{kMount, 3, own_port_}, {kLocks, 4, own_port_}},
-                                                   address_.port(),
-                                                   "/nonexistent",
-                                                   {{kLocks, "the lock manager", "stop lockd"}}}));
+  void start(std::string_view listen = "127.0.0.1") { publisher_ = start_another(listen); }
+  std::unique_ptr<Publisher> start_another(std::string_view listen) {
+    return loop_->block_on(Publisher::start({{address_at(listen)},
+                                             {{kMount, 3, own_port_}, {kLocks, 4, own_port_}},
+                                             address_.port(),
+                                             "/nonexistent",
+                                             {{kLocks, "the lock manager", "stop lockd"}},
+                                             std::chrono::milliseconds(1)}));
   }
-  void stop() { loop_->block_on(publisher_->stop()); }
+  void check() { loop_->block_on(publisher_->check()); }
+  void stop() {
+    own_ = io::Fd();
+    loop_->block_on(publisher_->stop());
+  }
 
   uint16_t published_port(uint32_t program, uint32_t version) {
     const auto port = loop_->block_on(look_up(address_, program, version, {.timeout = kPatience}));
@@ -36,8 +42,8 @@ class PublisherTest : public testing::Test {
 
   io::BlockingPool blocking_;
   std::unique_ptr<io::Loop> loop_ = must(io::Loop::create(blocking_));
-  io::Fd own_ = must(io::listen_tcp(address_at("127.0.0.1")));
-  // A port that is in use at any other address would look alive after this has closed.
+  // A port that is in use at any other address would look alive after these have closed.
+  io::Fd own_ = must(io::listen_tcp(address_at("127.0.0.1", free_port())));
   io::Fd other_ = must(io::listen_tcp(address_at("127.0.0.2", free_port())));
   uint16_t own_port_ = bound_port(own_);
   io::Address address_ = address_at("127.0.0.1", free_port());
@@ -106,6 +112,72 @@ TEST_F(PublisherTest, AtExitLeavesAnEntryThatAnotherServerHasTakenOver) {
   enter(tcp_entry(kLocks, 4, bound_port(other_)));
   stop();
   EXPECT_EQ(published_port(kLocks, 4), bound_port(other_));
+}
+
+TEST_F(PublisherTest, NoticesThatItIsDisplacedAndComesBackWhenTheRivalHasGone) {
+  const TestPortmapper rpcbind(address_);
+  start();
+  take_out({kLocks, 4});
+  enter(tcp_entry(kLocks, 4, bound_port(other_)));
+  check();
+  EXPECT_FALSE(publisher_->publishes(kLocks));
+  EXPECT_TRUE(publisher_->publishes(kMount));
+  EXPECT_EQ(publisher_->notices().size(), 1);
+  EXPECT_EQ(published_port(kLocks, 4), bound_port(other_));
+
+  take_out({kLocks, 4});
+  check();
+  EXPECT_TRUE(publisher_->publishes(kLocks));
+  EXPECT_TRUE(publisher_->notices().empty());
+  EXPECT_EQ(published_port(kLocks, 4), own_port_);
+}
+
+TEST_F(PublisherTest, OfTwoServersOnOnePortOnlyTheLastToStopUnregisters) {
+  const TestPortmapper rpcbind(address_);
+  start();
+  io::Fd second_port = must(io::listen_tcp(address_at("127.0.0.2", own_port_)));
+  const auto second = start_another("127.0.0.2");
+  EXPECT_TRUE(second->publishes(kLocks));
+  stop();
+  EXPECT_EQ(published_port(kLocks, 4), own_port_);
+  second_port = io::Fd();
+  loop_->block_on(second->stop());
+  EXPECT_EQ(published_port(kLocks, 4), 0);
+}
+
+TEST_F(PublisherTest, LeavesTheUdpEntryOfAServerThatSharesItsPort) {
+  const TestPortmapper rpcbind(address_);
+  const auto companion = must(udp::Socket::open(address_at("127.0.0.2", own_port_)));
+  enter(udp_entry(kMount, 3, own_port_));
+  start();
+  EXPECT_TRUE(publisher_->publishes(kMount));
+  const ClientOptions by_udp{.timeout = kPatience, .datagram = true};
+  EXPECT_EQ(must(loop_->block_on(look_up(address_, kMount, 3, by_udp))), own_port_);
+}
+
+TEST_F(PublisherTest, AnswersByItselfOnceAnotherServersPortmapperHasGone) {
+  {
+    const TestPortmapper other_servers(address_);
+    start();
+  }
+  check();
+  EXPECT_EQ(publisher_->mode(), Publisher::Mode::kAnswering);
+  EXPECT_EQ(published_port(kLocks, 4), own_port_);
+}
+
+TEST_F(PublisherTest, LeavesAStoppedRpcbindItsPortAndRegistersWhenItIsBack) {
+  const std::vector<Entry> own_entries{{kProgram, kRpcbindVersion, "local", "/run/rpcbind.sock"}};
+  {
+    const TestPortmapper rpcbind(address_, own_entries);
+    start();
+  }
+  check();
+  EXPECT_EQ(publisher_->mode(), Publisher::Mode::kUnavailable);
+  EXPECT_FALSE(publisher_->publishes(kLocks));
+  EXPECT_EQ(publisher_->notices().size(), 1);
+  const TestPortmapper rpcbind(address_, own_entries);
+  check();
+  EXPECT_EQ(published_port(kLocks, 4), own_port_);
 }
 
 TEST_F(PublisherTest, SaysWhenItCanDoNeither) {

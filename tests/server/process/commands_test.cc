@@ -53,7 +53,7 @@ TEST_F(Program, RdmaIsNeverServedOnLoopback) {
   start();
   EXPECT_TRUE(has(server_->errors(), reason));
   const Json now = stats();
-  for (const Json& listener : now["listeners"]) EXPECT_EQ(listener["transport"], "tcp");
+  for (const Json& listener : now["listeners"]) EXPECT_NE(listener["transport"], "rdma");
 }
 
 TEST_F(Program, ABusyPortIsNamedByServeAndByDoctor) {

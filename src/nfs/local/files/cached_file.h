@@ -57,7 +57,9 @@ class CachedFile final : public fs::OpenFile::Pin {
   std::atomic<bool> acl_is_loaded = false;
 
  private:
-  void close(fs::DataAccess access, fs::DataAccess deny) override { shares_->remove(access, deny); }
+  void close(fs::DataAccess access, fs::DataAccess deny, fs::OpenFor purpose) override {
+    shares_->remove({access, deny}, purpose);
+  }
 
   const std::shared_ptr<Volume> volume_;
   const Located place_;

@@ -27,11 +27,12 @@ fs::Result<void> check_any(const Admission& admission, const FoundFile& file,
 // The permission rule for data. As in the kernel's server, the owner always may, because NFSv3 has
 // no open at which to check; and a client must read a program to execute it.
 fs::Result<void> check_data_access(const Admission& admission, const FoundFile& file,
-                                   fs::DataAccess access) {
+                                   fs::DataAccess access, fs::OpenFor purpose) {
   if (file.attributes.type == fs::FileType::kDirectory) return fs::Failure::kIsDirectory;
   if (file.attributes.type == fs::FileType::kSymlink) return fs::Failure::kIsSymlink;
   if (file.attributes.type != fs::FileType::kRegular) return fs::Failure::kWrongType;
   if (admission.user.owns(file.attributes)) return {};
+  if (!is_for_data(purpose) && admission.served->settings.insecure_locks) return {};
   if (includes(access, fs::DataAccess::kRead)) {
     if (auto allowed = check_any(admission, file, {R_OK, X_OK}); !allowed) return allowed;
   }
@@ -64,12 +65,14 @@ fs::Result<io::Fd> open_descriptors(const Admission& admission, CachedFile& file
   return io::Fd();
 }
 
-fs::Result<void> reserve_shares(const Admission& admission, CachedFile& file, fs::DataAccess access,
-                                fs::DataAccess deny) {
-  auto reserved = file.shares().add(access, deny);
+// An expired client's open gives way.
+template <class Reserve>
+fs::Result<void> reserve_shares(const Admission& admission, const CachedFile& file,
+                                const Reserve& reserve) {
+  auto reserved = reserve();
   const bool gave_way = !reserved && reserved.error() == fs::Failure::kShareDenied &&
                         admission.resources.changes.resolve_share_conflict(file.inode());
-  return gave_way ? file.shares().add(access, deny) : reserved;
+  return gave_way ? reserve() : reserved;
 }
 
 fs::Result<fs::OpenFile> find_and_open(AdmittedFile& file, fs::DataAccess access,
@@ -94,6 +97,22 @@ LocalFileSystem::Async<fs::OpenFile> LocalFileSystem::open(const fs::FileRef& fi
   co_return std::move(opened);
 }
 
+fs::Result<void> LocalFileSystem::reserve_share(const fs::FileRef& file, fs::OpenFile& open,
+                                                fs::DataAccess access, fs::DataAccess deny) {
+  auto& cached = static_cast<CachedFile&>(*open.pin());
+  const auto change = [&] {
+    return cached.shares().change_share({open.access(), open.deny()}, {access, deny});
+  };
+  auto reserved = reserve_shares(AdmittedFile::of(file).admission, cached, change);
+  if (reserved) {
+    open.note_share(access, deny);
+  } else if (includes(deny, fs::DataAccess::kRead) &&
+             !resources_.leases.before_change(cached.key())) {
+    return fs::Failure::kTryLater;  // The reader may be only a delegation, which is now recalled.
+  }
+  return reserved;
+}
+
 LocalFileSystem::Async<io::Fd> LocalFileSystem::open_for_locks(const fs::FileRef& file,
                                                                const fs::OpenFile& open) {
   return run(AdmittedFile::of(file).admission, Work::kOpen, [&open] {
@@ -104,17 +123,19 @@ LocalFileSystem::Async<io::Fd> LocalFileSystem::open_for_locks(const fs::FileRef
 fs::Result<fs::OpenFile> open_found(const Admission& admission, const FoundFile& file,
                                     fs::DataAccess access, fs::DataAccess deny,
                                     fs::OpenFor purpose) {
-  if (auto allowed = check_data_access(admission, file, access); !allowed) return allowed.error();
+  if (auto allowed = check_data_access(admission, file, access, purpose); !allowed) {
+    return allowed.error();
+  }
   CachedFile& cached = *file.cached;
-  const bool is_open = purpose == fs::OpenFor::kData && cached.data().are_open(access);
+  const bool is_open = purpose != fs::OpenFor::kLocks && cached.data().are_open(access);
   if (!is_open && admission.needs_thread(Work::kOpen)) return kWouldBlock;
 
   auto lock_descriptor = open_descriptors(admission, cached, access, purpose);
   if (!lock_descriptor) return lock_descriptor.error();
-  if (auto reserved = reserve_shares(admission, cached, access, deny); !reserved) {
-    return reserved.error();
-  }
-  return fs::OpenFile(file.cached, access, deny, std::move(*lock_descriptor));
+  if (purpose == fs::OpenFor::kShare) access = deny = fs::DataAccess::kNone;
+  const auto add = [&] { return cached.shares().add({access, deny}, purpose); };
+  if (auto reserved = reserve_shares(admission, cached, add); !reserved) return reserved.error();
+  return fs::OpenFile(file.cached, access, deny, purpose, std::move(*lock_descriptor));
 }
 
 fs::Result<FoundFile> find_opened(const AdmittedFile& file, const fs::OpenFile& open,

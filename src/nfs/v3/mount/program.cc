@@ -108,6 +108,13 @@ Handled handle_mount(const CallContext& context, std::string_view path, MountTab
   co_return rpc::Status::kSuccess;
 }
 
+Handled refuse_old_mount(const CallContext& context, std::string_view path) {
+  io::log(io::LogLevel::kWarning, "{} cannot mount {}: NFSv2 is not served; mount with vers=3",
+          context.caller.peer.host_text(), path);
+  encode_status(context.out, Status::kAcces);
+  return answer(rpc::Status::kSuccess);
+}
+
 Handled handle_dump(const CallContext& context, Nothing /*none*/, MountTable& table) {
   const bool visible = may_see_lists(context.caller, context.files.exports());
   encode_list(context, visible ? table.list() : std::vector<Mount>(), encode_mount);
@@ -136,7 +143,7 @@ class MountProgram final : public rpc::Program {
   MountProgram(fs::FileSystem& files, MountTable& table) : files_(files), table_(table) {}
 
   rpc::ProgramInfo info() const override {
-    return {kProgram, {kVersion, kVersion}, kMountName, kMountProcedureNames};
+    return {kProgram, {kFirstVersion, kVersion}, kMountName, kMountProcedureNames};
   }
 
   Handled handle(rpc::Call& call) override {
@@ -144,6 +151,9 @@ class MountProgram final : public rpc::Program {
       case Procedure::kNull:
         return answer(rpc::Status::kSuccess);
       case Procedure::kMount:
+        if (call.header.procedure.version != kVersion) {
+          return serve<decode_path, refuse_old_mount>(files_, call);
+        }
         return serve<decode_path, handle_mount>(files_, call, table_);
       case Procedure::kDump:
         return serve<decode_nothing, handle_dump>(files_, call, table_);

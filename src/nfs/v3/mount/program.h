@@ -1,4 +1,5 @@
-// MOUNT version 3 (RFC 1813, appendix I).
+// MOUNT version 3 (RFC 1813, appendix I). Versions 1 and 2 have the same lists, which some clients
+// ask them for, but they mount nothing, since their handles are NFSv2's.
 #pragma once
 
 #include <memory>
@@ -10,6 +11,7 @@
 namespace nfs::v3::mount {
 
 inline constexpr uint32_t kProgram = kMountProgram;
+inline constexpr uint32_t kFirstVersion = 1;
 inline constexpr uint32_t kVersion = kMountVersion;
 
 enum class Procedure : uint32_t { kNull, kMount, kDump, kUnmount, kUnmountAll, kExport };

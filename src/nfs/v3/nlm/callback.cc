@@ -28,13 +28,17 @@ io::Task<io::Result<uint16_t>> find_client_port(const Route& route, uint16_t por
 }  // namespace
 
 io::Task<io::Result<std::unique_ptr<rpc::Client>>> connect_back(const Route& route,
+                                                                bool by_datagram,
                                                                 uint16_t portmap_port,
                                                                 rpc::Interrupter* interrupter) {
   static const rpc::AuthSys credentials{.machine = own_name()};
   const rpc::ClientOptions options{.max_reply_bytes = kMaxCallbackReplyBytes,
                                    .credentials = &credentials,
                                    .source = route.local,
-                                   .interrupter = interrupter};
+                                   // Over TCP, closed connections would use those up.
+                                   .privileged_port = by_datagram,
+                                   .interrupter = interrupter,
+                                   .datagram = by_datagram};
   const auto port = co_await find_client_port(route, portmap_port, options);
   if (!port) co_return port.error();
   auto client = std::make_unique<rpc::Client>(route.peer.with_port(*port), options);

@@ -11,6 +11,7 @@ using state::Route;
 // Connected to the lock manager that the client's portmapper names. Calls come from the address
 // that the client mounted, since it recognises them by that.
 io::Task<io::Result<std::unique_ptr<rpc::Client>>> connect_back(const Route& route,
+                                                                bool by_datagram,
                                                                 uint16_t portmap_port,
                                                                 rpc::Interrupter* interrupter);
 

@@ -19,7 +19,7 @@ std::optional<std::string> registration_problem(const std::vector<Entry>& table,
     return fmt::format(
         "file locks are not served, because another lock manager, usually the kernel's lockd, is "
         "registered on port {}; stop nfs-server and this machine's NFSv3 mounts without nolock, "
-        "then reload this server",
+        "and this server registers again within seconds",
         port_of(entry));
   }
   const Entry own{

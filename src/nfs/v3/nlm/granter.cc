@@ -34,8 +34,9 @@ io::Detached Granter::deliver(state::WaitId id, Route route, LockArguments waite
       failures_.add();
       io::log(io::LogLevel::kWarning,
               "cannot tell {} that it has the lock that it waits for, so it learns that late: {}; "
-              "its portmapper and lock manager must be reachable over TCP",
-              route.peer.host_text(), attempted.error().message());
+              "its portmapper and lock manager must be reachable over {}",
+              route.peer.host_text(), attempted.error().message(),
+              message.by_datagram ? "UDP" : "TCP");
     }
     co_await delivery.wakeup.wait(pause);
     pause = std::min(pause * 2, kLongestGrantPause);
@@ -92,7 +93,8 @@ io::Task<io::Result<void>> Granter::attempt_in_turn(Delivery& delivery) {
 }
 
 io::Task<io::Result<void>> Granter::attempt(Delivery& delivery) {
-  const auto client = co_await connect_back(delivery.route, portmap_port_, &interrupter_);
+  const auto client = co_await connect_back(delivery.route, delivery.message.by_datagram,
+                                            portmap_port_, &interrupter_);
   if (!client) co_return client.error();
   if (!is_due(delivery)) co_return io::Result<void>();
 

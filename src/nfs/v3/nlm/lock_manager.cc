@@ -15,11 +15,6 @@ io::Result<std::unique_ptr<LockManager>> LockManager::open(Settings settings,
   const auto earlier = state::read_client_records(settings.state_dir);
   if (!earlier) return earlier.error();
   std::unique_ptr<LockManager> manager(new LockManager(std::move(settings), server, *earlier));
-  auto listener = listen_for_reboots(
-      manager->settings_.port,
-      [&opened = *manager](rpc::Bytes cookie, uint32_t boot) { opened.on_reboot(cookie, boot); });
-  if (!listener) return listener.error();
-  manager->reboot_listener_ = std::move(*listener);
   server.add_listener(*manager);
   manager->on_state_changed();
   return manager;
@@ -79,7 +74,6 @@ io::Task<io::Result<void>> LockManager::tell_of_restart() {
 }
 
 io::Task<> LockManager::stop() {
-  reboot_listener_.reset();
   server_.grace().stop_clock();
   co_await granter_->stop();
   co_await clients_.stop();
@@ -100,13 +94,26 @@ io::Task<LockResults> LockManager::decide(Route route, const LockArguments& requ
   co_return answer;
 }
 
-void LockManager::on_reboot(rpc::Bytes cookie, uint32_t boot) {
-  const auto client = clients_.client_with(cookie);
-  if (!client) return;
-  io::log(io::LogLevel::kInfo, "{} has rebooted, so its locks are released", *client);
-  server_.grace().forget(*client);
+io::Task<std::optional<io::Address>> LockManager::on_reboot(RebootNotice notice) {
+  const std::optional<io::Address> client = clients_.client_with(notice.cookie);
   // The news may come after the first locks of its new life, which carry the new state.
-  server_.locks().release_client(*client, boot);
+  if (client) release(client->host_text(), notice.state);
+  co_return client;
+}
+
+io::Task<std::set<fs::Handle>> LockManager::files_of(io::Address client) const {
+  co_return server_.locks().table().files_of(client.host_text());
+}
+
+io::Task<> LockManager::free_all(io::Address client) {
+  release(client.host_text(), std::nullopt);
+  co_return;
+}
+
+void LockManager::release(const std::string& client, std::optional<uint32_t> current_boot) {
+  io::log(io::LogLevel::kInfo, "{} has rebooted, so its locks are released", client);
+  server_.grace().forget(client);
+  server_.locks().release_client(client, current_boot);
   statistics_.count_reboot();
   on_state_changed();
 }

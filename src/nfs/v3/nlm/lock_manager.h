@@ -4,11 +4,10 @@
 
 #include "nfs/v3/nlm/lock_rules.h"
 #include "nfs/v3/nlm/lock_statistics.h"
-#include "nfs/v3/nlm/reboot_listener.h"
 
 namespace nfs::v3::nlm {
 
-// Threads: only the state thread; stats() and callback_port() are for any.
+// Threads: only the state thread; stats() is for any.
 // Ownership: await stop() before destroying it, once no other task of its is running.
 class LockManager final : public state::StateListener {
  public:
@@ -23,14 +22,19 @@ class LockManager final : public state::StateListener {
   io::Task<LockResults> decide(Route route, const LockArguments& request, io::Fd fd, bool admitted);
   Granter& granter() { return *granter_; }
 
-  uint16_t callback_port() const { return reboot_listener_->address().port(); }
+  // Releases the locks of the client that the notice is about, and gives that client, if any.
+  io::Task<std::optional<io::Address>> on_reboot(RebootNotice notice);
+  // These two are for FREE_ALL.
+  io::Task<std::set<fs::Handle>> files_of(io::Address client) const;
+  io::Task<> free_all(io::Address client);
+
   Stats stats() const;
 
  private:
   LockManager(Settings settings, state::ServerState& server, const std::vector<Route>& earlier);
 
   io::Task<io::Result<void>> tell_of_restart();
-  void on_reboot(rpc::Bytes cookie, uint32_t boot);
+  void release(const std::string& client, std::optional<uint32_t> current_boot);
   void on_grace_ended() override;
   void on_state_changed() override;
 
@@ -43,7 +47,6 @@ class LockManager final : public state::StateListener {
   const std::shared_ptr<Granter> granter_;
   LockRules rules_;
   LockStatistics statistics_;
-  std::unique_ptr<rpc::udp::Server> reboot_listener_;
 };
 
 }  // namespace nfs::v3::nlm

@@ -1,6 +1,7 @@
 #include "nfs/v3/nlm/lock_rules.h"
 
 #include "io/log.h"
+#include "nfs/v3/nlm/short_name.h"
 
 namespace nfs::v3::nlm {
 namespace {
@@ -16,9 +17,19 @@ state::LockRequest to_table(const Route& route, const LockArguments& request) {
   const state::ByteRange range{lock.offset,
                                to_end ? state::ByteRange::kEnd : lock.offset + lock.length - 1};
   return {lock.file,
-          {route.peer.host_text(), lock.caller_name, lock.process, route.local.host_text()},
+          {route.peer.host_text(), short_name_of(lock.caller_name), lock.process,
+           route.local.host_text()},
           {range, request.exclusive ? state::LockMode::kExclusive : state::LockMode::kShared},
           request.state};
+}
+
+// What a wait keeps for its GRANTED, which has a cookie and a caller's name of its own.
+LockArguments kept_for_grant(const LockArguments& request) {
+  const WireLock& lock = request.lock;
+  return {.one_way = request.one_way,
+          .by_datagram = request.by_datagram,
+          .exclusive = request.exclusive,
+          .lock = {{}, lock.file, lock.owner_handle, lock.process, lock.offset, lock.length}};
 }
 
 LockStatus status_of(Outcome outcome) {
@@ -92,17 +103,19 @@ io::Task<LockResults> LockRules::test(const state::LockRequest& wanted, io::Fd& 
 
 io::Task<LockStatus> LockRules::lock(const Route& route, const LockArguments& request,
                                      const state::LockRequest& wanted, io::Fd& fd, bool admitted) {
-  const MonitoredClients::Standing standing = co_await clients_.enrol(route);
-  // A client that is refused a reclaim goes on as if it had the lock, so that needs no statd.
-  if (standing != MonitoredClients::Standing::kWatched && !request.reclaim)
-    co_return LockStatus::kNoLocks;
+  if (request.monitored) {
+    const MonitoredClients::Standing standing = co_await clients_.enrol(route);
+    // A client that is refused a reclaim goes on as if it had the lock, so that needs no statd.
+    if (standing != MonitoredClients::Standing::kWatched && !request.reclaim)
+      co_return LockStatus::kNoLocks;
+  }
   // The grace period does not wait for ever, and enrolling may have.
   if (const auto status = obstacle(request, wanted, admitted)) co_return *status;
 
   state::LockTable::OnOffer on_offer;
   if (request.block && !request.reclaim) {
-    on_offer = [granter = granter_, route, request](state::WaitId id) {
-      if (const auto alive = granter.lock()) alive->deliver(id, route, request);
+    on_offer = [granter = granter_, route, waited = kept_for_grant(request)](state::WaitId id) {
+      if (const auto alive = granter.lock()) alive->deliver(id, route, waited);
     };
   }
   io::Task<state::LockAnswer> locking = locks_.lock(wanted, std::move(fd), std::move(on_offer));

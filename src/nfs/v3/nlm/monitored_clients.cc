@@ -164,11 +164,10 @@ void MonitoredClients::sweep_now() {
   if (!sweeping_) sweep_timer_.start(io::Duration::zero());
 }
 
-std::optional<std::string> MonitoredClients::client_with(rpc::Bytes cookie) const {
+std::optional<io::Address> MonitoredClients::client_with(const MonitorCookie& cookie) const {
   for (const auto& [name, member] : members_) {
-    if (cookie.size() == member.cookie.size() &&
-        sodium_memcmp(cookie.data(), member.cookie.data(), cookie.size()) == 0) {
-      return name;
+    if (sodium_memcmp(cookie.data(), member.cookie.data(), cookie.size()) == 0) {
+      return member.route.peer;
     }
   }
   return std::nullopt;

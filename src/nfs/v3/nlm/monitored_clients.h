@@ -35,7 +35,7 @@ class MonitoredClients {
   std::vector<Route> reclaimers() const;
 
   // The client that statd was given this cookie for.
-  std::optional<std::string> client_with(rpc::Bytes cookie) const;
+  std::optional<io::Address> client_with(const MonitorCookie& cookie) const;
 
   io::Task<io::Result<void>> probe_monitor();
   bool monitor_answers() const { return monitor_answers_; }

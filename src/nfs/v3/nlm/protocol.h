@@ -1,6 +1,7 @@
 // The messages of NLM version 4 (RFC 1813, appendix II, and X/Open's XNFS, chapter 14).
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 
@@ -43,6 +44,9 @@ constexpr rpc::Procedure procedure_of(Operation operation) {
   return {kProgram, kVersion, static_cast<uint32_t>(operation)};
 }
 
+// A secret that statd gives back with its news, so that nobody else can make that up.
+using MonitorCookie = std::array<std::byte, 16>;
+
 enum class LockStatus : uint32_t {
   kGranted = 0,
   kDenied = 1,
@@ -70,6 +74,8 @@ struct WireLock {
 struct LockArguments {
   Operation operation = Operation::kTest;  // The basic one.
   bool one_way = false;
+  bool monitored = true;     // False for NM_LOCK, whose client may have no status monitor.
+  bool by_datagram = false;  // It came over UDP, so calls back to the client go that way too.
   std::string cookie;
   bool block = false;
   bool exclusive = false;
@@ -85,12 +91,35 @@ struct LockResults {
   WireLock holder;
 };
 
-// None unless `operation` is a basic one or its one-way form.
+// The arguments of SHARE and UNSHARE.
+struct ShareArguments {
+  std::string cookie;
+  std::string caller_name;
+  fs::Handle file;
+  std::string owner_handle;
+  fs::DataAccess deny{};
+  fs::DataAccess access{};
+  bool reclaim = false;
+};
+
+// What statd says of a client that it watches.
+struct RebootNotice {
+  uint32_t state = 0;
+  MonitorCookie cookie{};
+};
+
+// None unless `operation` is a basic one, its one-way form, or NM_LOCK.
 std::optional<Operation> basic_form(Operation operation);
 
 std::string decode_cookie(rpc::XdrReader& in);
 LockArguments decode_request(rpc::XdrReader& in, Operation operation);
 void encode_request(rpc::XdrWriter& out, const LockArguments& request);
 void encode_answer(rpc::XdrWriter& out, const LockArguments& request, const LockResults& answer);
+
+ShareArguments decode_share(rpc::XdrReader& in);
+void encode_share_answer(rpc::XdrWriter& out, const ShareArguments& request, LockStatus status);
+// Its name and state say nothing that the caller's address does not.
+void skip_free_all(rpc::XdrReader& in);
+RebootNotice decode_reboot_notice(rpc::XdrReader& in);
 
 }  // namespace nfs::v3::nlm

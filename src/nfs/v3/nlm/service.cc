@@ -28,25 +28,28 @@ io::Result<std::unique_ptr<Service>> Service::open(Settings settings,
 
 Service::Service(Settings settings, state::StateThread& state_thread,
                  std::unique_ptr<LockManager> manager)
-    : settings_(std::move(settings)), state_thread_(state_thread), manager_(std::move(manager)) {}
+    : settings_(std::move(settings)),
+      state_thread_(state_thread),
+      manager_(std::move(manager)),
+      descriptors_(std::make_unique<DescriptorAllowance>(settings_.descriptor_limit / 16)),
+      shares_(std::make_unique<ShareTable>(max_shares(settings_.descriptor_limit))) {}
 
 Service::~Service() { state_thread_.block_on(close_manager(manager_)); }
 
 std::unique_ptr<rpc::Program> Service::make_program(fs::FileSystem& file_system) {
-  return std::make_unique<LockProgram>(file_system, *manager_, state_thread_,
-                                       settings_.portmap_port, settings_.reclaim_patience);
-}
-
-std::vector<rpc::portmap::Offer> Service::offers(uint16_t tcp_port) const {
-  using Reach = rpc::portmap::Offer::Reach;
-  return {{kProgram, kVersion, tcp_port, Reach::kTcp},
-          {kProgram, kVersion, manager_->callback_port(), Reach::kLoopbackUdp}};
+  return std::make_unique<LockProgram>(
+      file_system,
+      LockProgram::Common{settings_, state_thread_, *manager_, *descriptors_, *shares_});
 }
 
 io::Task<std::vector<std::string>> Service::begin(bool published) {
   return state_thread_.run(manager_->begin(published));
 }
 
-Stats Service::stats() const { return manager_->stats(); }
+Stats Service::stats() const {
+  Stats stats = manager_->stats();
+  stats.shares = shares_->size();
+  return stats;
+}
 
 }  // namespace nfs::v3::nlm

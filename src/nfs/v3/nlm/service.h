@@ -1,7 +1,7 @@
 // File locks for NFSv3 clients: the network lock manager, version 4. See docs/locking.md.
 //
-// A server opens the service, adds make_program() to each worker, listens, publishes offers(), and
-// then awaits begin().
+// A server opens the service, adds make_program() to each worker, listens over TCP and UDP,
+// publishes both, and then awaits begin(). statd calls over UDP, at 127.0.0.1.
 #pragma once
 
 #include <memory>
@@ -11,7 +11,7 @@
 #include "io/time.h"
 #include "nfs/fs/file_system.h"
 #include "nfs/v3/nlm/refusing_program.h"
-#include "rpc/portmap/publisher.h"
+#include "rpc/portmap/look_up.h"
 
 namespace nfs::state {
 class StateThread;
@@ -19,17 +19,31 @@ class StateThread;
 
 namespace nfs::v3::nlm {
 
+class DescriptorAllowance;
 class LockManager;
+class ShareTable;
+
+// For the memory bound. Each lock and wait may have an owner of its own, with the longest names.
+inline constexpr size_t kLockBytes = 1024;
+inline constexpr size_t kWaitBytes = 6 << 10;   // With the task that tells its client.
+inline constexpr size_t kShareBytes = 5 << 10;  // With the file that it keeps open.
+
+// Shares may take a sixteenth of the descriptors, at three each.
+constexpr size_t max_shares(size_t descriptor_limit) {
+  return std::min<size_t>(descriptor_limit / 48, 16384);
+}
 
 struct Settings {
   std::string state_dir;  // It must exist.
-  uint16_t port = 0;      // nlm_port. The status monitor calls back on it, over loopback UDP.
+  uint16_t port = 0;      // nlm_port, for check().
   // How long a client stays on record after its last lock, to spare the disk.
   io::Duration linger = std::chrono::seconds(5);
-  // How long a reclaim waits for a file that cannot be opened just now.
+  // How long a reclaim or a share waits for a file that cannot be opened just now, and any call for
+  // a descriptor.
   io::Duration reclaim_patience = std::chrono::seconds(10);
   uint16_t portmap_port = rpc::portmap::kPort;  // Here and on clients.
   std::string sm_notify = "/usr/sbin/sm-notify";
+  size_t descriptor_limit = 1 << 20;  // The process's.
 };
 
 struct Stats {
@@ -40,6 +54,7 @@ struct Stats {
   uint64_t files = 0;
   uint64_t locks = 0;
   uint64_t waiters = 0;
+  uint64_t shares = 0;
   // Since the start.
   uint64_t granted = 0;
   uint64_t denied = 0;   // For a conflict.
@@ -52,8 +67,8 @@ struct Stats {
 // One for the whole server.
 //
 // Threads: any but the state thread. open() and the destructor block.
-// Ownership: it must outlive its programs, and `state_thread` must outlive it. Destroying it leaves
-// the record that lets clients reclaim their locks from the next server.
+// Ownership: it must outlive its programs, and `state_thread` and the exports must outlive it.
+// Destroying it leaves the record that lets clients reclaim their locks from the next server.
 class Service {
  public:
   static io::Result<std::unique_ptr<Service>> open(Settings settings,
@@ -62,9 +77,6 @@ class Service {
 
   // For the calling worker's loop.
   std::unique_ptr<rpc::Program> make_program(fs::FileSystem& file_system);
-
-  // All that must be published for locking, given the TCP port that was bound for it.
-  std::vector<rpc::portmap::Offer> offers(uint16_t tcp_port) const;
 
   // Starts the grace period, if anybody held a lock, and has those clients told. `published` is
   // Publisher::publishes(kProgram), or false with no publisher. Until this is called, locks wait.
@@ -80,6 +92,8 @@ class Service {
   const Settings settings_;
   state::StateThread& state_thread_;
   std::unique_ptr<LockManager> manager_;
+  const std::unique_ptr<DescriptorAllowance> descriptors_;
+  const std::unique_ptr<ShareTable> shares_;
 };
 
 // For `doctor`, whether or not the server runs: what would keep this machine from offering locks

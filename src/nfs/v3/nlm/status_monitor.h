@@ -1,17 +1,13 @@
 // This machine's rpc.statd (XNFS, chapter 11), which hears when a client has rebooted.
 #pragma once
 
-#include <array>
-
 #include "nfs/v3/nlm/callback.h"
+#include "nfs/v3/nlm/protocol.h"
 
 namespace nfs::v3::nlm {
 
 inline constexpr uint32_t kStatusProgram = 100024;
 inline constexpr uint32_t kStatusVersion = 1;
-
-// A secret that statd gives back with its news, so that nobody else can make that up.
-using MonitorCookie = std::array<std::byte, 16>;
 
 // statd is looked up for each call, so it may start or restart at any time.
 //

@@ -127,7 +127,7 @@ Handled Opening::open_file() {
   const Share& share = arguments_.share;
   if (!open_) {
     auto opened =
-        co_await compound_.files.open(file_.file, share.access, share.deny, fs::OpenFor::kData);
+        co_await compound_.files.open(file_.file, share.access, share.deny, fs::OpenFor::kClient);
     if (!opened && opened.error() == fs::Failure::kShareDenied) {
       const bool may_clear = includes(share.deny, fs::DataAccess::kRead) &&
                              compound_.shared.delegations.recall_from_all(file_.handle);

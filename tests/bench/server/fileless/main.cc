@@ -51,6 +51,12 @@ class NoFiles final : public FileSystem {
   Async<OpenFile> open(const FileRef&, DataAccess access, DataAccess deny, OpenFor) override {
     co_return OpenFile(nullptr, access, deny);
   }
+  Result<void> reserve_share(const FileRef&, OpenFile&, DataAccess, DataAccess) override {
+    return Failure::kNotSupported;
+  }
+  Async<Quota> get_quota(const Caller&, const FileRef&, QuotaOwner) override {
+    return refuse<Quota>();
+  }
   Async<io::Fd> open_for_locks(const FileRef&, const OpenFile&) override {
     return refuse<io::Fd>();
   }

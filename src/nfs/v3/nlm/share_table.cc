@@ -1,0 +1,52 @@
+#include "nfs/v3/nlm/share_table.h"
+
+namespace nfs::v3::nlm {
+
+fs::Result<void> ShareTable::set(const io::Host& host, const Key& key, fs::OpenFile opened,
+                                 const Reserve& reserve) {
+  const std::lock_guard lock(mutex_);
+  size_t held = 0;
+  if (const auto shares = hosts_.find(host); shares != hosts_.end()) {
+    const auto earlier = shares->second.find(key);
+    if (earlier != shares->second.end()) return reserve(earlier->second);
+    held = shares->second.size();
+  }
+  if (size_ >= max_shares_ || held >= max_shares_ / 2) return fs::Failure::kNoSpace;
+  if (auto reserved = reserve(opened); !reserved) return reserved;
+  hosts_[host].emplace(key, std::move(opened));
+  ++size_;
+  return {};
+}
+
+void ShareTable::remove(const io::Host& host, const Key& key) {
+  Shares::node_type leaving;  // It is closed without the mutex.
+  const std::lock_guard lock(mutex_);
+  const auto shares = hosts_.find(host);
+  if (shares == hosts_.end()) return;
+  leaving = shares->second.extract(key);
+  if (leaving) --size_;
+  if (shares->second.empty()) hosts_.erase(shares);
+}
+
+void ShareTable::remove_host(const io::Host& host) {
+  decltype(hosts_)::node_type leaving;
+  const std::lock_guard lock(mutex_);
+  leaving = hosts_.extract(host);
+  if (leaving) size_ -= leaving.mapped().size();
+}
+
+std::set<fs::Handle> ShareTable::files_of(const io::Host& host) const {
+  std::set<fs::Handle> files;
+  const std::lock_guard lock(mutex_);
+  const auto shares = hosts_.find(host);
+  if (shares == hosts_.end()) return files;
+  for (const auto& [key, open] : shares->second) files.insert(key.file);
+  return files;
+}
+
+size_t ShareTable::size() const {
+  const std::lock_guard lock(mutex_);
+  return size_;
+}
+
+}  // namespace nfs::v3::nlm
