@@ -30,7 +30,7 @@ class DiskScheduler {
   void tick();
 
   void set_budget(const DiskBudget& budget);
-  DiskBudget budget() const { return {pool_bytes_, client_calls_}; }
+  DiskBudget budget() const { return {pool_bytes_, client_bytes_, client_calls_}; }
   size_t listings_per_client() const { return listings_per_client_; }
   DiskLoad running() const { return running_.get(); }
   uint64_t refusals() const { return refusals_; }
@@ -48,7 +48,10 @@ class DiskScheduler {
 
   const size_t listings_per_client_;
   std::atomic<size_t> pool_bytes_ = DiskBudget().pool_bytes;
+  std::atomic<size_t> client_bytes_ = DiskBudget().client_bytes;
   std::atomic<size_t> client_calls_ = DiskBudget().client_calls;
+  // Only tick() uses it. It keeps its storage, so that a warm server allocates nothing.
+  std::vector<std::shared_ptr<FileSystemQueue>> being_ticked_;
   AtomicDiskLoad running_;
   std::array<AtomicDiskLoad, 4096> client_loads_;
   std::atomic<uint64_t> refusals_ = 0;
