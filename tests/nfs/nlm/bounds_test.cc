@@ -104,6 +104,7 @@ TEST_F(LockBoundsTest, ABurstBeyondTheShareWaitsItsTurn) {
 
 TEST_F(LockBoundsTest, ALockWithTheLongestNamesIsWithinItsBound) {
   const size_t bytes = heap_for_each(with_longest_names(lock_of(0)), LockStatus::kGranted);
+  RecordProperty("bytes", static_cast<int>(bytes));
   EXPECT_GT(bytes, 100);
   EXPECT_LE(bytes + 2 * kAddressBytes, kLockBytes);
 }
@@ -117,6 +118,7 @@ TEST_F(LockBoundsTest, AWaitWithTheLongestNamesIsWithinItsBoundWhileItIsOffered)
   unlock(1);
   ask(as(Operation::kTest, lock_of(1)));  // The state thread has then begun every delivery.
   const size_t offered_bytes = (heap_in_use() - before) / kOwners;
+  RecordProperty("bytes", static_cast<int>(waiting_bytes + offered_bytes));
   EXPECT_GT(offered_bytes, 1024);
   // The lock that it is offered counts by itself.
   EXPECT_LE(waiting_bytes + offered_bytes + 5 * kAddressBytes, kWaitBytes + kLockBytes);
