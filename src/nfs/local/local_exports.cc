@@ -126,7 +126,12 @@ std::vector<std::string> LocalExports::notices() const {
           "export {}: {} does not answer, so the export keeps the directory that it had",
           served.settings.name, served.settings.path));
     }
-    if (!served.volume->opens_handles()) {
+    if (served.volume->catalogued() != nullptr) {
+      lines.push_back(fmt::format(
+          "export {}: its file system has no lasting handles, so files are known by their names, "
+          "in a catalog in state_dir; a file that a local program renames goes stale for clients",
+          served.settings.name));
+    } else if (!served.volume->opens_handles()) {
       lines.push_back(fmt::format(
           "export {}: files that have moved, and all files after a restart, are found by "
           "searching; run as root on ext4, XFS, btrfs or tmpfs to have the kernel find them",

@@ -48,9 +48,14 @@ fs::Result<fs::Attributes> CachedFile::attributes() const {
 }
 
 fs::Result<fs::Attributes> CachedFile::attributes_if_in_place() const {
+  CataloguedFiles* const catalogued = volume_->catalogued();
+  if (catalogued != nullptr) {
+    if (auto named = catalogued->check_in_place(inode_, fd()); !named) return named.error();
+  }
   auto found = attributes();
   if (!found) return found;
   if (found->links == 0) return fs::Failure::kStale;
+  if (catalogued != nullptr) return found;
   if (volume_->quirks().overlay) {
     if (auto linked = check_linked(fd()); !linked) return linked.error();
   }

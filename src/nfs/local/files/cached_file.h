@@ -28,6 +28,7 @@ class CachedFile final : public fs::OpenFile::Pin {
   uint64_t serial() const { return serial_; }  // No other CachedFile has had it.
   state::FileKey key() const { return {device_, inode_}; }
   bool is_root() const { return volume_->is_root(device_, inode_); }
+  OpenName name_in(std::string_view name) const { return {fd(), {inode_, name}}; }
 
   // These two block only without FileSystemQuirks::quick_status.
   fs::Result<fs::Attributes> attributes() const;

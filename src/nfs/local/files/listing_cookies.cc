@@ -24,8 +24,8 @@ ListingCookies::~ListingCookies() {
 
 // A listing owes its client the names that were there at its start, so only the first page needs
 // an exact index. Later ones renew it when that is cheap, since clients cache what they are given.
-fs::Result<bool> ListingCookies::list(int stream, const fs::Time& changed, fs::Cookie start,
-                                      const Visit& visit) {
+fs::Result<bool> ListingCookies::list(int stream, const std::optional<fs::Time>& changed,
+                                      fs::Cookie start, const Visit& visit) {
   const std::lock_guard lock(mutex_);
   has_listed_ = true;
   if (start == fs::Cookie::kStart) indexes_.drop_inexact(directory_, changed);
@@ -62,10 +62,11 @@ fs::Cookie ListingCookies::cookie_of(std::string_view name) const {
   return fs::Cookie{std::max<uint64_t>(hash >> 1, 3)};
 }
 
-fs::Result<NameIndexes::Ref> ListingCookies::build(int stream, const fs::Time& changed,
+fs::Result<NameIndexes::Ref> ListingCookies::build(int stream,
+                                                   const std::optional<fs::Time>& changed,
                                                    fs::Cookie position) {
   if (::lseek(stream, 0, SEEK_SET) < 0) return last_failure();
-  const bool settled = has_settled(changed);
+  const bool settled = changed && has_settled(*changed);
   NameIndexes::Ref index = indexes_.begin(directory_, position);
   DirectoryReader reader(stream);
   const dirent64* entry = reader.next();
@@ -77,7 +78,7 @@ fs::Result<NameIndexes::Ref> ListingCookies::build(int stream, const fs::Time& c
     return entry != nullptr ? fs::Failure::kTryLater : failure_of(reader.error());
   }
   index->sort();
-  indexes_.publish(*index, settled ? std::optional(changed) : std::nullopt);
+  indexes_.publish(*index, settled ? changed : std::nullopt);
   return index;
 }
 

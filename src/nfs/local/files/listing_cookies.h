@@ -1,4 +1,4 @@
-// Cookies for directories whose own offsets shift as entries come and go: tmpfs and overlayfs.
+// Cookies for directories whose own offsets may shift as entries come and go.
 #pragma once
 
 #include <functional>
@@ -24,16 +24,18 @@ class ListingCookies {
       : directory_(directory), key_(key), indexes_(indexes) {}
   ~ListingCookies();
 
-  // `stream` is the directory, open for reading; `changed` is its time of last change. True if the
-  // listing reached the end. Blocks.
-  fs::Result<bool> list(int stream, const fs::Time& changed, fs::Cookie start, const Visit& visit);
+  // `stream` is the directory, open for reading; `changed` is its time of last change, if every
+  // change is sure to move that. True if the listing reached the end. Blocks.
+  fs::Result<bool> list(int stream, const std::optional<fs::Time>& changed, fs::Cookie start,
+                        const Visit& visit);
 
   // Never waits for a listing.
   void note_added(std::string_view name, uint64_t inode);
 
  private:
   fs::Cookie cookie_of(std::string_view name) const;
-  fs::Result<NameIndexes::Ref> build(int stream, const fs::Time& changed, fs::Cookie position);
+  fs::Result<NameIndexes::Ref> build(int stream, const std::optional<fs::Time>& changed,
+                                     fs::Cookie position);
   bool visit_all(NameIndex& index, fs::Cookie position, const Visit& visit);
 
   const fs::Handle& directory_;

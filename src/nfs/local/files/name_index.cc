@@ -151,7 +151,8 @@ void NameIndexes::drop(const Ref& index) {
   drop_if([&](const NameIndex& other) { return &other == index.get(); });
 }
 
-void NameIndexes::drop_inexact(const fs::Handle& directory, const fs::Time& changed) {
+void NameIndexes::drop_inexact(const fs::Handle& directory,
+                               const std::optional<fs::Time>& changed) {
   drop_if([&](const NameIndex& index) {
     return index.directory_ == directory && !index.is_exact_at(changed);
   });

@@ -48,7 +48,9 @@ class NameIndex {
   fs::Cookie last() const { return last_; }
   bool reaches_the_end() const { return last_ == kLastCookie; }
   // Whether it shows the directory as it is while that has this time of last change.
-  bool is_exact_at(const fs::Time& changed) const { return exact_at_ == changed; }
+  bool is_exact_at(const std::optional<fs::Time>& changed) const {
+    return changed && exact_at_ == changed;
+  }
   void count_listed() { ++listed_; }
   // Whether reading the directory again costs little, beside the listing done from this.
   bool has_paid_off() const;
@@ -105,7 +107,7 @@ class NameIndexes {
   void note_finished(const Ref& index);
 
   void drop(const Ref& index);
-  void drop_inexact(const fs::Handle& directory, const fs::Time& changed);
+  void drop_inexact(const fs::Handle& directory, const std::optional<fs::Time>& changed);
   void drop_finished(const fs::Handle& directory);
 
   void note_added(const fs::Handle& directory, fs::Cookie cookie, uint64_t inode,

@@ -211,6 +211,20 @@ void OpenFileCache::forget_deleted(dev_t device, uint64_t inode) {
   }
 }
 
+void OpenFileCache::close_if_idle(dev_t device, uint64_t inode) {
+  Shard& shard = shard_of(inode);
+  std::vector<Slots::node_type> taken;
+  {
+    const std::lock_guard lock(shard.mutex);
+    for (auto [at, last] = shard.slots.equal_range(inode); at != last;) {
+      const Slot& slot = (at++)->second;
+      const bool is_idle = slot.lease.use_count() == 1;
+      if (is_idle && slot.file->device() == device) taken.push_back(shard.take(*slot.file));
+    }
+  }
+  for (const Slots::node_type& node : taken) node.mapped().file->flush();
+}
+
 void OpenFileCache::close_later(Slots::node_type taken) {
   const dev_t device = taken.mapped().file->device();
   closers_.close(device, std::make_shared<Slots::node_type>(std::move(taken)));

@@ -33,6 +33,8 @@ class OpenFileCache {
   void forget(const CachedFile& file);
   // Under every export and handle.
   void forget_deleted(dev_t device, uint64_t inode);
+  // Likewise, but it syncs and closes them here and now, unless somebody holds them. Blocks.
+  void close_if_idle(dev_t device, uint64_t inode);
 
   Closers& closers() { return closers_; }
   // How often a file has been looked at, to see whether it can be closed.

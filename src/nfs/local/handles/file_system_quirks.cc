@@ -10,9 +10,12 @@
 #include <sys/vfs.h>
 #include <xfs/xfs.h>
 
-#include <fstream>
-#include <sstream>
+#include <algorithm>
+#include <array>
+#include <cstring>
 
+#include "nfs/local/handles/kernel_handle.h"
+#include "nfs/local/handles/mount_description.h"
 #include "nfs/local/posix/descriptors.h"
 #include "nfs/local/posix/directory_reader.h"
 #include "nfs/local/posix/status.h"
@@ -21,6 +24,22 @@ namespace nfs::local {
 namespace {
 
 constexpr uint32_t kZfsMagic = 0x2fc12fc1;
+
+// Others whose handles have a generation, or that never use an inode number again. SMB has no
+// handles, but its birth times are the server's.
+constexpr auto kOthersWithLastingIds = std::to_array<uint32_t>({
+    CEPH_SUPER_MAGIC,  CIFS_SUPER_MAGIC,  EROFS_SUPER_MAGIC_V1, ISOFS_SUPER_MAGIC,
+    JFFS2_SUPER_MAGIC, NILFS_SUPER_MAGIC, OCFS2_SUPER_MAGIC,    REISERFS_SUPER_MAGIC,
+    SMB2_SUPER_MAGIC,  SQUASHFS_MAGIC,    UDF_SUPER_MAGIC,
+    0xca451a4e,  // bcachefs
+    0x19830326,  // BeeGFS
+    0x01161970,  // GFS2
+    0x47504653,  // GPFS
+    0x3153464a,  // JFS
+    0x0bd00bd0,  // Lustre
+    0x7366746e,  // ntfs3
+    0xa501fcf5,  // VxFS
+});
 
 std::string id_from_statfs(const struct statfs& status) {
   return fmt::format("{:08x}{:08x}", static_cast<uint32_t>(status.f_fsid.__val[0]),
@@ -46,19 +65,49 @@ bool has_quotas(int root) {
   return false;
 }
 
+// For a file system that may ask a daemon or another machine.
+io::SysResult<void> add_foreign_quirks(int root, uint32_t type, FileSystemQuirks& quirks) {
+  quirks.quick_status = false;
+  quirks.stable_cookies = false;
+  if (type == NFS_SUPER_MAGIC) {
+    quirks.long_handles = true;
+    quirks.hides_open_files = true;
+  } else if (type == FUSE_SUPER_MAGIC) {
+    quirks.file_ids = FileIds::kUpToDaemon;
+    quirks.hides_open_files = true;
+    struct statx status{};
+    if (!read_status(root, status)) return io::Errno{errno};
+    const auto mount = MountDescription::of(status.stx_mnt_id);
+    if (!mount) return mount.error();
+    quirks.merges_directories = mount->type == "fuse.mergerfs";
+  } else if (type == MSDOS_SUPER_MAGIC || type == EXFAT_SUPER_MAGIC) {
+    quirks.file_ids = FileIds::kMadeUp;
+  } else if (std::ranges::count(kOthersWithLastingIds, type) == 0) {
+    quirks.file_ids = FileIds::kUnknown;
+  }
+  return {};
+}
+
 }  // namespace
 
+// A daemon that has no inode numbers shows its node ids, which the kernel's handle begins with.
+bool has_lasting_inode(int fd, uint64_t inode, const FileSystemQuirks& quirks) {
+  if (quirks.file_ids != FileIds::kUpToDaemon) return quirks.file_ids != FileIds::kMadeUp;
+  KernelHandle handle;
+  std::array<uint32_t, 2> halves{};
+  if (!handle.read(fd, 0) && !handle.read(fd, KernelHandle::kForComparing)) return false;
+  std::memcpy(halves.data(), handle.bytes.data(), sizeof halves);
+  return inode != (uint64_t{halves[0]} << 32 | halves[1]);
+}
+
+bool is_name_of_hidden_file(std::string_view name) {
+  return name.starts_with(".fuse_hidden") || name.starts_with(".ghost-ntfs-3g-") ||
+         name.starts_with(".nfs");
+}
+
 bool shows_whole_file_system(uint64_t mount_id) {
-  std::ifstream mounts("/proc/self/mountinfo");
-  for (std::string line; std::getline(mounts, line);) {
-    uint64_t id = 0;
-    std::string parent;
-    std::string device;
-    std::string root;
-    std::istringstream(line) >> id >> parent >> device >> root;
-    if (id == mount_id) return root == "/";
-  }
-  return false;
+  const auto mount = MountDescription::of(mount_id);
+  return mount && mount->root == "/";
 }
 
 io::SysResult<FileSystemQuirks> FileSystemQuirks::of(int root) {
@@ -96,8 +145,9 @@ io::SysResult<FileSystemQuirks> FileSystemQuirks::of(int root) {
       break;
     case F2FS_SUPER_MAGIC:
       break;
-    default:  // It may ask a daemon or another machine.
-      quirks.quick_status = false;
+    default:
+      const auto added = add_foreign_quirks(root, static_cast<uint32_t>(status.f_type), quirks);
+      if (!added) return added.error();
   }
   return quirks;
 }

@@ -16,6 +16,7 @@ struct Proof {
     kKernelHandle = 1,
     kHandleDigest = 2,  // Of a kernel handle that is too long, or that cannot be opened.
     kBirthTime = 3,     // In nanoseconds; 0 for a file of an overlay's lower layer.
+    kCatalogued = 4,    // None: the handle has the catalog's id in place of an inode number.
   };
 
   static Proof of_number(Kind kind, uint64_t number);

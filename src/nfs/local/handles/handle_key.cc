@@ -61,7 +61,7 @@ io::Result<void> create_key_file(const std::string& state_dir, const std::string
   return {};
 }
 
-io::Result<HandleKey> read_key_file(const std::string& path) {
+io::Result<HandleKey> read_key_file(const std::string& state_dir, const std::string& path) {
   const io::Fd file(::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
   std::array<char, 256> buffer{};
   const ssize_t size = file ? ::read(file.get(), buffer.data(), buffer.size()) : -1;
@@ -78,7 +78,7 @@ io::Result<HandleKey> read_key_file(const std::string& path) {
                                          "and mount again on every client",
                                          path));
   }
-  return HandleKey(bytes);
+  return HandleKey(bytes, state_dir);
 }
 
 }  // namespace
@@ -91,7 +91,7 @@ io::Result<HandleKey> HandleKey::load_or_create(const std::string& state_dir) {
   if (::lstat(path.c_str(), &status) != 0 && errno == ENOENT) {
     if (auto made = create_key_file(state_dir, path); !made) return made.error();
   }
-  return read_key_file(path);
+  return read_key_file(state_dir, path);
 }
 
 std::string HandleKey::make_private(const std::string& state_dir) {

@@ -8,6 +8,8 @@
 #include <cstring>
 #include <thread>
 
+#include "nfs/local/handles/kernel_handle.h"
+#include "nfs/local/handles/mount_description.h"
 #include "nfs/local/posix/descriptors.h"
 #include "nfs/local/posix/errors.h"
 #include "nfs/local/posix/name.h"
@@ -18,17 +20,9 @@
 namespace nfs::local {
 namespace {
 
-constexpr int kHandleForComparing = 0x200;  // AT_HANDLE_FID, which overlayfs has from Linux 6.6.
 constexpr size_t kMaxLowerInodes = 250'000;
 
-// struct file_handle, with room for its bytes.
-struct KernelHandle {
-  file_handle* raw() { return reinterpret_cast<file_handle*>(this); }
-
-  unsigned size = MAX_HANDLE_SZ;
-  int type = 0;
-  std::array<std::byte, MAX_HANDLE_SZ> bytes{};
-};
+constexpr Proof kCataloguedProof{.kind = Proof::Kind::kCatalogued, .size = 1};
 
 dev_t device_of(const struct statx& status) {
   return makedev(status.stx_dev_major, status.stx_dev_minor);
@@ -97,7 +91,36 @@ io::Result<std::shared_ptr<Volume>> Volume::open(const access::Export& settings,
   volume->id_ = ExportId{key.hash(fmt::format("export {} {} {} {}", volume->quirks_.lasting_id,
                                               status.stx_ino, volume->root_mark(), settings.name))};
   volume->root_handle_ = encode_handle({volume->id_, status.stx_ino, volume->root_proof_}, key);
+  if (volume->quirks_.file_ids != FileIds::kLasting) {
+    if (auto opened = volume->open_catalog(settings, status); !opened) {
+      return export_error(settings, opened.error().code(), opened.error().message());
+    }
+  }
   return volume;
+}
+
+// The root's handle was made from ids that do not last, so the catalog keeps the first one. That is
+// also the handle which version 0.1.0 gave, if the file system has stayed mounted since.
+io::Result<void> Volume::open_catalog(const access::Export& settings, const struct statx& root) {
+  const auto mount = MountDescription::of(mount_id_);
+  if (!mount) return io::system_error("cannot find it in /proc/self/mountinfo", mount.error().code);
+  std::string path;
+  if (!key_.state_dir().empty()) {
+    const uint64_t name = key_.hash(
+        fmt::format("catalog of {} {}{}{}", mount->type, settings.path, '\0', settings.name));
+    path = fmt::format("{}/catalog-{:016x}", key_.state_dir(), name);
+  }
+  const uint64_t source =
+      key_.hash(fmt::format("source {} {} {}", mount->lasting_source(), mount->root,
+                            CataloguedFiles::marks_of(root_.get(), root, quirks_).inode));
+  auto catalog = Catalog::open(path, key_, source, root_handle_, Catalog::Memory::of_process());
+  if (!catalog) return catalog.error();
+  root_handle_ = (*catalog)->root();
+  id_ = claimed_export(root_handle_);
+  opens_handles_ = false;
+  catalogued_ =
+      std::make_unique<CataloguedFiles>(std::move(*catalog), root_.get(), mount_id_, quirks_);
+  return {};
 }
 
 Volume::Volume(io::Fd root, const struct statx& status, FileSystemQuirks quirks,
@@ -128,7 +151,9 @@ fs::Result<void> Volume::choose_proof() {
   if (proof.error() == fs::Failure::kTryLater) return proof.error();
   struct statx status{};
   if (!read_status(root_.get(), status)) return last_failure();
-  if ((status.stx_mask & STATX_BTIME) == 0) return fs::Failure::kNotSupported;
+  const bool needs_proofs =
+      quirks_.file_ids == FileIds::kLasting || quirks_.file_ids == FileIds::kUnknown;
+  if (needs_proofs && (status.stx_mask & STATX_BTIME) == 0) return fs::Failure::kNotSupported;
   root_proof_ = birth_proof(status);
   return {};
 }
@@ -150,11 +175,12 @@ bool Volume::needs_unique_inodes() const {
 }
 
 bool Volume::is_root(dev_t device, uint64_t inode) const {
-  return inode == root_inode_ && device == root_device_;
+  return (inode == root_inode_ || inode == claimed_inode(root_handle_)) && device == root_device_;
 }
 
 bool Volume::is_same_as(const Volume& other) const {
-  return root_handle_ == other.root_handle_ && mount_id_ == other.mount_id_;
+  return root_handle_ == other.root_handle_ && mount_id_ == other.mount_id_ &&
+         root_inode_ == other.root_inode_;
 }
 
 // The fallback goes by inode numbers, so to it another subvolume is another file system. So is a
@@ -167,14 +193,10 @@ bool Volume::is_inside(const struct statx& status) const {
 
 fs::Result<Proof> Volume::kernel_proof(int fd) const {
   KernelHandle handle;
-  const auto encode = [&](int flags) {
-    int mount_id = 0;
-    return ::name_to_handle_at(fd, "", handle.raw(), &mount_id, AT_EMPTY_PATH | flags) == 0;
-  };
-  if (!quirks_.overlay || !encode(kHandleForComparing)) {
+  if (!quirks_.overlay || !handle.read(fd, KernelHandle::kForComparing)) {
     // The other kind of handle would make another proof.
     if (quirks_.overlay && (errno == ENOMEM || errno == EIO)) return last_failure();
-    if (!encode(0)) return last_failure();
+    if (!handle.read(fd, 0)) return last_failure();
   }
 
   const auto bytes = std::span(handle.bytes).first(handle.size);
@@ -232,28 +254,58 @@ uint64_t Volume::file_id(uint64_t inode, const Proof& proof) const {
   return inode ^ bswap_64(subvolume_of(proof) ^ subvolume_of(root_proof_));
 }
 
-fs::Result<Identified> Volume::identify(int fd) {
+NameLock Volume::lock_names(const EntryName& name, const EntryName& other) const {
+  return catalogued_ ? catalogued_->lock(name, other) : NameLock{};
+}
+
+fs::Result<Identified> Volume::identify(int fd, const EntryName& where) {
   struct statx status{};
   if (!read_status(fd, status)) return last_failure();
   if (!is_inside(status)) return fs::Failure::kAccessDenied;
-  const bool by_birth = root_proof_.kind == Proof::Kind::kBirthTime;
-  const auto proof = by_birth ? fs::Result<Proof>(birth_proof(status)) : kernel_proof(fd);
-  if (!proof) return proof.error();
+  if (!catalogued_) return identify_by_proof(fd, status);
+  const auto id = catalogued_->id_of(where, fd, status);
+  if (!id) return id.error();
+  if (*id == claimed_inode(root_handle_)) return describe(status, root_handle_, *id);
+  return describe(status, encode_handle({id_, *id, kCataloguedProof}, key_), *id);
+}
 
-  Identified file{{encode_handle({id_, status.stx_ino, *proof}, key_), attributes_of(status)},
-                  device_of(status),
-                  status.stx_ino};
-  file.entry.attributes.file_system_id = static_cast<uint64_t>(id_);
-  file.entry.attributes.file_id = file_id(status.stx_ino, *proof);
+fs::Result<Identified> Volume::identify(int fd, const fs::Handle& handle) {
+  struct statx status{};
+  if (!read_status(fd, status)) return last_failure();
+  if (!is_inside(status)) return fs::Failure::kAccessDenied;
+  if (catalogued_) return describe(status, handle, claimed_inode(handle));
+  auto file = identify_by_proof(fd, status);
+  if (file) file->entry.handle = handle;  // An earlier run may have had another kind of proof.
   return file;
 }
 
+fs::Result<Identified> Volume::identify_by_proof(int fd, const struct statx& status) {
+  const bool by_birth = root_proof_.kind == Proof::Kind::kBirthTime;
+  const auto proof = by_birth ? fs::Result<Proof>(birth_proof(status)) : kernel_proof(fd);
+  if (!proof) return proof.error();
+  return describe(status, encode_handle({id_, status.stx_ino, *proof}, key_),
+                  file_id(status.stx_ino, *proof));
+}
+
+Identified Volume::describe(const struct statx& status, const fs::Handle& handle,
+                            uint64_t file_id) const {
+  Identified file{
+      {handle, attributes_of(status)}, device_of(status), claimed_inode(handle), status.stx_ino};
+  file.entry.attributes.file_system_id = static_cast<uint64_t>(id_);
+  file.entry.attributes.file_id = file_id;
+  return file;
+}
+
+bool Volume::keeps_hints() const {
+  return !catalogued_ && (!opens_handles_ || quirks_.long_handles);
+}
+
 void Volume::saw(uint64_t inode, uint64_t parent, std::string_view name) {
-  if (!opens_handles_ && !is_dot_or_dot_dot(name)) inode_search_.remember(inode, parent, name);
+  if (keeps_hints() && !is_dot_or_dot_dot(name)) inode_search_.remember(inode, parent, name);
 }
 
 void Volume::saw_deleted(const fs::Handle& handle) {
-  if (!opens_handles_) inode_search_.remember_missing(handle);
+  if (keeps_hints()) inode_search_.remember_missing(handle);
 }
 
 io::Fd Volume::open_by_proof(const Proof& proof) const {
@@ -265,6 +317,12 @@ io::Fd Volume::open_by_proof(const Proof& proof) const {
 fs::Result<Located> Volume::locate(const fs::Handle& handle) {
   const std::optional<HandleFields> fields = decode_handle(handle, key_);
   if (!fields) return fs::Failure::kBadHandle;
+  const bool is_catalogued = fields->proof.kind == Proof::Kind::kCatalogued;
+  if (catalogued_ && (is_catalogued || handle == root_handle_)) {
+    return catalogued_->locate(fields->inode);
+  }
+  // Version 0.1.0 took such a file system at its word, so that handle may be another file's by now.
+  if (catalogued_ || is_catalogued) return fs::Failure::kStale;
   if (!opens_handles_ || fields->proof.kind != Proof::Kind::kKernelHandle) {
     return inode_search_.find(handle, fields->inode,
                               [&](int fd) { return check_named_by(*fields, fd); });

@@ -7,6 +7,7 @@
 #include <unordered_set>
 
 #include "nfs/access/export_policy.h"
+#include "nfs/local/handles/catalogued_files.h"
 #include "nfs/local/handles/export_boundary.h"
 #include "nfs/local/handles/file_system_quirks.h"
 #include "nfs/local/handles/handle_format.h"
@@ -17,7 +18,8 @@ namespace nfs::local {
 struct Identified {
   fs::Entry entry;
   dev_t device = 0;
-  uint64_t inode = 0;
+  uint64_t inode = 0;         // As in the handle. With a catalog, it is the id there.
+  uint64_t kernel_inode = 0;  // As stat gives it just now.
 };
 
 // Thread-safe. Its calls may block, unless they say otherwise,
@@ -35,9 +37,17 @@ class Volume {
   bool is_root(dev_t device, uint64_t inode) const;
   bool is_same_as(const Volume& other) const;
   bool opens_handles() const { return opens_handles_; }
+  // Null where the file system's own ids last. If not, tell it of every change to a name.
+  CataloguedFiles* catalogued() const { return catalogued_.get(); }
+  // Without a catalog, these lock nothing.
+  NameLock lock_name(const EntryName& name) const { return lock_names(name, name); }
+  NameLock lock_names(const EntryName& name, const EntryName& other) const;
 
+  // Of the file that was opened at `where`, whose lock has been held since before that.
   // kAccessDenied for what is mounted inside the export.
-  fs::Result<Identified> identify(int fd);
+  fs::Result<Identified> identify(int fd, const EntryName& where);
+  // Of the file that locate() gave for `handle`.
+  fs::Result<Identified> identify(int fd, const fs::Handle& handle);
   // These keep the fallback's hints, and do nothing where the kernel opens handles.
   void saw(uint64_t inode, uint64_t parent, std::string_view name);
   void saw_deleted(const fs::Handle& handle);
@@ -52,6 +62,10 @@ class Volume {
   Volume(io::Fd root, const struct statx& status, FileSystemQuirks quirks, const HandleKey& key);
 
   fs::Result<void> choose_proof();
+  io::Result<void> open_catalog(const access::Export& settings, const struct statx& root);
+  bool keeps_hints() const;
+  Identified describe(const struct statx& status, const fs::Handle& handle, uint64_t file_id) const;
+  fs::Result<Identified> identify_by_proof(int fd, const struct statx& status);
   std::string root_mark() const;
   bool needs_unique_inodes() const;
   bool is_inside(const struct statx& status) const;
@@ -75,6 +89,7 @@ class Volume {
   bool opens_handles_ = false;
   uint64_t upper_layer_birth_ns_ = 0;
   InodeSearch inode_search_;
+  std::unique_ptr<CataloguedFiles> catalogued_;
 
   // An overlay's file is born again when it is copied up, but should keep its handle.
   std::mutex lower_mutex_;

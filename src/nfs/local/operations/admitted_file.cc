@@ -79,9 +79,8 @@ fs::Result<void> AdmittedFile::locate_anew() {
   }
   auto place = admission.volume().locate(handle_);
   if (!place) return place.error();
-  auto file = admission.volume().identify(place->fd.get());
+  auto file = admission.volume().identify(place->fd.get(), handle_);
   if (!file) return file.error();
-  file->entry.handle = handle_;  // An earlier run may have had another kind of proof.
   found_.cached = open_files.insert(admission.served->volume, std::move(*place), *file);
   found_.attributes = file->entry.attributes;
   found_.attributes.change = found_.mark.change_id(found_.attributes.changed);

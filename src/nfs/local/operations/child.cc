@@ -7,13 +7,14 @@ namespace nfs::local {
 
 fs::Result<Child> open_child(const CachedFile& directory, const char* name) {
   const bool leaves_export = directory.is_root() && std::string_view(name) == "..";
+  const NameLock lock = directory.volume().lock_name({directory.inode(), name});
   io::Fd fd = open_entry(directory.fd(), leaves_export ? "." : name);
   if (!fd) return errno == EXDEV ? fs::Failure::kAccessDenied : last_failure();
   return identify_child(directory, name, std::move(fd));
 }
 
 fs::Result<Child> identify_child(const CachedFile& directory, std::string_view name, io::Fd fd) {
-  const auto file = directory.volume().identify(fd.get());
+  const auto file = directory.volume().identify(fd.get(), {directory.inode(), name});
   if (!file) return file.error();
   directory.volume().saw(file->inode, directory.inode(), name);
   return Child{std::move(fd), *file};

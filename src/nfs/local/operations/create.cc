@@ -108,7 +108,10 @@ class NewEntry {
       : admission_(admission), directory_(directory), name_(name), wanted_(wanted) {}
 
   fs::Result<FoundFile> make() {
-    auto child = admission_.user.act([this] { return make_as_user(); });
+    auto child = admission_.user.act([this] {
+      const NameLock lock = admission_.volume().lock_name(place().where);
+      return make_as_user();
+    });
     if (!child) return child.error();
     directory_.note_added(name_.view(), child->file.inode);
     FoundFile file = keep_open(admission_, directory_, std::move(*child));
@@ -124,10 +127,12 @@ class NewEntry {
   // is "try again" only if the file is gone.
   fs::Failure undo(fs::Failure failure) {
     if (!was_made_) return failure;
+    const NameLock lock = admission_.volume().lock_name(place().where);
     if (!admission_.user.act([this] { return remove_as_user(); })) {
       return failure == fs::Failure::kTryLater || failure == kWouldBlock ? fs::Failure::kIo
                                                                          : failure;
     }
+    if (CataloguedFiles* files = admission_.volume().catalogued()) files->note_removed(place());
     if (identified_) {
       admission_.resources.open_files.forget_deleted(identified_->device, identified_->inode);
       admission_.volume().saw_deleted(identified_->entry.handle);
@@ -136,6 +141,13 @@ class NewEntry {
   }
 
  private:
+  OpenName place() const { return directory_.name_in(name_.view()); }
+
+  void note_made() {
+    was_made_ = true;
+    if (CataloguedFiles* files = admission_.volume().catalogued()) files->note_made(place());
+  }
+
   fs::Result<Child> make_as_user() {
     const auto mode = masked(directory_, first_mode(wanted_), wanted_.umask);
     if (!mode) return mode.error();
@@ -154,7 +166,7 @@ class NewEntry {
     writer_ = io::Fd(
         ::openat(directory_.fd(), name_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
     if (!writer_) return last_failure();
-    was_made_ = true;
+    note_made();
     io::Fd fd = reopen(writer_.get(), O_PATH);
     if (!fd) return last_failure();
     return identify_child(directory_, name_.view(), std::move(fd));
@@ -162,7 +174,7 @@ class NewEntry {
 
   fs::Result<Child> make_other(mode_t mode) {
     if (auto made = make_special(directory_.fd(), name_, wanted_, mode); !made) return made.error();
-    was_made_ = true;
+    note_made();
     return open_child(directory_, name_.c_str());
   }
 
@@ -181,7 +193,7 @@ class NewEntry {
   bool is_as_made(const struct stat& status) const {
     const fs::Attributes now = attributes_of(status);
     if (now.type != wanted_.type) return false;
-    if (identified_ && identified_->inode != status.st_ino) return false;
+    if (identified_ && identified_->kernel_inode != status.st_ino) return false;
     if (now.type != fs::FileType::kRegular) return true;
     struct stat made{};
     if (writer_ && read_status(writer_.get(), made) && made.st_ino != status.st_ino) return false;

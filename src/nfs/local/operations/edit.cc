@@ -9,6 +9,7 @@ namespace nfs::local {
 
 fs::Result<void> sync_metadata(const Admission& admission, const FoundFile& file) {
   if (admission.volume().quirks().in_memory) return {};
+  if (CataloguedFiles* files = admission.volume().catalogued()) files->catalog()->sync();
   // Opening a device or a FIFO has effects, and a symlink cannot be opened. For those, and for
   // what the server may not read, only the whole file system can be synced.
   const fs::FileType type = file.attributes.type;

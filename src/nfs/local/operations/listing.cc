@@ -35,7 +35,8 @@ class Page {
     return true;
   }
 
-  fs::Result<bool> fill_by_hash(int stream, const fs::Time& changed, fs::Cookie start) {
+  fs::Result<bool> fill_by_hash(int stream, const std::optional<fs::Time>& changed,
+                                fs::Cookie start) {
     return directory_.cookies().list(stream, changed, start,
                                      [this](const char* name, uint64_t inode, fs::Cookie next) {
                                        return add(name, inode, next);
@@ -46,7 +47,9 @@ class Page {
   bool add(const char* name, uint64_t inode, fs::Cookie next) {
     fs::DirectoryEntry entry{name, inode ^ file_id_mark_, next};
     if (directory_.is_root() && entry.name == "..") entry.file_id = directory_.inode();
-    if (details_ == fs::Details::kNamesOnly) return sink_.add(entry);
+    const bool wants_details = details_ != fs::Details::kNamesOnly;
+    // With a catalog, only opening the entry gives the id that its attributes will have.
+    if (!wants_details && directory_.volume().catalogued() == nullptr) return sink_.add(entry);
     state::ChangeMark mark = changes_.mark(inode);
     auto child = open_child(directory_, name);
     if (child) {
@@ -54,7 +57,7 @@ class Page {
       if (child->file.inode != inode) mark = changes_.mark(child->file.inode);
       fs::Attributes& attributes = child->file.entry.attributes;
       attributes.change = mark.change_id(attributes.changed);
-      entry.details = &child->file.entry;
+      if (wants_details) entry.details = &child->file.entry;
       entry.file_id = attributes.file_id;
     }
     return sink_.add(entry);
@@ -76,7 +79,10 @@ fs::Result<fs::Listed> list_page(AdmittedFile& directory, fs::Cookie start, fs::
     const io::Fd stream = reopen(file.cached->fd(), O_RDONLY | O_DIRECTORY);
     if (!stream) return last_failure();
     Page page(admission.resources.changes, file, details, sink);
-    if (admission.volume().quirks().stable_cookies) return page.fill_by_offset(stream.get(), start);
+    const FileSystemQuirks& quirks = admission.volume().quirks();
+    if (quirks.stable_cookies) return page.fill_by_offset(stream.get(), start);
+    // The directory's times may be cached, or be one branch's, or not be kept at all.
+    if (!quirks.quick_status) return page.fill_by_hash(stream.get(), std::nullopt, start);
     return page.fill_by_hash(stream.get(), file.attributes.changed, start);
   });
   if (!at_end) return at_end.error();

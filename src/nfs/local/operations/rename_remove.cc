@@ -2,12 +2,14 @@
 #include <fcntl.h>
 
 #include <cstdio>
+#include <thread>
 
 #include "nfs/local/local_file_system.h"
 #include "nfs/local/operations/admitted_file.h"
 #include "nfs/local/operations/child.h"
 #include "nfs/local/operations/edit.h"
 #include "nfs/local/posix/descriptors.h"
+#include "nfs/local/posix/directory_reader.h"
 #include "nfs/local/posix/errors.h"
 #include "nfs/local/posix/name.h"
 #include "nfs/local/posix/status.h"
@@ -37,7 +39,19 @@ class Affected {
     return child_ && other.child_ && child_->key() == other.child_->key();
   }
 
-  void note_moved(CachedFile& directory, const Name& name) const {
+  // Before it loses its name. An open file would stay under another, and keep its directory from
+  // being removed. On NFS, even an O_PATH descriptor does that.
+  void let_go() {
+    if (!child_ || !admission_.volume().quirks().hides_open_files) return;
+    child_->fd = {};
+    admission_.resources.open_files.close_if_idle(child_->file.device, child_->file.inode);
+  }
+
+  void note_moved(const OpenName& from, CachedFile& directory, const Name& name) const {
+    if (CataloguedFiles* files = admission_.volume().catalogued()) {
+      files->note_moved(from, directory.name_in(name.view()),
+                        child_ ? child_->file.kernel_inode : 0);
+    }
     if (!child_) return;
     admission_.volume().saw(child_->file.inode, directory.inode(), name.view());
     directory.note_added(name.view(), child_->file.inode);
@@ -45,8 +59,7 @@ class Affected {
 
   // If that was its last name, closes it everywhere, so that its space is free before the reply.
   void note_unlinked() {
-    struct stat status{};
-    if (child_ && read_status(child_->fd.get(), status) && status.st_nlink == 0) {
+    if (child_ && has_lost_last_name()) {
       admission_.resources.open_files.forget_deleted(child_->file.device, child_->file.inode);
       admission_.volume().saw_deleted(child_->file.entry.handle);
     }
@@ -55,6 +68,13 @@ class Affected {
   }
 
  private:
+  bool has_lost_last_name() const {
+    const fs::Attributes& before = child_->file.entry.attributes;
+    if (!child_->fd) return before.links <= 1 || before.type == fs::FileType::kDirectory;
+    struct stat status{};
+    return read_status(child_->fd.get(), status) && status.st_nlink == 0;
+  }
+
   const Admission& admission_;
   std::optional<Child> child_;
   std::optional<state::ChangeWindow> window_;
@@ -65,6 +85,34 @@ fs::Result<Name> name_to_change(std::string_view name, fs::Failure if_dots) {
   return Name::from(name);
 }
 
+// True of an empty one too. If it cannot be read, that is not known.
+bool holds_only_hidden_files(const OpenName& directory) {
+  const io::Fd fd = open_entry(directory.directory, std::string(directory.where.name).c_str());
+  const io::Fd stream = fd ? reopen(fd.get(), O_RDONLY | O_DIRECTORY) : io::Fd();
+  if (!stream) return false;
+  DirectoryReader reader(stream.get());
+  while (const dirent64* entry = reader.next()) {
+    if (!is_dot_or_dot_dot(entry->d_name) && !is_name_of_hidden_file(entry->d_name)) return false;
+  }
+  return reader.error() == 0;
+}
+
+// Runs `unlink`, which takes away `name`, as the caller. A file that was still being closed when it
+// was removed stays hidden in its directory for a moment, so this waits about 0.5 s for those.
+template <class Unlink>
+fs::Result<void> despite_hidden_files(const Admission& admission, const OpenName& name,
+                                      const Unlink& unlink) {
+  for (std::chrono::milliseconds pause(1);; pause *= 2) {
+    auto result = admission.user.act(unlink);
+    if (result || result.error() != fs::Failure::kNotEmpty ||
+        !admission.volume().quirks().hides_open_files || pause > std::chrono::milliseconds(256) ||
+        !holds_only_hidden_files(name)) {
+      return result;
+    }
+    std::this_thread::sleep_for(pause);
+  }
+}
+
 // False if both names are of one file, which leaves them as they are.
 fs::Result<bool> move_name(const Admission& admission, CachedFile& from, std::string_view from_text,
                            CachedFile& to, std::string_view to_text) {
@@ -73,16 +121,20 @@ fs::Result<bool> move_name(const Admission& admission, CachedFile& from, std::st
   const auto to_name = name_to_change(to_text, fs::Failure::kNotPermitted);
   if (!to_name) return to_name.error();
 
+  const OpenName source = from.name_in(from_text);
+  const OpenName target = to.name_in(to_text);
+  const NameLock lock = admission.volume().lock_names(source.where, target.where);
   Affected moved(admission);
   Affected replaced(admission);
   if (auto begun = moved.begin(from, *from_name); !begun) return begun.error();
   if (auto begun = replaced.begin(to, *to_name); !begun) return begun.error();
-  auto renamed = admission.user.act([&] {
+  replaced.let_go();
+  auto renamed = despite_hidden_files(admission, target, [&] {
     return checked(::renameat(from.fd(), from_name->c_str(), to.fd(), to_name->c_str()));
   });
   if (!renamed) return renamed.error();
   if (moved.is_same_file_as(replaced)) return false;
-  moved.note_moved(to, *to_name);
+  moved.note_moved(source, to, *to_name);
   replaced.note_unlinked();
   return true;
 }
@@ -111,14 +163,20 @@ fs::Result<void> remove_name(const ChangedName& where, int flags) {
   const auto name = name_to_change(where.name, fs::Failure::kAccessDenied);
   if (!name) return name.error();
 
+  const OpenName place = edit.cached().name_in(where.name);
+  NameLock lock = admission.volume().lock_name(place.where);
   Affected removed(admission);
   if (auto begun = removed.begin(edit.cached(), *name); !begun) return begun;
-  auto unlinked = admission.user.act(
-      [&] { return checked(::unlinkat(edit.cached().fd(), name->c_str(), flags)); });
+  removed.let_go();
+  auto unlinked = despite_hidden_files(admission, place, [&] {
+    return checked(::unlinkat(edit.cached().fd(), name->c_str(), flags));
+  });
   if (!unlinked) {
     edit.abandon();
     return unlinked;
   }
+  if (CataloguedFiles* files = admission.volume().catalogued()) files->note_removed(place);
+  lock = {};
   edit.finish();
   removed.note_unlinked();
   return edit.commit();
@@ -171,12 +229,18 @@ fs::Result<fs::Attributes> link_file(AdmittedFile& file, const ChangedName& to) 
   const auto name = name_to_change(to.name, fs::Failure::kExists);
   if (!name) return name.error();
 
+  const OpenName place = directory.cached().name_in(to.name);
+  NameLock lock = admission.volume().lock_name(place.where);
   // Linking the descriptor itself takes a capability that the caller lacks.
   const auto made = admission.user.act([&] {
     return checked(::linkat(AT_FDCWD, ProcPath(linked.cached().fd()).c_str(),
                             directory.cached().fd(), name->c_str(), AT_SYMLINK_FOLLOW));
   });
   if (!made) return made.error();
+  if (CataloguedFiles* files = admission.volume().catalogued()) {
+    files->note_linked(place, linked.cached().inode(), linked.found().attributes.type);
+  }
+  lock = {};
   admission.volume().saw(linked.cached().inode(), directory.cached().inode(), to.name);
   directory.cached().note_added(to.name, linked.cached().inode());
 

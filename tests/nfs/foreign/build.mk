@@ -1,0 +1,1 @@
+TSAN_FOLDERS += tests/nfs/foreign
