@@ -24,12 +24,14 @@ struct OpenDirectory {
 fs::Result<OpenDirectory> open_directory_at(Volume& volume, std::string_view path) {
   io::Fd fd = reopen(volume.root_fd(), O_PATH);
   if (!fd) return last_failure();
-  auto file = volume.identify(fd.get());
+  auto file = volume.identify(fd.get(), volume.root_handle());
   for (const std::string_view name : io::path_components(path)) {
     if (!file) break;
+    const EntryName where{file->inode, name};
+    const NameLock lock = volume.lock_name(where);
     fd = open_entry(fd.get(), std::string(name).c_str());
     if (!fd) return last_failure();
-    file = volume.identify(fd.get());
+    file = volume.identify(fd.get(), where);
   }
   if (!file) return file.error();
   return OpenDirectory{std::move(fd), *file};
@@ -57,7 +59,7 @@ fs::Result<fs::Entry> really_covered(Volume& volume, int bare_copy, std::string_
   }
   const io::Fd in_volume(::open_by_handle_at(volume.root_fd(), handle, O_PATH | O_CLOEXEC));
   if (!in_volume) return last_failure();
-  const auto file = volume.identify(in_volume.get());
+  const auto file = volume.identify(in_volume.get(), EntryName{});  // There is no catalog.
   if (!file) return file.error();
   return file->entry;
 }
