@@ -71,6 +71,8 @@ lost_no_lock() { [[ ! $(/busybox dmesg) =~ NFS:.*lost ]]; }
 
 scenario() {
   local kind
+  # As in iwarp_pair.sh: siw may never read a call that comes while it is still accepting.
+  [[ $DEVICE != siw ]] || prepare tc qdisc add dev lab0 root netem delay 10ms
   prepare server_start "${SETTINGS[@]}"
   prepare on_peer set_up_clients
   check locks_need_no_other_daemon
