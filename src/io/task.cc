@@ -10,65 +10,62 @@ namespace {
 
 constexpr size_t kFrameGrainBytes = 128;
 constexpr size_t kFramesKeptPerClass = 1024;
+constexpr size_t kFrameClasses = 64;
 
-thread_local size_t kept_frame_bytes = 0;
+struct FreeFrame {
+  FreeFrame* next;
+};
 
-class FrameShelf {
- public:
-  ~FrameShelf() {
-    while (void* frame = take()) ::operator delete(frame);
+struct FrameShelf {
+  FreeFrame* first = nullptr;
+  size_t count = 0;
+};
+
+// It has no destructor, so that using it needs no check for the thread's first use.
+struct KeptFrames {
+  std::array<FrameShelf, kFrameClasses> shelves;
+  size_t room_bytes = kMaxKeptFrameBytes;
+};
+constinit thread_local KeptFrames kept_frames;
+
+struct FrameSweeper {
+  ~FrameSweeper() {
+    kept_frames.room_bytes = 0;
+    for (FrameShelf& shelf : kept_frames.shelves) {
+      while (shelf.first != nullptr)
+        ::operator delete(std::exchange(shelf.first, shelf.first->next));
+    }
   }
-
-  void* take() {
-    if (first_ == nullptr) return nullptr;
-    --count_;
-    return std::exchange(first_, first_->next);
-  }
-
-  bool keep(void* frame) {
-    if (count_ == kFramesKeptPerClass) return false;
-    ++count_;
-    first_ = new (frame) FreeFrame{first_};
-    return true;
-  }
-
- private:
-  struct FreeFrame {
-    FreeFrame* next;
-  };
-
-  FreeFrame* first_ = nullptr;
-  size_t count_ = 0;
 };
 
 size_t grains_in(size_t bytes) { return (bytes + kFrameGrainBytes - 1) / kFrameGrainBytes; }
 
-FrameShelf* shelf_for(size_t bytes) {
-  thread_local std::array<FrameShelf, 64> shelves;
-  const size_t grains = grains_in(bytes);
-  return kRecyclesMemory && grains < shelves.size() ? &shelves[grains] : nullptr;
-}
-
 }  // namespace
 
 void* RecycledFrame::operator new(size_t bytes) {
-  FrameShelf* shelf = shelf_for(bytes);
-  if (shelf == nullptr) return ::operator new(bytes);
-  void* frame = shelf->take();
-  const size_t whole_bytes = grains_in(bytes) * kFrameGrainBytes;
-  if (frame == nullptr) return ::operator new(whole_bytes);
-  kept_frame_bytes -= whole_bytes;
-  return frame;
+  const size_t grains = grains_in(bytes);
+  if (!kRecyclesMemory || grains >= kFrameClasses) return ::operator new(bytes);
+  FrameShelf& shelf = kept_frames.shelves[grains];
+  if (shelf.first == nullptr) return ::operator new(grains * kFrameGrainBytes);
+  --shelf.count;
+  kept_frames.room_bytes += grains * kFrameGrainBytes;
+  return std::exchange(shelf.first, shelf.first->next);
 }
 
 void RecycledFrame::operator delete(void* frame, size_t bytes) {
-  FrameShelf* shelf = shelf_for(bytes);
-  const size_t kept_bytes = kept_frame_bytes + grains_in(bytes) * kFrameGrainBytes;
-  if (shelf != nullptr && kept_bytes <= kMaxKeptFrameBytes && shelf->keep(frame)) {
-    kept_frame_bytes = kept_bytes;
-  } else {
-    ::operator delete(frame);
+  const size_t grains = grains_in(bytes);
+  if (!kRecyclesMemory || grains >= kFrameClasses ||
+      grains * kFrameGrainBytes > kept_frames.room_bytes ||
+      kept_frames.shelves[grains].count == kFramesKeptPerClass) {
+    return ::operator delete(frame);
   }
+  if (kept_frames.room_bytes == kMaxKeptFrameBytes) {
+    thread_local const FrameSweeper at_end_of_thread;
+  }
+  FrameShelf& shelf = kept_frames.shelves[grains];
+  ++shelf.count;
+  kept_frames.room_bytes -= grains * kFrameGrainBytes;
+  shelf.first = new (frame) FreeFrame{shelf.first};
 }
 
 }  // namespace io::detail

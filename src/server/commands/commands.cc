@@ -217,6 +217,7 @@ int test_transport(const cli::Arguments& arguments, const rpc::rdma::Settings& s
 
 int run(const cli::Arguments& arguments) {
   conf::raise_resource_limits();
+  if (arguments.command == cli::Command::kServe) conf::enlarge_descriptor_table();
   conf::Source source = source_of(arguments);
   if (arguments.command == cli::Command::kSelftest) {
     const conf::Loaded skimmed = conf::skim(source);

@@ -1,5 +1,6 @@
 #include "server/conf/sizing.h"
 
+#include <fcntl.h>
 #include <rdmapool/verbs.h>
 #include <sched.h>
 #include <sys/resource.h>
@@ -7,6 +8,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "io/fd.h"
 #include "rpc/memory/memory.h"
 
 namespace server::conf {
@@ -147,6 +149,13 @@ void raise_resource_limits() {
     limit.rlim_cur = limit.rlim_max;
     setrlimit(resource, &limit);
   }
+}
+
+void enlarge_descriptor_table() {
+  constexpr size_t kUsualMost = 65536;
+  const io::Fd any(::open("/", O_PATH | O_CLOEXEC));
+  const int highest = static_cast<int>(std::min(descriptor_limit(), kUsualMost)) - 1;
+  const io::Fd high(::fcntl(any.get(), F_DUPFD_CLOEXEC, highest));
 }
 
 size_t smallest_max_size(const Config& config) {

@@ -19,6 +19,10 @@ struct Machine {
 // Raises the limits on descriptors and locked memory as far as any process may.
 void raise_resource_limits();
 
+// Call it before any thread starts. Once there are threads, the kernel pauses the whole process for
+// some milliseconds each time that it enlarges the table of descriptors.
+void enlarge_descriptor_table();
+
 // RLIMIT_NOFILE, as it is now.
 size_t descriptor_limit();
 

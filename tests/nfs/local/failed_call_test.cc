@@ -20,7 +20,8 @@ std::vector<int> errors_that_fit(long number) {
   if (is_one_of(number, {SYS_openat, SYS_openat2, SYS_open_by_handle_at})) {
     return {EMFILE, ENOMEM, EIO};
   }
-  if (is_one_of(number, {SYS_setgroups, SYS_setfsuid, SYS_setfsgid, SYS_capset, SYS_unshare})) {
+  if (is_one_of(number, {SYS_setgroups, SYS_setfsuid, SYS_setfsgid, SYS_setresuid, SYS_capset,
+                         SYS_unshare})) {
     return {ENOMEM};
   }
   return {ENOMEM, EIO};

@@ -41,13 +41,17 @@ CachedFile::CachedFile(std::shared_ptr<Volume> volume, Located place, const Iden
 fs::Result<fs::Attributes> CachedFile::attributes() const {
   struct stat status;
   if (!read_status(fd(), status)) return errno == ENOENT ? fs::Failure::kStale : last_failure();
+  return attributes_from(status);
+}
+
+fs::Attributes CachedFile::attributes_from(const struct stat& status) const {
   fs::Attributes attributes = attributes_of(status);
   attributes.file_system_id = static_cast<uint64_t>(volume_->id());
   attributes.file_id = file_id_;
   return attributes;
 }
 
-fs::Result<fs::Attributes> CachedFile::attributes_if_in_place() const {
+fs::Result<fs::Attributes> CachedFile::attributes_if_in_place(bool is_known_inside) const {
   CataloguedFiles* const catalogued = volume_->catalogued();
   if (catalogued != nullptr) {
     if (auto named = catalogued->check_in_place(inode_, fd()); !named) return named.error();
@@ -59,7 +63,7 @@ fs::Result<fs::Attributes> CachedFile::attributes_if_in_place() const {
   if (volume_->quirks().overlay) {
     if (auto linked = check_linked(fd()); !linked) return linked.error();
   }
-  if (found->type == fs::FileType::kDirectory) {
+  if (found->type == fs::FileType::kDirectory && !is_known_inside) {
     if (auto inside = volume_->check_in_place(handle_, place_); !inside) return inside.error();
   }
   return found;

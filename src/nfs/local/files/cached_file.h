@@ -30,11 +30,12 @@ class CachedFile final : public fs::OpenFile::Pin {
   bool is_root() const { return volume_->is_root(device_, inode_); }
   OpenName name_in(std::string_view name) const { return {fd(), {inode_, name}}; }
 
+  fs::Attributes attributes_from(const struct stat& status) const;
   // These two block only without FileSystemQuirks::quick_status.
   fs::Result<fs::Attributes> attributes() const;
   // kStale if the file may have been deleted, or a directory moved: locate it anew. On a worker's
   // thread, a very deep directory is kWouldBlock.
-  fs::Result<fs::Attributes> attributes_if_in_place() const;
+  fs::Result<fs::Attributes> attributes_if_in_place(bool is_known_inside) const;
 
   DataDescriptors& data() { return data_; }
   const DataDescriptors& data() const { return data_; }

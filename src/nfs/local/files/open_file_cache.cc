@@ -80,6 +80,15 @@ CachedFileRef OpenFileCache::find(const fs::Handle& handle) {
   return find_in(shard, handle);
 }
 
+CachedFileRef OpenFileCache::find(const state::FileKey& key) {
+  Shard& shard = shard_of(key.inode);
+  const std::lock_guard lock(shard.mutex);
+  for (auto [at, last] = shard.slots.equal_range(key.inode); at != last; ++at) {
+    if (at->second.file->device() == key.device) return lend(shard, at->second);
+  }
+  return nullptr;
+}
+
 CachedFileRef OpenFileCache::find_in(Shard& shard, const fs::Handle& handle) {
   for (auto [at, last] = shard.slots.equal_range(claimed_inode(handle)); at != last; ++at) {
     if (at->second.file->handle() == handle) return lend(shard, at->second);

@@ -26,6 +26,8 @@ class OpenFileCache {
 
   // Null if it is not open.
   CachedFileRef find(const fs::Handle& handle);
+  // Likewise, under any export and handle.
+  CachedFileRef find(const state::FileKey& key);
   // Gives the file that is already there, if one is.
   CachedFileRef insert(std::shared_ptr<Volume> volume, Located place, const Identified& identified);
   // If not, staying within the capacity takes an insert() on a thread that may block.

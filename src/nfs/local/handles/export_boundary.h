@@ -25,6 +25,8 @@ class ExportBoundary {
   // Whether that takes work for each level.
   bool must_climb(unsigned depth) const { return depth > kStride && !is_whole_mount_; }
 
+  bool is_whole_mount() const { return is_whole_mount_; }
+
   // The levels that one system call climbs, in some microseconds.
   static constexpr unsigned kStride = 256;
 

@@ -5,6 +5,8 @@
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
+#include <utility>
 
 namespace nfs::local {
 
@@ -16,6 +18,12 @@ struct KernelHandle {
   bool read(int fd, int flags) {
     int mount_id = 0;
     return ::name_to_handle_at(fd, "", raw(), &mount_id, AT_EMPTY_PATH | flags) == 0;
+  }
+  // False too if the entry is not on that mount.
+  bool read(int directory, const char* name, uint64_t mount) {
+    int mount_id = 0;
+    return ::name_to_handle_at(directory, name, raw(), &mount_id, 0) == 0 &&
+           std::cmp_equal(mount_id, mount);
   }
 
   unsigned size = MAX_HANDLE_SZ;

@@ -8,7 +8,6 @@
 #include <cstring>
 #include <thread>
 
-#include "nfs/local/handles/kernel_handle.h"
 #include "nfs/local/handles/mount_description.h"
 #include "nfs/local/posix/descriptors.h"
 #include "nfs/local/posix/errors.h"
@@ -27,6 +26,10 @@ constexpr Proof kCataloguedProof{.kind = Proof::Kind::kCatalogued, .size = 1};
 dev_t device_of(const struct statx& status) {
   return makedev(status.stx_dev_major, status.stx_dev_minor);
 }
+
+dev_t device_of(const struct stat& status) { return status.st_dev; }
+uint64_t inode_of(const struct statx& status) { return status.stx_ino; }
+uint64_t inode_of(const struct stat& status) { return status.st_ino; }
 
 // A btrfs handle starts with the inode number and then the subvolume's.
 uint64_t subvolume_of(const Proof& proof) {
@@ -198,7 +201,10 @@ fs::Result<Proof> Volume::kernel_proof(int fd) const {
     if (quirks_.overlay && (errno == ENOMEM || errno == EIO)) return last_failure();
     if (!handle.read(fd, 0)) return last_failure();
   }
+  return proof_of(handle);
+}
 
+Proof Volume::proof_of(const KernelHandle& handle) const {
   const auto bytes = std::span(handle.bytes).first(handle.size);
   if (quirks_.overlay || bytes.size() > Proof::kMaxBytes) {
     // The prefix keeps a digest from ever being a signature, whose message starts with a version.
@@ -287,10 +293,32 @@ fs::Result<Identified> Volume::identify_by_proof(int fd, const struct statx& sta
                   file_id(status.stx_ino, *proof));
 }
 
-Identified Volume::describe(const struct statx& status, const fs::Handle& handle,
+fs::Result<Identified> Volume::identify_inside(int fd, const struct stat& status) const {
+  const auto proof = kernel_proof(fd);
+  if (!proof) return proof.error();
+  return describe(status, encode_handle({id_, status.st_ino, *proof}, key_),
+                  file_id(status.st_ino, *proof));
+}
+
+// If the name goes to another file in between, the handle is stale. It is never that other's.
+std::optional<Identified> Volume::identify_listed(int directory, const char* name,
+                                                  uint64_t inode) const {
+  KernelHandle handle;
+  struct stat status;
+  if (!handle.read(directory, name, mount_id_) ||
+      ::fstatat(directory, name, &status, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT) != 0 ||
+      status.st_ino != inode) {
+    return std::nullopt;
+  }
+  const Proof proof = proof_of(handle);
+  return describe(status, encode_handle({id_, inode, proof}, key_), file_id(inode, proof));
+}
+
+template <class Status>
+Identified Volume::describe(const Status& status, const fs::Handle& handle,
                             uint64_t file_id) const {
   Identified file{
-      {handle, attributes_of(status)}, device_of(status), claimed_inode(handle), status.stx_ino};
+      {handle, attributes_of(status)}, device_of(status), claimed_inode(handle), inode_of(status)};
   file.entry.attributes.file_system_id = static_cast<uint64_t>(id_);
   file.entry.attributes.file_id = file_id;
   return file;
@@ -341,6 +369,11 @@ fs::Result<Located> Volume::locate(const fs::Handle& handle) {
 }
 
 fs::Result<void> Volume::check_in_place(const fs::Handle& handle, const Located& directory) {
+  if (is_whole_file_system_) return {};  // There is nowhere else to move to.
+  if (is_plain() && boundary_.is_whole_mount() && !on_worker_thread()) {
+    std::call_once(extent_asked_,
+                   [this] { is_whole_file_system_ = shows_whole_file_system(mount_id_); });
+  }
   if (opens_handles_ || on_worker_thread() || !boundary_.must_climb(directory.depth) ||
       shows_whole_file_system(mount_id_)) {
     return boundary_.check(directory.fd.get(), directory.depth);

@@ -12,6 +12,7 @@
 #include "nfs/local/handles/file_system_quirks.h"
 #include "nfs/local/handles/handle_format.h"
 #include "nfs/local/handles/inode_search.h"
+#include "nfs/local/handles/kernel_handle.h"
 
 namespace nfs::local {
 
@@ -37,6 +38,8 @@ class Volume {
   bool is_root(dev_t device, uint64_t inode) const;
   bool is_same_as(const Volume& other) const;
   bool opens_handles() const { return opens_handles_; }
+  // Whether it is an ordinary local file system, whose handles the server may open.
+  bool is_plain() const { return opens_handles_ && quirks_.quick_status && !quirks_.overlay; }
   // Null where the file system's own ids last. If not, tell it of every change to a name.
   CataloguedFiles* catalogued() const { return catalogued_.get(); }
   // Without a catalog, these lock nothing.
@@ -48,6 +51,12 @@ class Volume {
   fs::Result<Identified> identify(int fd, const EntryName& where);
   // Of the file that locate() gave for `handle`.
   fs::Result<Identified> identify(int fd, const fs::Handle& handle);
+  // These two are quicker, and need is_plain(). This one is for a file that is on the volume's
+  // mount.
+  fs::Result<Identified> identify_inside(int fd, const struct stat& status) const;
+  // It opens nothing, but does look at what is mounted on the entry, if anything is. None if it
+  // fails, or if `inode` is not the entry's.
+  std::optional<Identified> identify_listed(int directory, const char* name, uint64_t inode) const;
   // These keep the fallback's hints, and do nothing where the kernel opens handles.
   void saw(uint64_t inode, uint64_t parent, std::string_view name);
   void saw_deleted(const fs::Handle& handle);
@@ -64,7 +73,9 @@ class Volume {
   fs::Result<void> choose_proof();
   io::Result<void> open_catalog(const access::Export& settings, const struct statx& root);
   bool keeps_hints() const;
-  Identified describe(const struct statx& status, const fs::Handle& handle, uint64_t file_id) const;
+  template <class Status>
+  Identified describe(const Status& status, const fs::Handle& handle, uint64_t file_id) const;
+  Proof proof_of(const KernelHandle& handle) const;
   fs::Result<Identified> identify_by_proof(int fd, const struct statx& status);
   std::string root_mark() const;
   bool needs_unique_inodes() const;
@@ -87,6 +98,8 @@ class Volume {
   Proof root_proof_;
   fs::Handle root_handle_;
   bool opens_handles_ = false;
+  std::once_flag extent_asked_;
+  std::atomic<bool> is_whole_file_system_ = false;  // False too until somebody has asked.
   uint64_t upper_layer_birth_ns_ = 0;
   InodeSearch inode_search_;
   std::unique_ptr<CataloguedFiles> catalogued_;

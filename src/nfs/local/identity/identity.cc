@@ -2,6 +2,7 @@
 
 #include <sched.h>
 #include <sys/fsuid.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -17,6 +18,13 @@
 namespace nfs::local {
 namespace {
 
+struct ThreadState {
+  bool switches_quickly = false;
+  bool has_foreign_groups = false;
+  std::optional<Identity> groups_of;  // None if it is not known whose they are.
+};
+thread_local ThreadState this_thread;
+
 // glibc's setgroups would change every thread.
 bool set_thread_groups(std::span<const uint32_t> groups) {
 #ifdef SYS_setgroups32
@@ -24,6 +32,17 @@ bool set_thread_groups(std::span<const uint32_t> groups) {
 #else
   return ::syscall(SYS_setgroups, groups.size(), groups.data()) == 0;
 #endif
+}
+
+bool set_thread_effective_uid(uint32_t uid) {
+#ifdef SYS_setresuid32
+  constexpr long kCall = SYS_setresuid32;
+#else
+  constexpr long kCall = SYS_setresuid;
+#endif
+  constexpr uint32_t kKeep = UINT32_MAX;
+  errno = EINVAL;
+  return uid != kKeep && ::syscall(kCall, kKeep, uid, kKeep) == 0;
 }
 
 bool set_thread_capabilities(const ServerIdentity::Capabilities& capabilities) {
@@ -53,6 +72,50 @@ bool drop_thread_capabilities(ServerIdentity::Capabilities capabilities) {
   return set_thread_capabilities(capabilities);
 }
 
+bool switch_quickly(const ServerIdentity& server, const Identity& identity) {
+  if (this_thread.groups_of != identity) {
+    this_thread.has_foreign_groups = true;
+    this_thread.groups_of.reset();
+    if (!set_thread_groups(identity.groups()) || !set_thread_ids(server.uid, identity.gid())) {
+      return false;
+    }
+    this_thread.groups_of = identity;
+  }
+  return set_thread_effective_uid(identity.uid());
+}
+
+// The server had these credentials, so only memory can be lacking.
+template <class Attempt>
+void take_back(const Attempt& attempt) {
+  const int saved_errno = errno;
+  const auto try_once = [&]() -> fs::Result<void> {
+    if (attempt()) return {};
+    return fs::Failure::kTryLater;
+  };
+  if (!despite_shortage(try_once)) {
+    // Later calls on this thread would run with this caller's rights. Clients ride out a restart.
+    io::log(io::LogLevel::kError, "cannot take back the server's own credentials; stopping");
+    std::abort();
+  }
+  errno = saved_errno;
+}
+
+void take_back_everything(const ServerIdentity& server) {
+  take_back([&] {
+    return set_thread_ids(server.uid, server.gid) && set_thread_capabilities(server.capabilities) &&
+           set_thread_groups(server.groups);
+  });
+  this_thread.has_foreign_groups = false;
+  this_thread.groups_of.reset();
+}
+
+bool is_plain_root(const ServerIdentity& server) {
+  const auto is_all_in_effect = [](const auto& word) { return word.effective == word.permitted; };
+  return server.uid == 0 && ::getuid() == 0 && ::prctl(PR_GET_SECUREBITS) == 0 &&
+         (server.capabilities[0].effective & CAP_TO_MASK(CAP_DAC_OVERRIDE)) != 0 &&
+         std::ranges::all_of(server.capabilities, is_all_in_effect);
+}
+
 }  // namespace
 
 ServerIdentity ServerIdentity::of_this_thread() {
@@ -66,6 +129,7 @@ ServerIdentity ServerIdentity::of_this_thread() {
   if ((server.capabilities[0].effective & kNeeded) != kNeeded) return server;
   // A user namespace may forbid this. Trying it here would replace this thread's credentials.
   std::thread([&] { server.can_switch = set_thread_groups(server.groups); }).join();
+  server.is_plain_root = local::is_plain_root(server);
   return server;
 }
 
@@ -93,32 +157,35 @@ ActingAs::ActingAs(const ServerIdentity& server, const Identity& identity)
     switched_ = false;
     failure_ = fs::Failure::kAccessDenied;
   }
-  if (!switched_) return;
-  if (set_thread_groups(identity.groups()) && set_thread_ids(identity.uid(), identity.gid()) &&
-      (identity.uid() == 0 || drop_thread_capabilities(server.capabilities))) {
+  if (!switched_) {
+    if (this_thread.has_foreign_groups) take_back_everything(server);
     return;
   }
+  const bool has_switched =
+      this_thread.switches_quickly
+          ? switch_quickly(server, identity)
+          : set_thread_groups(identity.groups()) &&
+                set_thread_ids(identity.uid(), identity.gid()) &&
+                (identity.uid() == 0 || drop_thread_capabilities(server.capabilities));
+  if (has_switched) return;
   failure_ = errno == ENOMEM ? fs::Failure::kTryLater : fs::Failure::kAccessDenied;
 }
 
 ActingAs::~ActingAs() {
   if (!switched_) return;
-  const int saved_errno = errno;
-  // The server had these, so only memory can be lacking.
-  const auto switch_back = [this]() -> fs::Result<void> {
-    if (set_thread_ids(server_.uid, server_.gid) && set_thread_capabilities(server_.capabilities) &&
-        set_thread_groups(server_.groups)) {
-      return {};
-    }
-    return fs::Failure::kTryLater;
-  };
-  if (!despite_shortage(switch_back)) {
-    // Later calls on this thread would run with this caller's rights. Clients ride out a restart.
-    io::log(io::LogLevel::kError, "cannot take back the server's own credentials; stopping");
-    std::abort();
+  if (!this_thread.switches_quickly) {
+    take_back_everything(server_);
+  } else if (!failure_) {
+    take_back([] { return set_thread_effective_uid(0); });
   }
-  errno = saved_errno;
 }
+
+QuickSwitching::QuickSwitching(const ServerIdentity& server, bool wanted) {
+  this_thread.switches_quickly = wanted && server.is_plain_root;
+  if (!this_thread.switches_quickly && this_thread.has_foreign_groups) take_back_everything(server);
+}
+
+QuickSwitching::~QuickSwitching() { this_thread.switches_quickly = false; }
 
 WithoutUmask::WithoutUmask() {
   // A thread that is started later shares its starter's umask, so this is needed each time.

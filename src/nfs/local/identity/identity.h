@@ -24,6 +24,8 @@ struct ServerIdentity {
   std::vector<uint32_t> groups;
   Capabilities capabilities{};
   bool can_switch = false;  // If not, every call acts as the server.
+  // Whether leaving effective uid 0 takes all its capabilities away, and returning gives them back.
+  bool is_plain_root = false;
 };
 
 using access::Identity;
@@ -50,6 +52,17 @@ class ActingAs {
   const ServerIdentity& server_;
   bool switched_;
   std::optional<fs::Failure> failure_;
+};
+
+// While this lasts, and if `wanted`, ActingAs takes two system calls in place of twelve when it has
+// the same user as the last time on this thread. It changes only the effective uid, and the thread
+// keeps that user's groups afterwards. So it is only for file systems on which root's groups play
+// no part, as they may where a daemon or another machine decides.
+class QuickSwitching {
+ public:
+  QuickSwitching(const ServerIdentity& server, bool wanted);
+  QuickSwitching(const QuickSwitching&) = delete;
+  ~QuickSwitching();
 };
 
 // The user that one call acts as.

@@ -10,6 +10,7 @@
 #include "nfs/local/posix/errors.h"
 #include "nfs/local/posix/status.h"
 #include "nfs/local/posix/transient.h"
+#include "nfs/local/worker_thread.h"
 
 namespace nfs::local {
 namespace {
@@ -71,6 +72,36 @@ fs::Result<void> check_execute_despite_mount(const User& user, const CachedFile&
   }
   if ((allowed_by_mode(user, *attributes) & X_OK) == 0) return fs::Failure::kAccessDenied;
   return {};
+}
+
+// An ACL gives the owner the mode's bits too. All else that can refuse, such as the immutable flag,
+// a read-only mount or a security module, refuses the server as well. So if the kernel allows the
+// server, the mode decides, and the thread need not switch. None if that does not settle it.
+std::optional<Permitted> judge_owner(const User& user, const FoundFile& file, Modes asked) {
+  const Volume& volume = file.cached->volume();
+  if (!user.needs_switch() || user.is_root() || !user.owns(file.attributes) || !volume.is_plain()) {
+    return std::nullopt;
+  }
+  const int bits = allowed_by_mode(user, file.attributes);
+  Permitted permitted;
+  permitted.refusals.fill(fs::Failure::kAccessDenied);
+  int in_question = 0;
+  for (int mode = 1; mode <= (R_OK | W_OK | X_OK); ++mode) {
+    if ((asked & mode_bit(mode)) == 0) continue;
+    in_question |= mode;
+    if ((mode & bits) == mode) permitted.allowed |= mode_bit(mode);
+  }
+  const bool executes_here = (bits & X_OK) != 0 && !volume.quirks().no_exec;
+  if (!check_mode(*file.cached, executes_here ? in_question : in_question & ~X_OK)) {
+    return std::nullopt;
+  }
+  return permitted;
+}
+
+fs::Result<Permitted> judge(const User& user, const FoundFile& file, Modes asked) {
+  if (const auto permitted = judge_owner(user, file, asked)) return *permitted;
+  if (on_worker_thread() && user.needs_switch()) return kWouldBlock;
+  return ask_kernel(user, *file.cached, asked);
 }
 
 // Asked only of files that are being written, whose time of change never settles.
@@ -138,7 +169,7 @@ fs::Result<Permitted> PermissionCache::ask_anew(const User& user, const FoundFil
   Remembered answer{cached.serial(), user.identity(), before.mode, before.uid, before.gid};
   if (has_settled(before.changed)) answer.changed = before.changed;
   answer.expiry = coarse_time() + kAnswerLifetime;
-  const auto permitted = ask_kernel(user, cached, asked);
+  const auto permitted = judge(user, file, asked);
   if (!permitted) return permitted.error();
   answer.asked = asked;
   answer.permitted = *permitted;

@@ -46,6 +46,7 @@ class PermissionCache {
   // Never blocks. None unless each of `wanted` has an answer that still holds.
   std::optional<Permitted> recall(const User& user, const FoundFile& file, Modes wanted);
   // Like ask_kernel(), and remembers the answers. It blocks only until the file's acl_is_loaded.
+  // On a worker's thread it is kWouldBlock if it would have to switch.
   fs::Result<Permitted> ask_anew(const User& user, const FoundFile& file, Modes wanted);
 
  private:

@@ -41,6 +41,9 @@ struct Admission {
   // Whether a reply must wait for stable storage.
   bool must_sync() const { return served->settings.sync && !volume().quirks().in_memory; }
 
+  // False too while an export that is opened on demand is closed.
+  bool is_plain() const { return shared_volume() && volume().is_plain(); }
+
   // Whether `work` must leave this thread, because it could block a worker or change its user.
   bool needs_thread(Work work) const {
     if (!on_worker_thread()) return false;
@@ -75,6 +78,7 @@ io::Task<std::invoke_result_t<Step&>> run_off_loop(const Admission& admission, S
   if (!granted) co_return fs::Failure::kTryLater;
   auto work = [&] {
     const io::IdlePriority priority(turn.is_part_of_flood());
+    const QuickSwitching switching(admission.resources.server, admission.is_plain());
     return step();
   };
   auto result = co_await io::offload(admission.threads(), work);
@@ -139,6 +143,7 @@ class AdmittedFile final : public fs::File {
   const fs::Handle handle_;
   FoundFile found_;
   bool kept_alive_ = false;
+  bool is_known_inside_ = false;  // One call checks a directory's parents once.
 };
 
 fs::Result<void> check_directory(const fs::Attributes& file);

@@ -2,6 +2,7 @@
 
 #include "nfs/local/posix/descriptors.h"
 #include "nfs/local/posix/errors.h"
+#include "nfs/local/posix/name.h"
 
 namespace nfs::local {
 
@@ -21,6 +22,13 @@ fs::Result<Child> identify_child(const CachedFile& directory, std::string_view n
   if (!file) return file.error();
   directory.volume().saw(file->inode, directory.inode(), name);
   return Child{std::move(fd), *file};
+}
+
+bool is_plain_entry(const Admission& admission, const CachedFile& directory,
+                    std::string_view name) {
+  const auto& mount_points = admission.served->mount_points;
+  return directory.volume().is_plain() && !is_dot_or_dot_dot(name) &&
+         (!mount_points || mount_points->named(directory.key(), name) == nullptr);
 }
 
 FoundFile keep_open(const Admission& admission, const CachedFile& directory, Child child) {

@@ -115,6 +115,7 @@ class NewEntry {
     if (!child) return child.error();
     directory_.note_added(name_.view(), child->file.inode);
     FoundFile file = keep_open(admission_, directory_, std::move(*child));
+    file.cached->acl_is_loaded = true;  // The kernel has just made it, or found that there is none.
     // An unprivileged server might not be able to open the file again.
     if (writer_ && wanted_.will_be_written) file.cached->data().adopt_writer(std::move(writer_));
     return file;

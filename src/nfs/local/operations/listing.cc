@@ -14,9 +14,10 @@ namespace {
 // One reply's worth of a listing. Runs with the caller's credentials.
 class Page {
  public:
-  Page(const state::ChangePoint& changes, const FoundFile& directory, fs::Details details,
+  Page(const Admission& admission, const FoundFile& directory, fs::Details details,
        fs::DirectorySink& sink)
-      : changes_(changes),
+      : admission_(admission),
+        changes_(admission.resources.changes),
         directory_(*directory.cached),
         file_id_mark_(directory.attributes.file_id ^ directory.cached->inode()),
         details_(details),
@@ -51,18 +52,28 @@ class Page {
     // With a catalog, only opening the entry gives the id that its attributes will have.
     if (!wants_details && directory_.volume().catalogued() == nullptr) return sink_.add(entry);
     state::ChangeMark mark = changes_.mark(inode);
-    auto child = open_child(directory_, name);
+    std::optional<Identified> child = identify(name, inode);
     if (child) {
       // On an overlay, a listing's inode numbers may be a layer's.
-      if (child->file.inode != inode) mark = changes_.mark(child->file.inode);
-      fs::Attributes& attributes = child->file.entry.attributes;
+      if (child->inode != inode) mark = changes_.mark(child->inode);
+      fs::Attributes& attributes = child->entry.attributes;
       attributes.change = mark.change_id(attributes.changed);
-      if (wants_details) entry.details = &child->file.entry;
+      if (wants_details) entry.details = &child->entry;
       entry.file_id = attributes.file_id;
     }
     return sink_.add(entry);
   }
 
+  std::optional<Identified> identify(const char* name, uint64_t inode) const {
+    if (is_plain_entry(admission_, directory_, name)) {
+      if (auto file = directory_.volume().identify_listed(directory_.fd(), name, inode))
+        return file;
+    }
+    const auto child = open_child(directory_, name);
+    return child ? std::optional(child->file) : std::nullopt;
+  }
+
+  const Admission& admission_;
   const state::ChangePoint& changes_;
   CachedFile& directory_;
   const uint64_t file_id_mark_;  // Of the directory's subvolume.
@@ -78,7 +89,7 @@ fs::Result<fs::Listed> list_page(AdmittedFile& directory, fs::Cookie start, fs::
   const auto at_end = admission.user.act([&]() -> fs::Result<bool> {
     const io::Fd stream = reopen(file.cached->fd(), O_RDONLY | O_DIRECTORY);
     if (!stream) return last_failure();
-    Page page(admission.resources.changes, file, details, sink);
+    Page page(admission, file, details, sink);
     const FileSystemQuirks& quirks = admission.volume().quirks();
     if (quirks.stable_cookies) return page.fill_by_offset(stream.get(), start);
     // The directory's times may be cached, or be one branch's, or not be kept at all.

@@ -7,7 +7,9 @@
 #include "nfs/local/operations/admitted_file.h"
 #include "nfs/local/operations/child.h"
 #include "nfs/local/operations/open.h"
+#include "nfs/local/posix/errors.h"
 #include "nfs/local/posix/name.h"
+#include "nfs/local/posix/status.h"
 #include "nfs/local/worker_thread.h"
 
 namespace nfs::local {
@@ -20,41 +22,65 @@ bool searches_as_server(const Volume& volume) {
 }
 
 // Goes no further than the kernel's cache of names.
-fs::Result<Child> open_cached_child(const CachedFile& directory, const Name& name) {
+fs::Result<io::Fd> open_cached_entry(const CachedFile& directory, const Name& name) {
   if (is_dot_or_dot_dot(name.view())) return kWouldBlock;
   open_how how{.flags = O_PATH | O_NOFOLLOW | O_CLOEXEC, .resolve = RESOLVE_NO_XDEV};
   if (!directory.volume().quirks().in_memory) how.resolve |= RESOLVE_CACHED;
   io::Fd fd(
       static_cast<int>(::syscall(SYS_openat2, directory.fd(), name.c_str(), &how, sizeof how)));
   if (!fd) return errno == ENOENT ? fs::Failure::kNotFound : kWouldBlock;
-  return identify_child(directory, name.view(), std::move(fd));
+  return fd;
 }
 
-fs::Result<Child> search(const Admission& admission, const FoundFile& directory, const Name& name) {
-  const CachedFile& cached = *directory.cached;
-  if (!searches_as_server(admission.volume())) {
-    return admission.user.act([&] { return open_child(cached, name.c_str()); });
-  }
-  if (auto allowed = check_search(admission, directory); !allowed) return allowed.error();
-  return on_worker_thread() ? open_cached_child(cached, name) : open_child(cached, name.c_str());
-}
-
-fs::Result<fs::Entry> look_up_in(AdmittedFile& directory, std::string_view name,
-                                 std::optional<fs::Attributes>& directory_attributes) {
-  if (auto found = directory.find_directory(); !found) return found.error();
-  const Admission& admission = directory.admission;
-  directory_attributes = directory.found().attributes;
-  const auto checked_name = Name::from(name);
-  if (!checked_name) return checked_name.error();
-  auto child = search(admission, directory.found(), *checked_name);
+fs::Result<fs::Entry> keep_if_room(const Admission& admission, const CachedFile& directory,
+                                   const Name& name, fs::Result<Child> child) {
   if (!child) return child.error();
   const fs::Entry entry = child->file.entry;
   const bool has_room =
       !on_worker_thread() || admission.resources.open_files.has_room_at_once(child->file.inode);
-  if (has_room && !is_dot_or_dot_dot(name)) {
-    keep_open(admission, *directory.found().cached, std::move(*child));
-  }
+  if (has_room && !is_dot_or_dot_dot(name.view()))
+    keep_open(admission, directory, std::move(*child));
   return entry;
+}
+
+fs::Result<fs::Entry> search_on_loop(const Admission& admission, const CachedFile& directory,
+                                     const Name& name) {
+  auto fd = open_cached_entry(directory, name);
+  if (!fd) return fd.error();
+  const Volume& volume = directory.volume();
+  if (!volume.is_plain()) {
+    return keep_if_room(admission, directory, name,
+                        identify_child(directory, name.view(), std::move(*fd)));
+  }
+  struct stat status;
+  if (!read_status(fd->get(), status)) return last_failure();
+  // Both files are open, so one inode number means one file.
+  const CachedFileRef known =
+      admission.resources.open_files.find(state::FileKey{status.st_dev, status.st_ino});
+  if (known && &known->volume() == &volume &&
+      claimed_kind(known->handle()) == Proof::Kind::kKernelHandle) {
+    return fs::Entry{known->handle(), known->attributes_from(status)};
+  }
+  const auto file = volume.identify_inside(fd->get(), status);
+  if (!file) return file.error();
+  return keep_if_room(admission, directory, name, Child{std::move(*fd), *file});
+}
+
+fs::Result<fs::Entry> look_up_in(AdmittedFile& directory, std::string_view text,
+                                 std::optional<fs::Attributes>& directory_attributes) {
+  if (auto found = directory.find_directory(); !found) return found.error();
+  const Admission& admission = directory.admission;
+  directory_attributes = directory.found().attributes;
+  const auto name = Name::from(text);
+  if (!name) return name.error();
+  const CachedFile& cached = *directory.found().cached;
+  const auto open = [&] { return open_child(cached, name->c_str()); };
+  if (!searches_as_server(admission.volume())) {
+    return keep_if_room(admission, cached, *name, admission.user.act(open));
+  }
+  if (auto allowed = check_search(admission, directory.found()); !allowed) return allowed.error();
+  if (on_worker_thread()) return search_on_loop(admission, cached, *name);
+  return keep_if_room(admission, cached, *name, open());
 }
 
 }  // namespace

@@ -167,7 +167,7 @@ fs::Result<Permitted> permitted_of(const Admission& admission, const FoundFile& 
   if (!admission.volume().quirks().quick_status) return ask_kernel(user, *file.cached, wanted);
   if (on_worker_thread()) {
     if (const auto known = admission.permissions.recall(user, file, wanted)) return *known;
-    if (user.needs_switch() || !file.cached->acl_is_loaded) return kWouldBlock;
+    if (!file.cached->acl_is_loaded) return kWouldBlock;
   }
   return admission.permissions.ask_anew(user, file, wanted);
 }

@@ -25,7 +25,9 @@ class Affected {
 
   // Passes the change point.
   fs::Result<void> begin(const CachedFile& directory, const Name& name) {
-    auto child = open_child(directory, name.c_str());
+    auto child = is_plain_entry(admission_, directory, name.view())
+                     ? glance_at(directory, name)
+                     : open_child(directory, name.c_str());
     if (!child && is_transient(child.error())) return child.error();
     if (!child) return {};  // The call itself will say what is wrong, if anything is.
     auto window = admission_.resources.changes.begin(child->key());
@@ -59,7 +61,11 @@ class Affected {
 
   // If that was its last name, closes it everywhere, so that its space is free before the reply.
   void note_unlinked() {
-    if (child_ && has_lost_last_name()) {
+    // While it is held, its inode number cannot be another file's.
+    const CachedFileRef held = child_ && !child_->fd && admission_.volume().is_plain()
+                                   ? admission_.resources.open_files.find(child_->key())
+                                   : nullptr;
+    if (child_ && has_lost_last_name(held ? held->fd() : child_->fd.get())) {
       admission_.resources.open_files.forget_deleted(child_->file.device, child_->file.inode);
       admission_.volume().saw_deleted(child_->file.entry.handle);
     }
@@ -68,11 +74,21 @@ class Affected {
   }
 
  private:
-  bool has_lost_last_name() const {
-    const fs::Attributes& before = child_->file.entry.attributes;
-    if (!child_->fd) return before.links <= 1 || before.type == fs::FileType::kDirectory;
+  // Gives only its numbers, which is all that a plain volume needs.
+  static fs::Result<Child> glance_at(const CachedFile& directory, const Name& name) {
+    struct stat status;
+    constexpr int kFlags = AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT;
+    if (::fstatat(directory.fd(), name.c_str(), &status, kFlags) != 0) return last_failure();
+    return Child{.file = {.device = status.st_dev, .inode = status.st_ino}};
+  }
+
+  // `fd` is negative if the file is not open.
+  bool has_lost_last_name(int fd) const {
     struct stat status{};
-    return read_status(child_->fd.get(), status) && status.st_nlink == 0;
+    if (fd >= 0) return read_status(fd, status) && status.st_nlink == 0;
+    const fs::Attributes& before = child_->file.entry.attributes;
+    return admission_.volume().quirks().hides_open_files &&
+           (before.links <= 1 || before.type == fs::FileType::kDirectory);
   }
 
   const Admission& admission_;

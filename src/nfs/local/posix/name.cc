@@ -4,8 +4,8 @@ namespace nfs::local {
 
 fs::Result<Name> Name::from(std::string_view text) {
   if (text.size() > fs::kMaxNameBytes) return fs::Failure::kNameTooLong;
-  constexpr std::string_view kForbidden("/\0", 2);
-  if (text.empty() || text.find_first_of(kForbidden) != std::string_view::npos) {
+  if (text.empty() || text.find('/') != std::string_view::npos ||
+      text.find('\0') != std::string_view::npos) {
     return fs::Failure::kBadName;
   }
   Name name;

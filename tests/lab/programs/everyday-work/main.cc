@@ -52,7 +52,8 @@ void in_processes(const std::function<void(size_t process)>& work) {
 void run_program(std::vector<const char*> words) {
   words.push_back(nullptr);
   pid_t child = 0;
-  errno = posix_spawnp(&child, words[0], nullptr, nullptr, const_cast<char**>(words.data()), environ);
+  errno =
+      posix_spawnp(&child, words[0], nullptr, nullptr, const_cast<char**>(words.data()), environ);
   require(errno == 0, words[0], "cannot be started");
   await_child(child);
 }
@@ -105,7 +106,8 @@ void read_epoch() {
   std::vector<size_t> order(kSamples);
   std::iota(order.begin(), order.end(), 0);
   lab::Random random(1);
-  for (size_t left = kSamples; left > 1; --left) std::swap(order[left - 1], order[random.below(left)]);
+  for (size_t left = kSamples; left > 1; --left)
+    std::swap(order[left - 1], order[random.below(left)]);
   in_processes([&](size_t process) {
     for (size_t at = process; at < kSamples; at += kProcesses) {
       read_file(sample_path(order[at]), kSampleBytes);
@@ -117,7 +119,8 @@ void write_checkpoint() {
   const std::string block(lab::kMiB, 'x');
   const int fd = open("checkpoint.partial", O_WRONLY | O_CREAT | O_TRUNC, 0644);
   for (size_t written = 0; written < kCheckpointMiB; ++written) {
-    require(write(fd, block.data(), block.size()) == lab::kMiB, "the checkpoint", "cannot be written");
+    require(write(fd, block.data(), block.size()) == lab::kMiB, "the checkpoint",
+            "cannot be written");
   }
   require(fsync(fd) == 0 && close(fd) == 0 && rename("checkpoint.partial", "checkpoint") == 0,
           "the checkpoint", "cannot be finished");
@@ -202,7 +205,8 @@ int main(int argc, char** argv) {
   }
   require(chdir(argv[2]) == 0, argv[2], "cannot be entered");
   clockid_t idle{};
-  require(argc < 4 || clock_getcpuclockid(std::stoi(argv[3]), &idle) == 0, "IDLE_PID", "is unknown");
+  require(argc < 4 || clock_getcpuclockid(std::stoi(argv[3]), &idle) == 0, "IDLE_PID",
+          "is unknown");
   const auto busy_seconds = [&] {
     return seconds_on(CLOCK_MONOTONIC) - (argc < 4 ? 0 : seconds_on(idle));
   };
