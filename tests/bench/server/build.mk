@@ -1,7 +1,7 @@
 # make bench-server prints the tables of docs/performance.md, and draws its plot.
 
-$(OUT)/bench/nfs-load: $(call objects,tests/bench/server/load)
-	$(call say,LINK,$@) $(LINK) $^ -lnfs -o $@
+$(OUT)/bench/nfs-load: $(call objects,tests/bench/server/load) $(LAYERS_rpc)
+	$(call say,LINK,$@) $(LINK) $^ -Wl,--as-needed $(SERVER_LIBS) -o $@
 
 $(OUT)/bench/fileless-server: $(call objects,tests/bench/server/fileless) $(LAYERS_nfs)
 	$(call say,LINK,$@) $(LINK) $^ $(SERVER_LIBS) -o $@

@@ -1,4 +1,6 @@
 // What only a server that runs as root does: act as each caller.
+#include <linux/fs.h>
+#include <sys/ioctl.h>
 #include <sys/sysmacros.h>
 
 #include "tests/nfs/local/fixture.h"
@@ -58,6 +60,42 @@ TEST_P(Identity, NewFilesBelongToTheSquashedCaller) {
 
   write_local(path("by-this-thread"), "");
   EXPECT_EQ(stat_local(path("by-this-thread")).st_uid, 0U);
+}
+
+// A thread may keep its last caller's groups.
+TEST_P(Identity, NoCallerInheritsTheGroupsOfAnother) {
+  const Handle shared = make_directory(root, "shared", 0770);
+  ASSERT_EQ(chown(path("shared").c_str(), 0, kStaff), 0);
+  for (int round = 0; round < 20; ++round) {
+    const std::string name = std::to_string(round);
+    become(kAlice, std::array{kStaff});
+    must(create(shared, name));
+    become(round % 2 == 0 ? kAlice : kBob);
+    EXPECT_EQ(failure(remove(shared, name)), Failure::kAccessDenied);
+    become(0);
+    EXPECT_EQ(owner_of_new_file(name), std::pair(0U, 0U));
+  }
+}
+
+TEST_P(Identity, AnOwnersRightsFollowTheModeAndTheImmutableFlag) {
+  using nfs::fs::kMayExecute, nfs::fs::kMayModify, nfs::fs::kMayRead;
+  become(kAlice);
+  const auto rights_of = [&](const Handle& file) {
+    return rights(file) & (kMayRead | kMayModify | kMayExecute);
+  };
+  for (uint32_t bits = 0; bits < 8; ++bits) {
+    const Handle file = make_file(std::to_string(bits), "", bits << 6 | (7 - bits) * 011);
+    EXPECT_EQ(rights_of(file), ((bits & 4) != 0 ? kMayRead : 0) | ((bits & 2) != 0 ? kMayModify : 0) |
+                                   ((bits & 1) != 0 ? kMayExecute : 0));
+  }
+  const Handle frozen = make_file("frozen", "", 0600);
+  const io::Fd fd(open(path("frozen").c_str(), O_RDONLY));
+  int flags = 0;
+  ASSERT_EQ(ioctl(fd.get(), FS_IOC_GETFLAGS, &flags), 0);
+  int immutable = flags | FS_IMMUTABLE_FL;
+  ASSERT_EQ(ioctl(fd.get(), FS_IOC_SETFLAGS, &immutable), 0);
+  EXPECT_EQ(rights_of(frozen), kMayRead);
+  ASSERT_EQ(ioctl(fd.get(), FS_IOC_SETFLAGS, &flags), 0);
 }
 
 TEST_P(Identity, SquashedRootHasNeitherRootsRightsNorItsGroup) {

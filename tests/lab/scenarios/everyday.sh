@@ -15,11 +15,11 @@ WORK=(setpriv --reuid alice --regid alice --init-groups env HOME=/tmp/home every
 
 disk_flushes() { /busybox awk '{ print $16 }' /sys/block/vda/stat; }
 
-# run_step NAME STEP [IDLE_PID]
+# run_step NAME STEP IDLE_PID
 run_step() {
   local profile=()
   [[ ! ${LAB_PROFILE:-} ]] || profile=(perf record -q -a -e cpu-clock -c 20000 -o /tmp/perf.data --)
-  "${profile[@]}" "${WORK[@]}" "$2" /mnt/work "${@:3}"
+  "${profile[@]}" "${WORK[@]}" "$2" /mnt/work "$3"
   [[ ${LAB_PROFILE:-} ]] || return 0
   perf report -i /tmp/perf.data -n --stdio --sort comm,sym >"/out/profile-$1-$2.txt"
   mount_stats /mnt/work >"/out/calls-$1-$2.txt"
@@ -28,13 +28,11 @@ run_step() {
 # measure FILE_SYSTEM VERSION SERVER MOUNT_FUNCTION EXPORT
 # Each step has a new mount, so that the client remembers nothing.
 measure() {
-  local step rate flushes idle=() rates=
-  if [[ $1 == ext4 ]]; then
-    # The host's disk would otherwise count, and its speed varies.
-    chrt --idle 0 /busybox sh -c 'while :; do :; done' &
-    idle=($!)
-    defer kill $!
-  fi
+  local step rate flushes idle rates=
+  # Its instructions are left out. Waits for the host's disk and files would otherwise count.
+  chrt --idle 0 /busybox sh -c 'while :; do :; done' &
+  idle=$!
+  defer kill $idle
   "$4" /mnt/work "vers=$2" "$5"
   # Git's index must first learn the attributes that this server gives.
   "${WORK[@]}" git-status /mnt/work >/dev/null
@@ -42,7 +40,7 @@ measure() {
   for step in "${STEPS[@]}"; do
     "$4" /mnt/work "vers=$2" "$5"
     flushes=$(disk_flushes)
-    rate=$(run_step "$1-$2-$3" "$step" "${idle[@]}")
+    rate=$(run_step "$1-$2-$3" "$step" $idle)
     printf '%s-%s\t%s\t%s\t%s\t%s\n' "$1" "$2" "$step" "$3" "$rate" $(($(disk_flushes) - flushes)) >>/out/everyday.tsv
     rates+=" $step $rate"
     unmount /mnt/work
