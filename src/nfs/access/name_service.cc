@@ -83,8 +83,9 @@ bool is_in_group(const NameService& service, const std::string& group,
   const auto is_member = [&](const std::string& host) {
     return service.is_in_netgroup(group.substr(1), host);
   };
-  return std::any_of(names.begin(), names.end(), is_member) ||
-         (!names.empty() && is_member(address.host_text()));
+  if (std::any_of(names.begin(), names.end(), is_member)) return true;
+  // A netgroup of users leaves its hosts blank, and that must not match a host without a name.
+  return is_member(address.host_text()) && !is_member("any.invalid");
 }
 
 }  // namespace

@@ -21,9 +21,10 @@ Export combine(std::vector<Export> rules, const std::shared_ptr<ClientNames>& na
   for (const Export& rule : rules) {
     if (whole.mountpoint.empty()) whole.mountpoint = rule.mountpoint;
     if (!rule.clients.groups.empty()) whole.clients.names = names;
+    whole.is_from_exports_file = whole.is_from_exports_file && rule.is_from_exports_file;
+    whole.crossmnt = whole.crossmnt || rule.crossmnt;  // A refusal reaches across too.
     if (rule.refuse) continue;
     whole.clients.add(rule.clients);
-    whole.crossmnt = whole.crossmnt || rule.crossmnt;
     if (rule.identities.allows_root()) whole.identities = rule.identities;
   }
   // Where an export is listed, no client at all would read as everybody, or as this machine.
@@ -124,14 +125,6 @@ std::vector<Export> combine_rules(std::vector<Export> rules, std::shared_ptr<Cli
     exports.push_back(combine(std::move(of_one_name), names));
   }
   return exports;
-}
-
-Export across_mount_point(const Export& exported) {
-  std::vector<Export> rules = exported.rules ? exported.rules->rules() : std::vector{exported};
-  const auto stops = [](const Export& rule) { return !rule.crossmnt && !rule.refuse; };
-  if (std::none_of(rules.begin(), rules.end(), stops)) return exported;
-  for (Export& rule : rules) rule.refuse = rule.refuse || !rule.crossmnt;
-  return combine(std::move(rules), exported.clients.names);
 }
 
 }  // namespace nfs::access

@@ -59,7 +59,4 @@ std::vector<std::vector<Export>> rules_by_name(std::vector<Export> rules);
 // replaced by the one that the result uses, or by null.
 std::vector<Export> combine_rules(std::vector<Export> rules, std::shared_ptr<ClientNames>& names);
 
-// For a file system that is mounted below `exported`: only rules with `crossmnt` let clients in.
-Export across_mount_point(const Export& exported);
-
 }  // namespace nfs::access

@@ -55,6 +55,15 @@ std::optional<ExportPlace> with_remaining_mounts(ExportPlace old, const MountTre
   return old;
 }
 
+std::map<std::string, std::string> only_in_exports_files(std::span<const ServedExport> exports) {
+  std::map<std::string, std::string> names;
+  for (const ServedExport& served : exports) names.emplace(served.real_path, served.settings.name);
+  for (const ServedExport& served : exports) {
+    if (!served.settings.is_from_exports_file) names.erase(served.real_path);
+  }
+  return names;
+}
+
 }  // namespace
 
 io::Result<ExportTable> ExportOpener::open(std::vector<access::Export> exports) {
@@ -96,7 +105,8 @@ io::Result<ExportTable> ExportOpener::make_table(std::vector<ServedExport> with_
     return unfit.front();
   }
 
-  // Of two exports that hold a mount, the nearer gives it its settings.
+  pass.in_exports_files = only_in_exports_files(with_sections);
+  // Of two exports that hold a mount, the nearer is the first to give it its rules.
   std::sort(with_sections.begin(), with_sections.end(), [](const auto& left, const auto& right) {
     return left.settings.name.size() > right.settings.name.size();
   });
@@ -111,29 +121,57 @@ void ExportOpener::add_nested(Pass& pass, const ServedExport& parent) {
     const std::string name = parent.name_of(point);
     // To open an automounter's directory would be to have it mount.
     if (point.covered.attributes.type != fs::FileType::kDirectory || point.mount.type == "autofs" ||
-        name.size() > fs::kMaxPathBytes || pass.table.with_name(name) != nullptr) {
+        name.size() > fs::kMaxPathBytes) {
       continue;
     }
-    const LeftOutMount* const left_out = pass.previous->left_out_as(name);
-    if (pass.occasion == Occasion::kRefresh && left_out && left_out->mount == point.mount) {
-      pass.table.leave_out(name, *left_out);
-      continue;
-    }
-
     ServedExport nested = parent;
     nested.settings.name = name;
     nested.settings.path = point.mount.path;
     const Nesting nesting{parent.top_name(), point.mount, point.directory.entry.handle};
-    auto place = find_place(pass, nested.settings, nesting);
-    if (!place && !is_inconclusive(place.error())) {
-      pass.table.leave_out(name, {point.mount, place.error().message()});
-      continue;
+
+    const ServedExport* const nearer = pass.table.with_name(name);
+    if (nearer == nullptr) {
+      const std::optional<ExportPlace> place = place_for_nested(pass, nested.settings, nesting);
+      if (!place) continue;
+      nested.move_to(*place);
+      nested.nesting = nesting;
+      pass.table.add(nested);
+    } else {
+      // In exports(5), a line decides only on the clients that it names. A section decides on all.
+      const bool leaves_others =
+          nearer->nesting || pass.in_exports_files.contains(point.mount.path);
+      if (!leaves_others || nearer->real_path != point.mount.path) continue;
+      nested.move_to(nearer->place());
+      nested.nesting = nesting;
+      pass.table.add_outer_rules(nested);
     }
-    nested.move_to(place ? std::move(*place) : no_place(nested.settings, place.error()));
-    nested.nesting = nesting;
-    pass.table.add(nested);
     add_nested(pass, nested);
   }
+}
+
+// None if the mount is left out.
+std::optional<ExportPlace> ExportOpener::place_for_nested(Pass& pass,
+                                                          const access::Export& settings,
+                                                          const Nesting& nesting) {
+  const auto leave_out = [&](std::string problem) {
+    pass.table.leave_out(settings.name, {nesting.mount, std::move(problem)});
+    return std::nullopt;
+  };
+  const LeftOutMount* const left_out = pass.previous->left_out_as(settings.name);
+  if (pass.occasion == Occasion::kRefresh && left_out && left_out->mount == nesting.mount) {
+    return leave_out(left_out->problem);
+  }
+  if (const auto own = pass.in_exports_files.find(settings.path);
+      own != pass.in_exports_files.end()) {
+    return leave_out(fmt::format(
+        "export {}: crossmnt does not serve {}, which has rules of its own as {}; export it under "
+        "the first name too",
+        settings.name, settings.path, own->second));
+  }
+  auto place = find_place(pass, settings, nesting);
+  if (place) return std::move(*place);
+  if (is_inconclusive(place.error())) return no_place(settings, place.error());
+  return leave_out(std::string(place.error().message()));
 }
 
 io::Result<ExportPlace> ExportOpener::find_place(Pass& pass, const access::Export& settings,

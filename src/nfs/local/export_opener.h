@@ -1,6 +1,7 @@
 // From the exports' settings to the table that serves them, without waiting for a stuck one.
 #pragma once
 
+#include <map>
 #include <set>
 
 #include "io/prober.h"
@@ -34,10 +35,14 @@ class ExportOpener {
     std::set<dev_t> silent_devices;
     unsigned silences = 0;
     ExportTable table;
+    // The real directories that only exports files export, each with a name that it has there.
+    std::map<std::string, std::string> in_exports_files;
   };
 
   io::Result<ExportTable> make_table(std::vector<ServedExport> with_sections, Occasion occasion);
   void add_nested(Pass& pass, const ServedExport& parent);
+  std::optional<ExportPlace> place_for_nested(Pass& pass, const access::Export& settings,
+                                              const Nesting& nesting);
   io::Result<ExportPlace> find_place(Pass& pass, const access::Export& settings,
                                      const std::optional<Nesting>& nesting);
   io::Result<ProbedDirectory> probe(Pass& pass, const access::Export& settings,

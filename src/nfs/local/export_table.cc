@@ -28,6 +28,12 @@ void ExportTable::add(ServedExport served) {
   exports_.push_back(std::move(served));
 }
 
+void ExportTable::add_outer_rules(ServedExport nested) {
+  split_by_rule(nested);
+  ServedExport& nearest = exports_[by_name_.at(nested.settings.name)];
+  nearest.by_outer_export.push_back(std::move(nested));
+}
+
 void ExportTable::note_withdrawn(const ExportTable& previous) {
   if (previous.withdrawn_.size() < kMaxWithdrawnExports) withdrawn_ = previous.withdrawn_;
   const auto is_awaited = [this](const std::string& name) {
@@ -70,12 +76,12 @@ const ServedExport* ExportTable::with_name(std::string_view name) const {
   return found == by_name_.end() ? nullptr : &exports_[found->second];
 }
 
-fs::Result<const ServedExport*> export_of_handle(const ExportTable& table,
-                                                 const fs::Handle& handle) {
+fs::Result<const ServedExport*> export_of_handle(const ExportTable& table, const fs::Handle& handle,
+                                                 const access::Caller& caller) {
   if (!is_well_formed(handle)) return fs::Failure::kBadHandle;
   const ServedExport* served = table.with_id(claimed_export(handle));
   if (served == nullptr) return fs::Failure::kStale;
-  return served;
+  return &deciding_on(caller, *served);
 }
 
 fs::Result<const ServedExport*> export_of_path(const ExportTable& table, std::string_view path,
@@ -87,6 +93,7 @@ fs::Result<const ServedExport*> export_of_path(const ExportTable& table, std::st
   std::string_view name = whole;
   for (auto rest = asked.end();; --rest) {
     const ServedExport* served = table.with_name(name.empty() ? "/" : name);
+    if (served != nullptr) served = &deciding_on(caller, *served);
     if (served != nullptr && !has_no_rule_for(caller, *served)) {
       below.assign(rest, asked.end());
       return served;

@@ -28,6 +28,9 @@ struct ServedExport : ExportPlace {
   access::Export settings;
   std::shared_ptr<GroupCache> groups;  // Null unless the server looks groups up.
   std::vector<ServedExport> by_rule;   // A copy for each of `settings.rules`, if there are any.
+  // For callers that it has no rule for: the same place, as a nested export of each export around
+  // it that has `crossmnt`. The nearest comes first.
+  std::vector<ServedExport> by_outer_export;
 };
 
 // A file system that `crossmnt` asks for, and that cannot be served.
@@ -44,6 +47,8 @@ class ExportTable {
   using LeftOut = std::map<std::string, LeftOutMount>;  // By the name that it would have had.
 
   void add(ServedExport served);
+  // To `by_outer_export` of the export that has been added under this one's name.
+  void add_outer_rules(ServedExport nested);
   void leave_out(const std::string& name, LeftOutMount mount) {
     left_out_[name] = std::move(mount);
   }
@@ -82,9 +87,10 @@ class ExportTable {
   std::set<ExportId> withdrawn_;  // Since the start. Nobody waits for these.
 };
 
-// The one that the handle claims. Its signature is checked when the file is found.
-fs::Result<const ServedExport*> export_of_handle(const ExportTable& table,
-                                                 const fs::Handle& handle);
+// The one that the handle claims, with the rules that decide on `caller`. The handle's signature is
+// checked when the file is found.
+fs::Result<const ServedExport*> export_of_handle(const ExportTable& table, const fs::Handle& handle,
+                                                 const access::Caller& caller);
 
 // Of those with a rule for `caller`, the one whose name is the longest start of `path`. `below`
 // gets the rest of `path`.

@@ -6,12 +6,12 @@
 #include <algorithm>
 
 #include "io/log.h"
-#include "nfs/access/admission.h"
 #include "nfs/access/rule_set.h"
 #include "nfs/local/export_opener.h"
 #include "nfs/local/export_resources.h"
 #include "nfs/local/identity/privileges.h"
 #include "nfs/local/local_file_system.h"
+#include "nfs/local/served_rules.h"
 #include "nfs/local/worker_thread.h"
 
 namespace nfs::local {
@@ -175,11 +175,12 @@ bool LocalExports::admits(const io::Address& peer, const io::Address& local) con
 bool LocalExports::serves(const fs::Handle& handle, const io::Address& peer,
                           const io::Address& local) const {
   const std::shared_ptr<const ExportTable> table = resources_->exports.current();
-  const auto served = export_of_handle(*table, handle);
+  const access::Caller caller{.peer = peer, .local = local, .privileged_port = true};
+  const auto served = export_of_handle(*table, handle, caller);
   if (!served) return table->may_return(handle, resources_->key);
-  const auto rule = access::rule_for({.peer = peer, .local = local, .privileged_port = true},
-                                     (*served)->settings);
-  return rule || rule.error() == access::Refusal::kNameUnknown;
+  const auto by_rule = as_served_to(caller, **served);
+  if (!by_rule) return by_rule.error() == fs::Failure::kTryLater;
+  return !(*by_rule)->nesting || (*by_rule)->settings.crossmnt;
 }
 
 bool LocalExports::awaits_name(const io::Address& peer, const io::Address& local) const {

@@ -9,6 +9,7 @@ namespace nfs::local {
 
 void split_by_rule(ServedExport& served) {
   served.by_rule.clear();
+  served.by_outer_export.clear();
   if (!served.settings.rules) return;
   // Out of the way, since it lists every rule's clients and is not to be copied for each.
   access::Export whole = std::exchange(served.settings, {});
@@ -41,6 +42,14 @@ fs::Result<const ServedExport*> as_served_to(const access::Caller& caller,
 bool has_no_rule_for(const access::Caller& caller, const ServedExport& served) {
   const auto rule = access::rule_for(caller, served.settings);
   return !rule && rule.error() == access::Refusal::kNotInClients;
+}
+
+const ServedExport& deciding_on(const access::Caller& caller, const ServedExport& served) {
+  if (served.by_outer_export.empty() || !has_no_rule_for(caller, served)) return served;
+  for (const ServedExport& outer : served.by_outer_export) {
+    if (!has_no_rule_for(caller, outer)) return outer;
+  }
+  return served;
 }
 
 }  // namespace nfs::local

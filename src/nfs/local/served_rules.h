@@ -6,7 +6,8 @@
 
 namespace nfs::local {
 
-// Fills in `served.by_rule`. Call it when all else in `served` is set.
+// Fills in `served.by_rule`, and empties `by_outer_export`. Call it when all else in `served` is
+// set.
 void split_by_rule(ServedExport& served);
 
 // `served`, or its copy for the caller's rule. kTryLater while the caller's name is looked up.
@@ -15,5 +16,8 @@ fs::Result<const ServedExport*> as_served_to(const access::Caller& caller,
 
 // Whether the export has no rule at all for the caller, not even one that refuses it.
 bool has_no_rule_for(const access::Caller& caller, const ServedExport& served);
+
+// `served`, unless it has no rule for the caller and one of its `by_outer_export` has.
+const ServedExport& deciding_on(const access::Caller& caller, const ServedExport& served);
 
 }  // namespace nfs::local

@@ -51,6 +51,13 @@ a_symlink_can_be_mounted() {
   expect_equal "$(</srv/data/real/file)" "$1"
 }
 
+# append_after_restart OPENED RESTARTED: to descriptor 5. It makes one file, and waits for the other.
+append_after_restart() {
+  : >"$1"
+  wait_until 120 test -e "$2"
+  echo more >&5
+}
+
 crossmnt_follows_mounts() {
   mounted "$1" /tree
   expect_equal "$(</mnt/nested/memory/file)" tree/memory
@@ -60,11 +67,14 @@ crossmnt_follows_mounts() {
   echo "$1" >/srv/tree/disk/file
   wait_until 30 has_text /mnt/nested/disk/file "$1"
 
-  exec 5>>/mnt/nested/disk/file
+  # Not in this shell, since the process that waits for the new server would keep the file open.
+  append_after_restart "/tmp/opened-$1" "/tmp/restarted-$1" 5>>/mnt/nested/disk/file &
+  local writer=$!
+  wait_until 30 test -e "/tmp/opened-$1"
   server_stop
-  server_launch 5>&-
-  echo more >&5
-  exec 5>&-
+  server_launch
+  : >"/tmp/restarted-$1"
+  wait "$writer"
   expect_equal "$(</srv/tree/disk/file)" "$1"$'\nmore'
   find /mnt/nested >/dev/null
   wait_until 30 /busybox umount /srv/tree/disk

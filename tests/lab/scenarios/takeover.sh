@@ -2,7 +2,7 @@
 # One exports file, served by the kernel's server and then by ours. Each client address gets the
 # same answers from both, for each path and user, on NFSv3 and 4.2.
 needs=(bin/nfs-rdma-proxy)
-disks=(32M)
+disks=(32M 16M 16M 16M)
 in_make_test=no
 check_seconds=900
 
@@ -46,6 +46,33 @@ $SITE/bound  192.0.2.0/24(rw,no_subtree_check)
 END
 }
 
+write_exports_with_nesting() {
+  /busybox rm -r /etc/exports.d
+  /busybox cat >/etc/exports <<END
+$SITE/pool  -rw,no_subtree_check 192.0.2.0/24(crossmnt) @builders
+$SITE/pool/own  -no_subtree_check admin.example(ro) node1.cluster.example(rw)
+$SITE/pool/guarded  desk.example(rw,crossmnt,sec=krb5p,no_subtree_check)
+$SITE/unmounted  *(rw,mountpoint,no_subtree_check)
+$SITE/gone  *(rw,no_subtree_check)
+END
+}
+
+# fill PATH
+fill() {
+  install -d -m 777 "$SITE/$1"
+  echo "$1" >"$SITE/$1/readme"
+  install -m 600 -o alice "$SITE/$1/readme" "$SITE/$1/alices"
+  install -m 600 "$SITE/$1/readme" "$SITE/$1/roots"
+}
+
+# add_disk DEVICE PATH: until the check ends.
+add_disk() {
+  disk_format ext4 "$1"
+  disk_mount ext4 "$1" "$SITE/$2"
+  defer /busybox umount -l "$SITE/$2"
+  fill "$2"
+}
+
 set_up_site() {
   local client path
   for client in "${!CLIENTS[@]}"; do /busybox ip address add "${CLIENTS[$client]}/32" dev lab0; done
@@ -54,12 +81,7 @@ set_up_site() {
   echo 'builders (builder,,) (node1.cluster.example,,)' >/etc/netgroup
   disk_format ext4 /dev/vda
   disk_mount ext4 /dev/vda $SITE
-  for path in '' "${PATHS[@]}"; do
-    install -d -m 777 "$SITE/$path"
-    echo "$path" >"$SITE/$path/readme"
-    install -m 600 -o alice "$SITE/$path/readme" "$SITE/$path/alices"
-    install -m 600 "$SITE/$path/readme" "$SITE/$path/roots"
-  done
+  for path in '' "${PATHS[@]}"; do fill "$path"; done
 }
 
 # What one user can do in a folder, as one line. It runs in busybox's shell.
@@ -74,16 +96,20 @@ TRY_FOLDER='
   if text=$({ echo data >made; } 2>&1); then echo "; makes a file as $(/busybox stat -c %u:%g made)"; /busybox rm made
   else echo "; cannot write: ${text##*: }"; fi'
 
-# try_mount SERVER CLIENT OPTIONS PATH: a line for each user, or one for a refusal. The reason for
-# that goes to the log, since the client words it by the step at which it was refused.
+# try_mount SERVER CLIENT OPTIONS PATH [FOLDER...]: a line for each user and for each folder below,
+# or one for a refusal. The reason for that goes to the log, since the client words it by the step
+# at which it was refused.
 try_mount() {
-  local user
+  local user folder
   if ! MOUNT_HOST=${CLIENTS[$2]} "mount_$1" /mnt/site "proto=tcp,$3" "$4" >&2; then
     echo "$2 $3 $4: refused"
     return
   fi
   for user in root alice; do
     echo "$2 $3 $4 $user: $(as_user $user /busybox sh -c "$TRY_FOLDER" - /mnt/site)"
+  done
+  for folder in "${@:5}"; do
+    echo "$2 $3 $4 then $folder: $(as_user alice /busybox sh -c "$TRY_FOLDER" - "/mnt/site/$folder")"
   done
   unmount /mnt/site
 }
@@ -109,6 +135,21 @@ try_below_root() {
   try_mount "$1" stranger vers=4.2 /
 }
 
+# try_nested SERVER
+try_nested() {
+  local client version path
+  for version in 3 4.2; do
+    for client in admin desk node builder; do
+      try_mount "$1" $client vers=$version $SITE/pool plain own
+      for path in plain own; do try_mount "$1" $client vers=$version $SITE/pool/$path; done
+    done
+    try_mount "$1" desk vers=$version $SITE/pool/link
+  done
+  # NFSv4 differs here, as docs/moving.md says.
+  for path in pool/guarded/disk unmounted gone; do try_mount "$1" desk vers=3 $SITE/$path; done
+  try_mount "$1" admin vers=3 $SITE/pool/guarded/disk
+}
+
 start_kernel() {
   kernel_server_start
   exportfs -r || true # It fails for the retired host, and exports the rest.
@@ -131,18 +172,17 @@ same_answers() {
   note "$(/busybox wc -l <"/out/$1-ours.txt") answers"
 }
 
-# Two servers that refused everybody would agree too.
+# expect_answer NAME QUESTION REGEX: two servers that refused everybody would agree too.
+expect_answer() { expect_match "$(/busybox grep -F "$2" "/out/$1-ours.txt")" "$3"; }
+
 site_is_the_same() {
-  local answers
   same_answers "v$1" try_all "$1"
-  answers=$(<"/out/v$1-ours.txt")
-  expect_answer() { expect_match "$(/busybox grep -F "$1" <<<"$answers")" "$2"; }
-  expect_answer "admin vers=$1 $SITE/home root:" 'roots is .* as 0:0'
-  expect_answer "desk vers=$1 $SITE/home root:" 'roots: Permission denied.* as 65534:65534'
-  expect_answer "node vers=$1 $SITE/home alice:" 'as 1001:1001'
-  expect_answer "builder vers=$1 $SITE/home alice:" 'alices is .*Read-only'
-  expect_answer "stranger vers=$1 $SITE/home:" refused
-  expect_answer "desk vers=$1 $SITE/secret:" refused
+  expect_answer "v$1" "admin vers=$1 $SITE/home root:" 'roots is .* as 0:0'
+  expect_answer "v$1" "desk vers=$1 $SITE/home root:" 'roots: Permission denied.* as 65534:65534'
+  expect_answer "v$1" "node vers=$1 $SITE/home alice:" 'as 1001:1001'
+  expect_answer "v$1" "builder vers=$1 $SITE/home alice:" 'alices is .*Read-only'
+  expect_answer "v$1" "stranger vers=$1 $SITE/home:" refused
+  expect_answer "v$1" "desk vers=$1 $SITE/secret:" refused
 }
 
 root_is_the_same() {
@@ -156,7 +196,27 @@ root_is_the_same() {
   expect_match "$(/busybox grep -F '/bound alice' /out/root-ours.txt)" 'as 1001:1001'
 }
 
-# The one difference: on one file system, the kernel's NFSv4 applies the rules of the export above.
+nesting_is_the_same() {
+  local version
+  write_exports_with_nesting
+  defer write_exports
+  fill pool
+  fill unmounted
+  /busybox ln -s plain $SITE/pool/link
+  add_disk /dev/vdb pool/plain
+  add_disk /dev/vdc pool/own
+  add_disk /dev/vdd pool/guarded/disk
+  same_answers nested try_nested
+  for version in 3 4.2; do
+    expect_answer nested "desk vers=$version $SITE/pool then plain:" 'is .pool/plain.*as 1001:1001'
+    expect_answer nested "desk vers=$version $SITE/pool then own:" 'is .pool/own.*as 1001:1001'
+    expect_answer nested "admin vers=$version $SITE/pool then own:" 'is .pool/own.*Read-only'
+    expect_answer nested "builder vers=$version $SITE/pool then plain:" 'readme: .*o such file'
+  done
+  expect_answer nested "desk vers=3 $SITE/pool/guarded/disk:" refused
+}
+
+# On one file system, the kernel's NFSv4 applies the rules of the export above.
 an_inner_export_keeps_its_rules() {
   start_kernel
   expect_match "$(try_mount kernel admin vers=4.2 $SITE/home/archive)" 'as 0:0'
@@ -183,5 +243,6 @@ scenario() {
   check site-v4.2 site_is_the_same 4.2
   check an_inner_export_keeps_its_rules
   check root_is_the_same
+  check nesting_is_the_same
   check a_named_client_mounts_over_rdma_at_once
 }

@@ -34,12 +34,12 @@ class FakeNames final : public nfs::access::NameService {
   }
 
   bool is_in_netgroup(const std::string& netgroup, const std::string& host) const override {
-    return !is_down && netgroups.contains({netgroup, host});
+    return !is_down && (netgroups.contains({netgroup, host}) || netgroups.contains({netgroup, ""}));
   }
 
   std::map<std::string, std::vector<std::string>> reverse;
   std::map<std::string, std::string> forward;
-  std::set<std::pair<std::string, std::string>> netgroups;
+  std::set<std::pair<std::string, std::string>> netgroups;  // An empty host is any.
   std::atomic<bool> hangs = false;
   std::atomic<bool> is_down = false;
   std::atomic<bool> has_forgotten = false;

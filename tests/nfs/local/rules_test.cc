@@ -25,7 +25,7 @@ TEST(LookingUpAClient, CountsOnlyNamesThatLeadBackToIt) {
   service.reverse["192.0.2.2"] = {"Node1.example.net"};
   service.add("192.0.2.3", "Node1.elsewhere.example");
   service.reverse["192.0.2.4"] = {"192.0.2.4"};
-  service.netgroups = {{"lab", "Node1"}, {"lab", "192.0.2.4"}};
+  service.netgroups = {{"lab", "Node1"}};
   const auto groups_of = [&](const char* client) {
     return look_up_client(service, address_of(client), {"node?.example.net", "@lab", "1*"}).groups;
   };
@@ -33,6 +33,16 @@ TEST(LookingUpAClient, CountsOnlyNamesThatLeadBackToIt) {
   for (const char* other : {"192.0.2.2", "192.0.2.3", "192.0.2.4", "192.0.2.5"}) {
     EXPECT_EQ(groups_of(other), Texts()) << other;
   }
+}
+
+TEST(LookingUpAClient, FindsANamelessOneInANetgroupThatListsItsAddress) {
+  FakeNames service;
+  service.netgroups = {{"lab", "192.0.2.1"}, {"users", ""}};
+  const auto groups_of = [&](const char* client) {
+    return look_up_client(service, address_of(client), {"@lab", "@users"}).groups;
+  };
+  EXPECT_EQ(groups_of("192.0.2.1"), Texts{"@lab"});
+  EXPECT_EQ(groups_of("192.0.2.2"), Texts());
 }
 
 TEST(CachedNames, OutlastANameServerThatIsDownButNotOneThatSaysNo) {
@@ -129,19 +139,6 @@ TEST_P(SeveralRules, ApplyEachToItsOwnClients) {
   caller.privileged_port = false;
   EXPECT_EQ(create_from("192.0.2.3"), Failure::kAccessDenied);
   EXPECT_EQ(failure(attributes(root)), Failure::kAccessDenied);
-}
-
-TEST_P(SeveralRules, OnlyThoseWithCrossmntReachAcrossAMountPoint) {
-  add_rule("*").crossmnt = true;
-  add_rule("192.0.2.1");
-  const Export whole = combine_rules(settings.exports, settings.names).at(0);
-  EXPECT_TRUE(whole.crossmnt);
-  const Export nested = across_mount_point(whole);
-  caller.peer = address_of("192.0.2.1");
-  EXPECT_TRUE(rule_for(caller, whole));
-  EXPECT_FALSE(rule_for(caller, nested));
-  caller.peer = address_of("192.0.2.2");
-  EXPECT_TRUE(rule_for(caller, nested));
 }
 
 TEST_P(SeveralRules, AMountPassesOverAnExportWithNoRuleForTheClient) {

@@ -11,7 +11,7 @@ namespace {
 bool handle_awaits_name(const ExportTable& table, const access::Caller& caller,
                         const fs::Handle& handle) {
   if (!table.all_clients().names) return false;
-  const auto served = export_of_handle(table, handle);
+  const auto served = export_of_handle(table, handle, caller);
   return served && access::awaits_name(caller, (*served)->settings);
 }
 
@@ -27,7 +27,7 @@ LocalFileSystem::Async<fs::FileRef> LocalFileSystem::resolve(const access::Calle
                                                              fs::Intent intent) {
   if (handle_awaits_name(*exports_.current(), caller, handle)) co_await learn_name(caller);
   const std::shared_ptr<const ExportTable>& table = exports_.current();
-  const auto served = export_of_handle(*table, handle);
+  const auto served = export_of_handle(*table, handle, caller);
   if (!served) co_return failure_without_export(*table, handle, served.error());
   auto file = AdmittedFile::admit(resources_, permissions_, table, **served, caller, handle);
   if (!file) co_return file.error();
