@@ -11,6 +11,8 @@ bool has_address(const ClientList& list, const io::Address& peer, const io::Addr
   return (list.this_machine && is_this_machine(peer, local)) || list.networks.contains(peer.host());
 }
 
+bool may_exist(const UnresolvedHost& host) { return host.may_exist; }
+
 }  // namespace
 
 bool is_this_machine(const io::Address& peer, const io::Address& local) {
@@ -29,11 +31,19 @@ bool ClientList::awaits_name(const io::Address& peer, const io::Address& local) 
   return names && !has_address(*this, peer, local) && !names->find(peer);
 }
 
+bool ClientList::awaits_name_server(const io::Address& peer) const {
+  if (std::any_of(unresolved.begin(), unresolved.end(), may_exist)) return true;
+  const auto known = names ? names->last_known(peer) : nullptr;
+  return known && !known->is_certain && known->names.empty();
+}
+
 void ClientList::add(const ClientList& more) {
   this_machine = this_machine || more.this_machine;
   for (const Network& network : more.networks) networks.push_back(network);
   spelling.insert(spelling.end(), more.spelling.begin(), more.spelling.end());
   groups.insert(more.groups.begin(), more.groups.end());
+  std::copy_if(more.unresolved.begin(), more.unresolved.end(), std::back_inserter(unresolved),
+               may_exist);
   if (more.names) names = more.names;
 }
 

@@ -29,6 +29,8 @@ struct ClientList {
   bool allows(const io::Address& peer, const io::Address& local) const;
   // Whether allows() may change its answer when a look-up ends, which asking starts.
   bool awaits_name(const io::Address& peer, const io::Address& local) const;
+  // Whether it may allow the peer once a name server answers, as none has.
+  bool awaits_name_server(const io::Address& peer) const;
 
   void add(const ClientList& more);
 

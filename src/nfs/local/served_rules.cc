@@ -35,8 +35,10 @@ fs::Result<const ServedExport*> as_served_to(const access::Caller& caller,
                                              const ServedExport& served) {
   const auto rule = access::rule_for(caller, served.settings);
   if (rule) return served.settings.rules ? &served.by_rule[*rule] : &served;
-  return rule.error() == access::Refusal::kNameUnknown ? fs::Failure::kTryLater
-                                                       : fs::Failure::kAccessDenied;
+  const bool may_pass = rule.error() == access::Refusal::kNameUnknown ||
+                        (rule.error() == access::Refusal::kNotInClients &&
+                         served.settings.clients.awaits_name_server(caller.peer));
+  return may_pass ? fs::Failure::kTryLater : fs::Failure::kAccessDenied;
 }
 
 bool has_no_rule_for(const access::Caller& caller, const ServedExport& served) {

@@ -10,7 +10,8 @@ namespace nfs::local {
 // set.
 void split_by_rule(ServedExport& served);
 
-// `served`, or its copy for the caller's rule. kTryLater while the caller's name is looked up.
+// `served`, or its copy for the caller's rule. kTryLater while the caller's name is looked up, or
+// if it has no rule and a name server that does not answer may give it one.
 fs::Result<const ServedExport*> as_served_to(const access::Caller& caller,
                                              const ServedExport& served);
 

@@ -3,6 +3,7 @@
 #include "io/log.h"
 #include "nfs/numbers.h"
 #include "nfs/v4/operations/handlers.h"
+#include "rpc/dispatch/endpoint.h"
 
 namespace nfs::v4 {
 namespace {
@@ -11,6 +12,13 @@ constexpr uint32_t kNullProcedure = 0;
 constexpr uint32_t kCompoundProcedure = 1;
 constexpr size_t kMaxTagBytes = 256;
 
+// Of a stranger. It stays one until it connects again.
+bool may_be_admitted_later(const Compound& compound) {
+  const access::Caller& caller = compound.caller;
+  return compound.worker.pseudo_root()->awaits_name_server(caller.peer) ||
+         compound.call.connection().endpoint().admits(caller.peer, caller.local);
+}
+
 Status check_position(const Compound& compound, const Operation& operation) {
   if (compound.index > 0) {
     if (operation.place == Place::kFirst) return Status::kSequencePosition;
@@ -18,6 +26,8 @@ Status check_position(const Compound& compound, const Operation& operation) {
     return operation.place == Place::kAlone ? Status::kNotOnlyOperation : Status::kOk;
   }
   if (compound.call.connection().is_stranger()) {
+    // It has a session from before the server started, so it is likely to be a client.
+    if (operation.place == Place::kFirst && may_be_admitted_later(compound)) return Status::kDelay;
     io::log(io::LogLevel::kWarning, "refused NFSv4 to {}: it is in the clients of no export",
             compound.caller.peer.host_text());
     return Status::kAccessDenied;

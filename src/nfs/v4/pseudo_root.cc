@@ -107,6 +107,13 @@ std::span<const PseudoRoot::Node* const> PseudoRoot::nested_under_name(
   return found->second;
 }
 
+bool PseudoRoot::awaits_name_server(const io::Address& peer) const {
+  return std::any_of(nodes_.begin(), nodes_.end(), [&](const auto& entry) {
+    const std::optional<fs::ExportRoot>& exported = entry.second.exported;
+    return exported && exported->settings.clients.awaits_name_server(peer);
+  });
+}
+
 fs::FileInfo PseudoRoot::describe(const Node& node) const {
   const auto change =
       static_cast<uint64_t>(started_.seconds) * std::nano::den + started_.nanoseconds + edition_;

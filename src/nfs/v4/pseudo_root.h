@@ -49,6 +49,9 @@ class PseudoRoot {
   // The nodes of this name that a look-up in a real directory might come to.
   std::span<const Node* const> nested_under_name(std::string_view name) const;
 
+  // Whether some export may admit the peer once a name server answers.
+  bool awaits_name_server(const io::Address& peer) const;
+
   fs::FileInfo describe(const Node& node) const;
 
  private:

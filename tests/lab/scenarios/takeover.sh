@@ -236,6 +236,34 @@ a_named_client_mounts_over_rdma_at_once() {
   expect_equal "$(stats_value rdma.refused)" 0
 }
 
+# a_client_waits_for_a_name_server VERSION OPERATION: after a restart, nothing knows its name at first.
+a_client_waits_for_a_name_server() {
+  local file=/mnt/site/waited-$1
+  /busybox rm -r /etc/exports.d
+  echo "$SITE/tools admin.example(rw)" >/etc/exports
+  defer write_exports
+  start_ours
+  defer server_stop
+  MOUNT_HOST=${CLIENTS[admin]} mount_ours /mnt/site "vers=$1,proto=tcp,actimeo=0" $SITE/tools
+  defer /busybox umount -l /mnt/site
+  server_stop
+  /busybox cp /etc/hosts /etc/nsswitch.conf /tmp
+  defer /busybox cp /tmp/hosts /tmp/nsswitch.conf /etc
+  /busybox sed -i /admin.example/d /etc/hosts
+  /busybox sed -i 's/^hosts:.*/hosts: files dns/' /etc/nsswitch.conf
+  echo 'nameserver 127.0.0.1' >/etc/resolv.conf
+  server_launch
+  expect_match "$(server_log)" 'no name server answers'
+
+  { /busybox stat /mnt/site && echo text >"$file"; } &
+  local writer=$!
+  wait_until 60 stats_is "procedures.$2.calls" -gt 1
+  kill -0 "$writer"
+  /busybox cp /tmp/hosts /etc
+  wait "$writer"
+  expect_equal "$(<"$SITE/tools/waited-$1")" text
+}
+
 scenario() {
   prepare set_up_site
   prepare write_exports
@@ -245,4 +273,6 @@ scenario() {
   check root_is_the_same
   check nesting_is_the_same
   check a_named_client_mounts_over_rdma_at_once
+  check name_server-v3 a_client_waits_for_a_name_server 3 nfs3.GETATTR
+  check name_server-v4.2 a_client_waits_for_a_name_server 4.2 nfs4.COMPOUND
 }

@@ -188,6 +188,27 @@ TEST_P(SeveralRules, ANameServerThatHangsDelaysOnlyThoseWhoNeedItAndLoosensNothi
   EXPECT_EQ(create_from("192.0.2.7"), Failure::kReadOnly);
 }
 
+TEST_P(SeveralRules, AClientWaitsWhileNoNameServerCanSayWhetherAPatternHasIt) {
+  add_rule("*.example.net");
+  service->is_down = true;
+  restart_with_patience(1min);
+  EXPECT_EQ(create_from("192.0.2.7"), Failure::kTryLater);
+  EXPECT_EQ(failure(mount("/data")), Failure::kAccessDenied);
+  service->is_down = false;
+  reload();
+  EXPECT_EQ(create_from("192.0.2.7"), std::nullopt);
+  EXPECT_EQ(create_from("192.0.2.8"), Failure::kAccessDenied);
+}
+
+TEST_P(SeveralRules, AClientWaitsForAHostNameOnlyIfThatMayExist) {
+  add_rule("192.0.2.1").clients.unresolved.push_back({"node7", true});
+  reload();
+  EXPECT_EQ(create_from("192.0.2.7"), Failure::kTryLater);
+  settings.exports.back().clients.unresolved.back().may_exist = false;
+  reload();
+  EXPECT_EQ(create_from("192.0.2.7"), Failure::kAccessDenied);
+}
+
 TEST_P(SeveralRules, OnlyThoseWithSyncWaitForTheDisk) {
   add_rule("192.0.2.1").sync = false;
   add_rule("192.0.2.2");

@@ -89,6 +89,15 @@ TEST_P(OuterRules, DoNotApplyToWhatALineExportsThroughASymlink) {
   EXPECT_TRUE(has_notice("has rules of its own as /link"));
 }
 
+TEST_P(OuterRules, ASectionForAnUnresolvedHostHoldsUpNoListingAroundIt) {
+  attach(make_disk("disk"), path("inner"));
+  Export& section = add_line_for_another_host("inner");
+  section.is_from_exports_file = false;
+  section.clients.unresolved.push_back({"node7", true});
+  reload();
+  EXPECT_TRUE(is_shown_empty(find("inner")));
+}
+
 TEST_P(OuterRules, StopServingAClientWhoseRuleLosesCrossmnt) {
   attach(make_disk("disk"), path("inner"));
   Export& other = add_line_for_another_host("");

@@ -3,6 +3,7 @@
 #include "nfs/local/local_file_system.h"
 #include "nfs/local/operations/acls.h"
 #include "nfs/local/operations/admitted_file.h"
+#include "nfs/local/served_rules.h"
 
 namespace nfs::local {
 namespace {
@@ -68,7 +69,9 @@ LocalFileSystem::Async<fs::FileRef> LocalFileSystem::cross(const AdmittedFile& f
   if (!from.admission.crosses_mounts()) co_return fs::Failure::kAccessDenied;
   const ServedExport* const nested =
       exports_.current()->with_name(from.admission.served->name_of(point));
-  if (nested == nullptr) co_return fs::Failure::kAccessDenied;
+  if (nested == nullptr || has_no_rule_for(from.caller, deciding_on(from.caller, *nested))) {
+    co_return fs::Failure::kAccessDenied;
+  }
   const fs::Handle root = nested->root;
   auto file = co_await resolve(from.caller, root);
   co_return std::move(file);
