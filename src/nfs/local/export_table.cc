@@ -81,7 +81,7 @@ fs::Result<const ServedExport*> export_of_handle(const ExportTable& table, const
   if (!is_well_formed(handle)) return fs::Failure::kBadHandle;
   const ServedExport* served = table.with_id(claimed_export(handle));
   if (served == nullptr) return fs::Failure::kStale;
-  return &deciding_on(caller, *served);
+  return deciding_on(caller, served);
 }
 
 fs::Result<const ServedExport*> export_of_path(const ExportTable& table, std::string_view path,
@@ -93,7 +93,7 @@ fs::Result<const ServedExport*> export_of_path(const ExportTable& table, std::st
   std::string_view name = whole;
   for (auto rest = asked.end();; --rest) {
     const ServedExport* served = table.with_name(name.empty() ? "/" : name);
-    if (served != nullptr) served = &deciding_on(caller, *served);
+    if (served != nullptr) served = deciding_on(caller, served);
     if (served != nullptr && !has_no_rule_for(caller, *served)) {
       below.assign(rest, asked.end());
       return served;

@@ -46,10 +46,10 @@ bool has_no_rule_for(const access::Caller& caller, const ServedExport& served) {
   return !rule && rule.error() == access::Refusal::kNotInClients;
 }
 
-const ServedExport& deciding_on(const access::Caller& caller, const ServedExport& served) {
-  if (served.by_outer_export.empty() || !has_no_rule_for(caller, served)) return served;
-  for (const ServedExport& outer : served.by_outer_export) {
-    if (!has_no_rule_for(caller, outer)) return outer;
+const ServedExport* deciding_on(const access::Caller& caller, const ServedExport* served) {
+  if (served->by_outer_export.empty() || !has_no_rule_for(caller, *served)) return served;
+  for (const ServedExport& outer : served->by_outer_export) {
+    if (!has_no_rule_for(caller, outer)) return &outer;
   }
   return served;
 }

@@ -19,6 +19,6 @@ fs::Result<const ServedExport*> as_served_to(const access::Caller& caller,
 bool has_no_rule_for(const access::Caller& caller, const ServedExport& served);
 
 // `served`, unless it has no rule for the caller and one of its `by_outer_export` has.
-const ServedExport& deciding_on(const access::Caller& caller, const ServedExport& served);
+const ServedExport* deciding_on(const access::Caller& caller, const ServedExport* served);
 
 }  // namespace nfs::local

@@ -69,7 +69,7 @@ LocalFileSystem::Async<fs::FileRef> LocalFileSystem::cross(const AdmittedFile& f
   if (!from.admission.crosses_mounts()) co_return fs::Failure::kAccessDenied;
   const ServedExport* const nested =
       exports_.current()->with_name(from.admission.served->name_of(point));
-  if (nested == nullptr || has_no_rule_for(from.caller, deciding_on(from.caller, *nested))) {
+  if (nested == nullptr || has_no_rule_for(from.caller, *deciding_on(from.caller, nested))) {
     co_return fs::Failure::kAccessDenied;
   }
   const fs::Handle root = nested->root;
