@@ -5,6 +5,7 @@
 #include "io/log_queue.h"
 #include "io/task.h"
 #include "nfs/access/client_names.h"
+#include "nfs/local/handles/catalog.h"
 #include "nfs/state/server_state.h"
 #include "nfs/v3/mount/table.h"
 #include "nfs/v3/nlm/service.h"
@@ -89,6 +90,8 @@ ProcessMemory ProcessMemory::of(const Config& config, size_t descriptor_limit,
       {"open_file_bytes", "open-file cache", for_exports(cached_files * kCachedFileBytes)},
       {"listing_index_bytes", "listing indexes", for_exports(kListingIndexBytes)},
       {"inode_search_bytes", "search for inodes", for_exports(kInodeSearchBytes)},
+      {"catalog_bytes", "catalogs of names",
+       for_exports(nfs::local::Catalog::Memory::kProcessBytes)},
       {"lock_bytes", "locks", for_exports(heap_of_locks(descriptor_limit))},
       {"nfs4_bytes", "NFSv4 clients and opens",
        for_exports(config.server.versions.has_4() ? nfs::v4::kMaxStateBytes : 0)},

@@ -78,6 +78,7 @@ TEST_F(Program, CheckBoundsTheWholeProcessByTheLimitsThatItWillHave) {
   };
   const Json budget = budget_with("8M");
   EXPECT_EQ(budget.at("tcp_connections"), 256);
+  EXPECT_EQ(budget.at("process").at("catalog_bytes"), 256 << 20);
   size_t sum = 0;
   for (const Json& term : budget.at("process")) sum += term.get<size_t>();
   EXPECT_EQ(budget.at("process_bytes"), sum);
