@@ -62,10 +62,10 @@ handles_last() (
 
   server_stop
   unmount $TOP
-  mount_kind "$kind"
-  expect_equal "$(<"$there/c")" charlie # It gets the first number that is free.
   (
-    exec {first}>&- {second}<&- {inner}<&- # Or the server would inherit them.
+    exec {first}>&- {second}<&- {inner}<&- # Or the daemons would inherit them.
+    mount_kind "$kind"
+    expect_equal "$(<"$there/c")" charlie # It gets the first number that is free.
     server_launch
   )
   echo remounted >&"$first"
