@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdio>
+#include <utility>
 
 #include "io/fd.h"
 
@@ -17,6 +18,13 @@ bool write_all(const Fd& fd, std::string_view contents) {
     const ssize_t written = write(fd.get(), contents.data(), contents.size());
     if (written < 0) return false;
     contents.remove_prefix(static_cast<size_t>(written));
+  }
+  return true;
+}
+
+bool write_pieces(const Fd& fd, const std::function<std::string()>& next_piece) {
+  for (std::string piece = next_piece(); !piece.empty(); piece = next_piece()) {
+    if (!write_all(fd, piece)) return false;
   }
   return true;
 }
@@ -42,12 +50,17 @@ Result<std::string> read_file(const std::string& path, size_t max_bytes) {
 }
 
 Result<void> replace_file(const std::string& path, std::string_view contents) {
+  return replace_file_by_pieces(path, [&] { return std::string(std::exchange(contents, {})); });
+}
+
+Result<void> replace_file_by_pieces(const std::string& path,
+                                    const std::function<std::string()>& next_piece) {
   const size_t name_start = path.rfind('/') + 1;
   const std::string folder = path.substr(0, name_start);
   const std::string draft = folder + "." + path.substr(name_start) + ".new";
   const Fd fd(open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600));
   if (!fd) return file_error("write", path);
-  if (!write_all(fd, contents) || fsync(fd.get()) != 0 ||
+  if (!write_pieces(fd, next_piece) || fsync(fd.get()) != 0 ||
       rename(draft.c_str(), path.c_str()) != 0) {
     const int code = errno;
     unlink(draft.c_str());

@@ -6,6 +6,7 @@
 #include <csignal>
 #include <filesystem>
 
+#include "nfs/local/handles/catalogued_files.h"
 #include "nfs/local/handles/handle_format.h"
 #include "tests/nfs/local/fixture.h"
 
@@ -139,6 +140,29 @@ TEST_F(Catalogs, ARemovalThatCannotBeStoredTakesTheOlderRecordsWithIt) {
   EXPECT_EQ(path_of(10), "");
 }
 
+TEST_F(Catalogs, WithNoRoomForANewFileTheOldOneGoesOn) {
+  catalog->put({kRoot, "a"}, 10, {});
+  catalog->put({kRoot, "b"}, 11, {});
+  write_local(file, read_local(file) + "cut short");
+  std::filesystem::create_directory(folder + "/.catalog.new");
+  reopen();
+  catalog->drop({kRoot, "b"});
+  catalog->put({kRoot, "c"}, 12, {});
+  reopen();
+  EXPECT_EQ(path_of(10), "/a");
+  EXPECT_EQ(path_of(11), "");
+  EXPECT_EQ(path_of(12), "/c");
+}
+
+TEST_F(Catalogs, WithNoRoomAnotherDisksRecordsAreNotAddedToTheOldOnes) {
+  catalog->put({kRoot, "a"}, 10, {});
+  std::filesystem::create_directory(folder + "/.catalog.new");
+  reopen(kSource + 1);
+  catalog->put({kRoot, "b"}, 11, {});
+  reopen();
+  EXPECT_EQ(path_of(11), "");
+}
+
 TEST_F(Catalogs, AFloodOfNamesIsBoundedAndSparesFilesInUse) {
   catalog->put({kRoot, "folder"}, 10, kFolder);
   catalog->put({10, "used"}, 11, {});
@@ -160,6 +184,43 @@ TEST_F(Catalogs, AFloodOfNamesIsBoundedAndSparesFilesInUse) {
   }
   catalog.reset();
   EXPECT_EQ(memory.used_bytes(), 0U);
+}
+
+TEST_F(Catalogs, APinnedNameOutlastsAFloodOfNamesInUse) {
+  catalog->put({kRoot, "pinned"}, 10, kFolder);
+  catalog->put({kRoot, "other"}, 11, kFolder);
+  ASSERT_EQ(path_of(10) + path_of(11), "/pinned/other");
+  catalog->pin(10);
+  for (uint64_t id = 100; id < 5000; ++id) {
+    catalog->put({kRoot, std::to_string(id)}, id, {});
+    catalog->way_to(id);
+  }
+  EXPECT_EQ(path_of(10), "/pinned");
+  EXPECT_EQ(path_of(11), "");
+  EXPECT_LE(memory.used_bytes(), size_t{1} << 20);
+}
+
+TEST_F(Catalogs, AllWhoUseOneMountShareItsLocks) {
+  const nfs::local::FileSystemQuirks quirks;
+  const auto mutex_of = [](nfs::local::CataloguedFiles& files) {
+    return files.lock({kRoot, "a"}, {kRoot, "a"}).first.mutex();
+  };
+  nfs::local::CataloguedFiles served(catalog, -1, 7, quirks);
+  nfs::local::CataloguedFiles probed(catalog, -1, 7, quirks);
+  nfs::local::CataloguedFiles remounted(catalog, -1, 8, quirks);
+  EXPECT_EQ(mutex_of(served), mutex_of(probed));
+  EXPECT_NE(mutex_of(served), mutex_of(remounted));
+}
+
+TEST_F(Catalogs, ALongRunOfRubbishIsDamageOnlyIfRecordsFollowIt) {
+  catalog->put({kRoot, "a"}, 10, {});
+  const std::string spoilt = read_local(file) + std::string(200'000, 'x');
+  write_local(file, spoilt);
+  reopen();
+  EXPECT_EQ(path_of(10), "/a");
+  write_local(file, spoilt + '\0' + sealed("1 b f 0 0 0 b"));
+  reopen();
+  EXPECT_EQ(path_of(10), "");
 }
 
 TEST_F(Catalogs, InodesAreForgottenOnlyBelowTheDirectory) {

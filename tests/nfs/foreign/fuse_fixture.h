@@ -12,7 +12,7 @@
 #include <csignal>
 #include <filesystem>
 
-#include "tests/nfs/local/fixture.h"
+#include "tests/nfs/local/watched_fixture.h"
 
 namespace testing_local {
 
@@ -51,16 +51,15 @@ inline std::vector<Mode> fuse_modes(std::initializer_list<std::string_view> only
   INSTANTIATE_TEST_SUITE_P(, Suite, testing::ValuesIn(fuse_modes({__VA_ARGS__})), \
                            testing::PrintToStringParamName())
 
-class FuseTest : public StoreTest {
+// NOLINTNEXTLINE(cppcoreguidelines-virtual-class-destructor): its bases have one.
+class FuseTest : public WatchedStoreTest {
  protected:
   void SetUp() override {
     static const bool has_namespace = enter_namespace();
     StoreTest::SetUp();
     if (!has_namespace) GTEST_SKIP() << "mounting FUSE file systems takes root and /dev/fuse";
     stop();
-    int status = 0;
-    ::waitpid(start(kind().format), &status, 0);
-    ASSERT_EQ(status, 0) << read_local(scratch + "/output");
+    shell(kind().format);
     mount_fuse();
     restart();
   }
@@ -72,6 +71,12 @@ class FuseTest : public StoreTest {
 
   static const FuseKind& kind() {
     return *std::ranges::find(kFuseKinds, std::string_view(GetParam().name), &FuseKind::name);
+  }
+
+  void shell(const char* command) const {
+    int status = 0;
+    ::waitpid(start(command), &status, 0);
+    if (status != 0) throw std::runtime_error(read_local(scratch + "/output"));
   }
 
   void mount_fuse() {
@@ -96,6 +101,14 @@ class FuseTest : public StoreTest {
       ::kill(daemon_, SIGKILL);
     }
     ::waitpid(std::exchange(daemon_, 0), nullptr, 0);
+  }
+
+  // While the server runs, and holds files of the dead mount.
+  void replace_daemon() {
+    ::kill(daemon_, SIGKILL);
+    ::waitpid(std::exchange(daemon_, 0), nullptr, 0);
+    ASSERT_EQ(::umount2(top.c_str(), MNT_DETACH), 0);
+    mount_fuse();
   }
 
   // As at a reboot.

@@ -275,28 +275,5 @@ TEST_P(FuseWithoutCase, AChangeToOneSpellingAppliesToAll) {
   EXPECT_EQ(must(read(kept)), "kept");
 }
 
-class FuseState : public Fuse {};
-ON_FUSE(FuseState, "unionfs");
-
-TEST_P(FuseState, WithoutItsCatalogAnExportKeepsOnlyItsRoot) {
-  const Handle file = make_file("file", "text");
-  const Handle old_root = root;
-  stop();
-  std::filesystem::remove(catalog_path());
-  restart();
-  EXPECT_EQ(root, old_root);
-  EXPECT_EQ(must(read(find("file"))), "text");
-  EXPECT_EQ(failure(read(file)), Failure::kStale);
-}
-
-TEST_P(FuseState, AReloadKeepsHandlesAndGoesOnRecording) {
-  const Handle before = make_file("before", "1");
-  reload();
-  const Handle after = make_file("after", "2");
-  restart();
-  EXPECT_EQ(must(read(before)), "1");
-  EXPECT_EQ(must(read(after)), "2");
-}
-
 }  // namespace
 }  // namespace testing_local

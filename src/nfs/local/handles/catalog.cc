@@ -12,6 +12,8 @@ namespace {
 constexpr size_t kMaxCatalogDepth = 4096;
 // So that one catalog's long job does not keep the others from their shared memory.
 constexpr size_t kEntriesAtOnce = 1024;
+constexpr size_t kMostPinned = 4096;
+constexpr auto kWaitForUse = std::chrono::minutes(10);
 
 // Names have no NUL, and the server stays in the C locale.
 int compare_spelling(std::string_view left, std::string_view right) {
@@ -34,6 +36,7 @@ bool take_last_name(std::string_view& path, std::string_view name) {
 struct OpenCatalogs {
   std::mutex mutex;
   std::map<std::string, std::weak_ptr<Catalog>> by_path;
+  std::map<std::shared_ptr<Catalog>, io::Clock::time_point> kept_until;
 };
 
 // Never destroyed, since a thread may still be opening an export when the process ends.
@@ -71,7 +74,11 @@ io::Result<std::shared_ptr<Catalog>> Catalog::open(const std::string& path, cons
   const std::lock_guard one_at_a_time(all.mutex);
   std::erase_if(all.by_path, [](const auto& open) { return open.second.expired(); });
   std::shared_ptr<Catalog> earlier = all.by_path[path].lock();
-  if (earlier && earlier->file_.source() == source) return earlier;
+  if (earlier && earlier->file_.source() == source) {
+    const std::lock_guard lock(earlier->file_mutex_);
+    if (earlier->file_.was_deleted()) earlier->rewrite();
+    return earlier;
+  }
 
   const auto loaded = catalog->file_.load([&](CatalogRecord record) {
     // Use is not recorded as it happens, and a directory is needed for all that is below it.
@@ -84,11 +91,28 @@ io::Result<std::shared_ptr<Catalog>> Catalog::open(const std::string& path, cons
   if (earlier) {
     const std::lock_guard lock(earlier->file_mutex_);
     earlier->file_.abandon();
+    all.kept_until.erase(earlier);
   }
   catalog->root_id_ = claimed_inode(catalog->root());
   catalog->rewrite();
   all.by_path[path] = catalog;
   return catalog;
+}
+
+void Catalog::keep_until_used(std::shared_ptr<Catalog> catalog) {
+  OpenCatalogs& all = open_catalogs();
+  const std::lock_guard lock(all.mutex);
+  const io::Clock::time_point now = io::Clock::now();
+  std::erase_if(all.kept_until, [now](const auto& kept) { return kept.second < now; });
+  if (!catalog->was_used_) all.kept_until[std::move(catalog)] = now + kWaitForUse;
+}
+
+std::shared_ptr<Catalog::NameMutexes> Catalog::name_mutexes(uint64_t mount_id) {
+  const std::lock_guard lock(memory_.mutex_);
+  std::erase_if(name_mutexes_, [](const auto& known) { return known.second.expired(); });
+  std::shared_ptr<NameMutexes> mutexes = name_mutexes_[mount_id].lock();
+  if (!mutexes) name_mutexes_[mount_id] = mutexes = std::make_shared<NameMutexes>();
+  return mutexes;
 }
 
 Catalog::~Catalog() {
@@ -209,6 +233,23 @@ std::vector<std::string> Catalog::other_spellings(const EntryName& where) {
   return names;
 }
 
+void Catalog::pin(uint64_t id) {
+  const std::lock_guard lock(memory_.mutex_);
+  if (pinned_.size() < kMostPinned) pinned_.insert(id);
+}
+
+void Catalog::doubt(const EntryName& where) {
+  {
+    const std::lock_guard changing(file_mutex_);
+    store(file_.encode({where}));
+  }
+  sync();
+}
+
+void Catalog::confirm(const EntryName& where) {
+  if (const auto file = at(where)) put(where, file->id, file->marks);
+}
+
 void Catalog::put(const EntryName& where, uint64_t id, const FileMarks& marks) {
   const std::lock_guard changing(file_mutex_);
   CatalogRecord record{where, id, marks};
@@ -291,23 +332,32 @@ void Catalog::sync() {
 }
 
 void Catalog::tidy() {
+  if (!was_used_) {
+    OpenCatalogs& all = open_catalogs();
+    // Another catalog may be loading.
+    if (const std::unique_lock lock(all.mutex, std::try_to_lock); lock) {
+      std::erase_if(all.kept_until, [this](const auto& kept) { return kept.first.get() == this; });
+      was_used_ = true;
+    }
+  }
   const std::unique_lock lock(file_mutex_, std::try_to_lock);
   if (lock && file_.wants_rewrite()) rewrite();
 }
 
 void Catalog::rewrite() {
-  std::string records;
   Step last;
-  for (size_t count = kEntriesAtOnce; count == kEntriesAtOnce;) {
+  file_.rewrite([&] {
+    std::string records;
     const std::lock_guard lock(memory_.mutex_);
+    const Entry* entry = nullptr;
     auto next = entries_.upper_bound(last.where());
-    for (count = 0; next != entries_.end() && count < kEntriesAtOnce; ++next) {
-      const Entry& entry = *next->second;
-      records += file_.encode(entry.record());
-      if (++count == kEntriesAtOnce) last = {entry.parent, entry.name};
+    for (size_t count = 0; next != entries_.end() && count < kEntriesAtOnce; ++next, ++count) {
+      entry = next->second.get();
+      records += file_.encode(entry->record());
     }
-  }
-  file_.rewrite(std::move(records));
+    if (entry != nullptr) last = {entry->parent, entry->name};
+    return records;
+  });
 }
 
 // Never destroyed, since a thread may still be in a call when the process ends.
@@ -341,9 +391,13 @@ void Catalog::Memory::use(Entry& entry) {
 // The file is not told. What it says of a forgotten name stays true, since a client's call notes a
 // name again before it changes it.
 void Catalog::Memory::make_room() {
-  while (in_use_.bytes + unused_.bytes > max_bytes_) {
+  for (size_t spared = 0; in_use_.bytes + unused_.bytes > max_bytes_;) {
     Entry& oldest = (unused_.bytes > max_bytes_ / 4 ? unused_ : in_use_).by_age.front();
-    oldest.owner->erase(oldest);
+    if (oldest.owner->pinned_.contains(oldest.file.id) && ++spared <= kMostPinned) {
+      use(oldest);
+    } else {
+      oldest.owner->erase(oldest);
+    }
   }
 }
 

@@ -1,6 +1,7 @@
 // Which name each file of an export has, for a file system that cannot tell its files apart itself.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <map>
 #include <mutex>
@@ -19,6 +20,7 @@ namespace nfs::local {
 class Catalog {
  public:
   class Memory;
+  using NameMutexes = std::array<std::recursive_mutex, 256>;
 
   struct File {
     uint64_t id = 0;
@@ -41,6 +43,13 @@ class Catalog {
   Catalog(const Catalog&) = delete;
   ~Catalog();
 
+  // Loading may outlast the patience of whoever opens the export, and would then do so at every
+  // try. This keeps a catalog open until its first tidy(), or for some minutes.
+  static void keep_until_used(std::shared_ptr<Catalog> catalog);
+
+  // For all who use it through one mount. A dead mount's calls may never give theirs back.
+  std::shared_ptr<NameMutexes> name_mutexes(uint64_t mount_id);
+
   const fs::Handle& root() const { return file_.root(); }
   uint64_t root_id() const { return root_id_; }
 
@@ -54,6 +63,14 @@ class Catalog {
   std::vector<uint64_t> ids_with_inode(uint64_t inode);
   // The directory's other names that differ only in the case of ASCII letters.
   std::vector<std::string> other_spellings(const EntryName& where);
+
+  // Spares the file's names when room is short.
+  void pin(uint64_t id);
+
+  // Call these before another file is moved onto a name, and if that then fails. After a crash in
+  // between, the name is no file's, since it may be either's.
+  void doubt(const EntryName& where);
+  void confirm(const EntryName& where);
 
   // These two take the name from any file that had it.
   void put(const EntryName& where, uint64_t id, const FileMarks& marks);
@@ -101,6 +118,10 @@ class Catalog {
   std::map<EntryName, std::unique_ptr<Entry>, ByName> entries_;
   Index by_id_;
   Index by_inode_;
+  std::set<uint64_t> pinned_;
+  std::map<uint64_t, std::weak_ptr<NameMutexes>> name_mutexes_;  // By mount.
+
+  std::atomic<bool> was_used_ = false;
 
   std::mutex file_mutex_;  // Held throughout a change, and taken before the memory's.
   CatalogFile file_;

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sodium.h>
+#include <sys/stat.h>
 
 #include <charconv>
 
@@ -54,6 +55,36 @@ fs::Handle handle_from_hex(std::string_view text) {
   return fs::Handle(std::as_bytes(std::span(bytes).first(size)));
 }
 
+// Gives a file's records in turn, without their NULs, and holds only a few of them at once.
+class RecordReader {
+ public:
+  RecordReader(int fd, size_t start) : fd_(fd), offset_(start) {}
+
+  // What is too long to be a record is cut into pieces that are none either.
+  std::optional<std::string_view> next() {
+    if (rest_.find('\0') == std::string_view::npos) {
+      const ssize_t got = ::pread(fd_, block_.data(), block_.size(), static_cast<off_t>(offset_));
+      if (got < 0) error_ = errno;
+      rest_ = std::string_view(block_).substr(0, std::max<ssize_t>(got, 0));
+    }
+    const bool is_whole = rest_.find('\0') != std::string_view::npos;
+    if (!is_whole && rest_.size() < block_.size()) return std::nullopt;
+    const std::string_view record = io::take_until(rest_, '\0');
+    offset_ += record.size() + (is_whole ? 1 : 0);
+    return record;
+  }
+
+  size_t offset() const { return offset_; }
+  int error() const { return error_; }
+
+ private:
+  const int fd_;
+  size_t offset_;
+  int error_ = 0;
+  std::string block_ = std::string(size_t{64} << 10, '\0');
+  std::string_view rest_;
+};
+
 }  // namespace
 
 // The prefix keeps a seal from ever being a handle's signature.
@@ -67,41 +98,35 @@ std::optional<std::string_view> CatalogFile::unsealed(std::string_view record) c
   return record;
 }
 
-// A crash may cut the last records short, or leave zeros in their place. No client was told of a
-// change that they record. Damage further up may hide one that was.
-bool CatalogFile::is_intact(std::string_view records) const {
-  bool has_ended = false;
-  for (size_t end = 0; (end = records.find('\0')) != std::string_view::npos;) {
-    const auto text = unsealed(records.substr(0, end));
-    const bool is_good = text && decode_record(*text);
-    if (is_good && has_ended) return false;
-    has_ended = !is_good;
-    records.remove_prefix(end + 1);
-  }
-  return true;
+std::optional<CatalogRecord> CatalogFile::decode(std::string_view record) const {
+  const auto text = unsealed(record);
+  return text ? decode_record(*text) : std::nullopt;
 }
 
 io::Result<void> CatalogFile::load(const Visit& visit) {
-  io::Fd fd(::open(path_.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR));
+  io::Fd fd(::open(path_.c_str(), O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR));
   if (!fd) {
     const int code = errno;
     return io::Error(code, fmt::format("cannot write {}: {}; set state_dir to a folder that this "
                                        "user can write",
                                        path_, io::describe_errno(code)));
   }
-  const auto contents = io::read_file(path_, kMaxCatalogFileBytes);
-  if (!contents) return contents.error();
   fd_ = std::make_shared<const io::Fd>(std::move(fd));
-  if (contents->empty()) return {};
+  RecordReader reader(fd_->get(), 0);
+  const auto header = reader.next();
+  if (reader.error() != 0) return io::system_error("cannot read " + path_, reader.error());
+  if (!header) {
+    if (::lseek(fd_->get(), 0, SEEK_END) != 0) note_damage();
+    return {};
+  }
+  const auto applies = load_header(*header);
+  if (!applies) return applies.error();
+  return *applies ? load_records(visit) : io::Result<void>();
+}
 
-  const auto note_damage = [this] {
-    io::log(io::LogLevel::kWarning,
-            "{} is damaged, so clients' handles for its export are stale; open the files again, or "
-            "mount again",
-            path_);
-  };
-  std::string_view records = *contents;
-  std::string_view header = unsealed(io::take_until(records, '\0')).value_or("");
+// False if the records that follow are of no use.
+io::Result<bool> CatalogFile::load_header(std::string_view record) {
+  std::string_view header = unsealed(record).value_or("");
   const bool has_tag = io::take_until(header, ' ') == kCatalogTag;
   if (has_tag && take_hex(header) != kCatalogVersion) {
     return io::Error(EINVAL, fmt::format("{} is from a later release; run that one, or delete the "
@@ -112,19 +137,51 @@ io::Result<void> CatalogFile::load(const Visit& visit) {
   const fs::Handle root = handle_from_hex(header);
   if (!has_tag || !decode_handle(root, key_)) {
     note_damage();
-    return {};
+    return false;
   }
   root_ = root;
-  header_bytes_ = contents->size() - records.size();
-  if (source != source_) return {};
-  if (!is_intact(records)) {
-    note_damage();
-    return {};
+  header_bytes_ = record.size() + 1;
+  if (source == source_) return true;
+  io::log(io::LogLevel::kWarning,
+          "{} is about another disk or folder than is mounted now, so clients' handles for its "
+          "export are stale; open the files again",
+          path_);
+  return false;
+}
+
+// A crash may cut the last records short, or leave zeros in their place. No client was told of a
+// change that they record. Damage further up may hide one that was.
+io::Result<void> CatalogFile::load_records(const Visit& visit) {
+  RecordReader checker(fd_->get(), header_bytes_);
+  size_t end = header_bytes_;
+  bool has_ended = false;
+  while (const auto record = checker.next()) {
+    const bool is_good = decode(*record).has_value();
+    if (is_good && has_ended) {
+      note_damage();
+      return {};
+    }
+    has_ended = !is_good;
+    if (is_good) end = checker.offset();
   }
-  while (const auto text = unsealed(io::take_until(records, '\0'))) {
-    if (const auto record = decode_record(*text)) visit(*record);
+  if (checker.error() != 0) return io::system_error("cannot read " + path_, checker.error());
+
+  RecordReader reader(fd_->get(), header_bytes_);
+  while (reader.offset() < end) {
+    const auto record = decode(reader.next().value_or(""));
+    if (!record) return io::system_error("cannot read " + path_, EIO);
+    visit(*record);
   }
+  bytes_ = end;
+  is_up_to_date_ = ::ftruncate(fd_->get(), static_cast<off_t>(end)) == 0;
   return {};
+}
+
+void CatalogFile::note_damage() const {
+  io::log(io::LogLevel::kWarning,
+          "{} is damaged, so clients' handles for its export are stale; open the files again, or "
+          "mount again",
+          path_);
 }
 
 std::string CatalogFile::encode(const CatalogRecord& record) const {
@@ -144,15 +201,31 @@ void CatalogFile::append(std::string_view records) {
 }
 
 bool CatalogFile::wants_rewrite() const {
-  return fd_ ? bytes_ > 2 * rewritten_bytes_ + kLeastGrowthBytes : io::Clock::now() >= retry_at_;
+  const bool is_due = !fd_ || bytes_ > 2 * rewritten_bytes_ + kLeastGrowthBytes;
+  return is_due && io::Clock::now() >= retry_at_;
 }
 
-void CatalogFile::rewrite(std::string records) {
+bool CatalogFile::was_deleted() const {
+  struct stat status{};
+  return fd_ && ::fstat(fd_->get(), &status) == 0 && status.st_nlink == 0;
+}
+
+void CatalogFile::rewrite(const std::function<std::string()>& next_records) {
   std::string text = fmt::format("{} {:x} {:016x} ", kCatalogTag, kCatalogVersion, source_);
   for (const std::byte byte : root_.bytes()) text += fmt::format("{:02x}", to_integer<int>(byte));
   const std::string header = sealed(text);
-  records.insert(0, header);
-  const auto replaced = io::replace_file(path_, records);
+  size_t written = 0;
+  const auto replaced = io::replace_file_by_pieces(path_, [&] {
+    std::string piece = written == 0 ? header : next_records();
+    written += piece.size();
+    return piece;
+  });
+  if (!replaced && fd_ && is_up_to_date_ && !was_deleted() && bytes_ < kMaxCatalogFileBytes) {
+    io::log(io::LogLevel::kWarning, "{}; adding to the old file for now, but see to its disk",
+            replaced.error().message());
+    retry_at_ = io::Clock::now() + kRewriteRetry;
+    return;
+  }
   io::Fd fd(replaced ? ::open(path_.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC) : -1);
   if (!fd) {
     const std::string why = replaced ? io::describe_errno(errno) : replaced.error().message();
@@ -163,7 +236,8 @@ void CatalogFile::rewrite(std::string records) {
   }
   fd_ = std::make_shared<const io::Fd>(std::move(fd));
   header_bytes_ = header.size();
-  bytes_ = rewritten_bytes_ = records.size();
+  bytes_ = rewritten_bytes_ = written;
+  is_up_to_date_ = true;
 }
 
 void CatalogFile::abandon() {

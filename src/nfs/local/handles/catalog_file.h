@@ -56,8 +56,10 @@ class CatalogFile {
   std::string encode(const CatalogRecord& record) const;
   void append(std::string_view records);
   bool wants_rewrite() const;
-  // Call it as the server.
-  void rewrite(std::string records);
+  // Call it as the server. `next_records` ends with an empty piece. If there is no room for a new
+  // file, the old one goes on.
+  void rewrite(const std::function<std::string()>& next_records);
+  bool was_deleted() const;
   // Leaves the file alone from now on.
   void abandon();
 
@@ -68,7 +70,10 @@ class CatalogFile {
  private:
   std::string sealed(std::string_view text) const;
   std::optional<std::string_view> unsealed(std::string_view record) const;
-  bool is_intact(std::string_view records) const;
+  std::optional<CatalogRecord> decode(std::string_view record) const;
+  io::Result<bool> load_header(std::string_view record);
+  io::Result<void> load_records(const Visit& visit);
+  void note_damage() const;
 
   const std::string path_;
   const HandleKey key_;
@@ -78,7 +83,8 @@ class CatalogFile {
   size_t header_bytes_ = 0;
   size_t bytes_ = 0;
   size_t rewritten_bytes_ = 0;
-  io::Clock::time_point retry_at_;  // Without `fd_`.
+  bool is_up_to_date_ = false;      // The file is whole, and about this source.
+  io::Clock::time_point retry_at_;  // After a failure.
 };
 
 }  // namespace nfs::local

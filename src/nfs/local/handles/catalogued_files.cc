@@ -79,7 +79,7 @@ bool CataloguedFiles::bears(const struct statx& status, const FileMarks& marks) 
 
 std::recursive_mutex& CataloguedFiles::mutex_of(const EntryName& where) {
   const uint64_t hash = fs::scatter(where.parent) ^ std::hash<std::string_view>()(where.name);
-  return name_mutexes_[hash % name_mutexes_.size()];
+  return (*name_mutexes_)[hash % name_mutexes_->size()];
 }
 
 NameLock CataloguedFiles::lock(const EntryName& name, const EntryName& other) {

@@ -29,7 +29,11 @@ class CataloguedFiles {
   // `root` must stay open, and `quirks` must outlive this.
   CataloguedFiles(std::shared_ptr<Catalog> catalog, int root, uint64_t mount_id,
                   const FileSystemQuirks& quirks)
-      : catalog_(std::move(catalog)), root_(root), mount_id_(mount_id), quirks_(quirks) {}
+      : catalog_(std::move(catalog)),
+        root_(root),
+        mount_id_(mount_id),
+        quirks_(quirks),
+        name_mutexes_(catalog_->name_mutexes(mount_id)) {}
 
   // Only those that are known to last.
   static FileMarks marks_of(int fd, const struct statx& status, const FileSystemQuirks& quirks);
@@ -71,7 +75,7 @@ class CataloguedFiles {
   const int root_;
   const uint64_t mount_id_;
   const FileSystemQuirks& quirks_;
-  std::array<std::recursive_mutex, 256> name_mutexes_;
+  const std::shared_ptr<Catalog::NameMutexes> name_mutexes_;
 };
 
 }  // namespace nfs::local

@@ -115,6 +115,7 @@ io::Result<void> Volume::open_catalog(const access::Export& settings, const stru
                             CataloguedFiles::marks_of(root_.get(), root, quirks_).inode));
   auto catalog = Catalog::open(path, key_, source, root_handle_, Catalog::Memory::of_process());
   if (!catalog) return catalog.error();
+  if (!path.empty()) Catalog::keep_until_used(*catalog);
   root_handle_ = (*catalog)->root();
   id_ = claimed_export(root_handle_);
   opens_handles_ = false;
@@ -179,6 +180,9 @@ bool Volume::is_root(dev_t device, uint64_t inode) const {
 }
 
 bool Volume::is_same_as(const Volume& other) const {
+  if (catalogued_ && other.catalogued_ && catalogued_->catalog() != other.catalogued_->catalog()) {
+    return false;
+  }
   return root_handle_ == other.root_handle_ && mount_id_ == other.mount_id_ &&
          root_inode_ == other.root_inode_;
 }
@@ -252,6 +256,11 @@ fs::Result<void> Volume::check_named_by(const HandleFields& fields, int fd) cons
 uint64_t Volume::file_id(uint64_t inode, const Proof& proof) const {
   if (!quirks_.subvolumes || !opens_handles_) return inode;
   return inode ^ bswap_64(subvolume_of(proof) ^ subvolume_of(root_proof_));
+}
+
+uint64_t Volume::covered_inode(const EntryName& where, uint64_t listed) const {
+  if (!catalogued_) return listed;
+  return key_.hash(fmt::format("covered {} {}", where.parent, where.name)) >> 2 | uint64_t{1} << 62;
 }
 
 NameLock Volume::lock_names(const EntryName& name, const EntryName& other) const {

@@ -39,6 +39,8 @@ class Volume {
   bool opens_handles() const { return opens_handles_; }
   // Null where the file system's own ids last. If not, tell it of every change to a name.
   CataloguedFiles* catalogued() const { return catalogued_.get(); }
+  // Of the directory that a mount covers, given the number in its parent's listing.
+  uint64_t covered_inode(const EntryName& where, uint64_t listed) const;
   // Without a catalog, these lock nothing.
   NameLock lock_name(const EntryName& name) const { return lock_names(name, name); }
   NameLock lock_names(const EntryName& name, const EntryName& other) const;

@@ -32,6 +32,8 @@ fs::Result<OpenDirectory> open_directory_at(Volume& volume, std::string_view pat
     fd = open_entry(fd.get(), std::string(name).c_str());
     if (!fd) return last_failure();
     file = volume.identify(fd.get(), where);
+    // A mount point is known by its directory's id.
+    if (file && volume.catalogued()) volume.catalogued()->catalog()->pin(file->inode);
   }
   if (!file) return file.error();
   return OpenDirectory{std::move(fd), *file};
@@ -77,13 +79,14 @@ fs::Result<fs::Entry> covered_as_listed(const Volume& volume, const OpenDirector
 
   const uint64_t mark = volume.key().hash(fmt::format("mount point {} {}", directory.inode, name));
   const Proof proof = Proof::of_number(Proof::Kind::kHandleDigest, mark);
-  fs::Entry entry{encode_handle({volume.id(), listed->d_ino, proof}, volume.key()),
+  const uint64_t inode = volume.covered_inode({directory.inode, name}, listed->d_ino);
+  fs::Entry entry{encode_handle({volume.id(), inode, proof}, volume.key()),
                   directory.entry.attributes};
   const bool is_directory = listed->d_type == DT_DIR || listed->d_type == DT_UNKNOWN;
   fs::Attributes& attributes = entry.attributes;
   attributes.type = is_directory ? fs::FileType::kDirectory : fs::FileType::kRegular;
   attributes.mode = is_directory ? 0755 : 0644;
-  attributes.file_id ^= directory.inode ^ listed->d_ino;
+  attributes.file_id ^= directory.inode ^ inode;
   return entry;
 }
 

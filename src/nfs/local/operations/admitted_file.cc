@@ -86,13 +86,15 @@ fs::Result<void> AdmittedFile::find() {
   found_.mark = admission.resources.changes.mark(claimed_inode(handle_));
   if (!found_.cached) found_.cached = admission.resources.open_files.find(handle_);
   if (!found_.cached) return locate_anew();
+  const bool is_of_old_mount = &found_.cached->volume() != &admission.volume();
+  // That mount's daemon may be dead, and its view of the names must not change the catalog.
+  if (is_of_old_mount && !kept_alive_ && found_.cached->volume().catalogued()) return locate_anew();
   const auto attributes =
       kept_alive_ ? found_.cached->attributes() : found_.cached->attributes_if_in_place();
   if (!attributes) {
     return attributes.error() == fs::Failure::kStale ? locate_anew() : attributes.error();
   }
   // It was opened through an earlier mount of the export, and so would its entries be.
-  const bool is_of_old_mount = &found_.cached->volume() != &admission.volume();
   if (is_of_old_mount && attributes->type == fs::FileType::kDirectory) return locate_anew();
   found_.attributes = *attributes;
   found_.attributes.change = found_.mark.change_id(attributes->changed);

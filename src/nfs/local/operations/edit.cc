@@ -6,10 +6,9 @@
 #include "nfs/local/posix/transient.h"
 
 namespace nfs::local {
+namespace {
 
-fs::Result<void> sync_metadata(const Admission& admission, const FoundFile& file) {
-  if (!admission.must_sync()) return {};
-  if (CataloguedFiles* files = admission.volume().catalogued()) files->catalog()->sync();
+fs::Result<void> sync_file(const Admission& admission, const FoundFile& file) {
   // Opening a device or a FIFO has effects, and a symlink cannot be opened. For those, and for
   // what the server may not read, only the whole file system can be synced.
   const fs::FileType type = file.attributes.type;
@@ -25,6 +24,19 @@ fs::Result<void> sync_metadata(const Admission& admission, const FoundFile& file
     admission.resources.verifier.note_failed_sync(code);
     return failure_of(code);
   });
+}
+
+}  // namespace
+
+// If a power cut left a catalog and its directories at odds, a handle could reach another file. So
+// those are synced whatever the export says, and the catalog last, lest it be ahead.
+fs::Result<void> sync_metadata(const Admission& admission, const FoundFile& file) {
+  CataloguedFiles* const files = admission.volume().catalogued();
+  const bool has_names = files != nullptr && file.attributes.type == fs::FileType::kDirectory;
+  if (!admission.must_sync() && !has_names) return {};
+  auto synced = sync_file(admission, file);
+  if (files != nullptr) files->catalog()->sync();
+  return synced;
 }
 
 fs::Result<void> Edit::begin() {

@@ -59,6 +59,9 @@ class Page {
       attributes.change = mark.change_id(attributes.changed);
       if (wants_details) entry.details = &child->file.entry;
       entry.file_id = attributes.file_id;
+    } else if (child.error() == fs::Failure::kCrossDevice) {
+      entry.file_id =
+          directory_.volume().covered_inode({directory_.inode(), name}, inode) ^ file_id_mark_;
     }
     return sink_.add(entry);
   }

@@ -39,6 +39,12 @@ class Affected {
     return child_ && other.child_ && child_->key() == other.child_->key();
   }
 
+  // Null unless there is a file, and it is in one.
+  Catalog* catalog() const {
+    const CataloguedFiles* const files = admission_.volume().catalogued();
+    return child_ && files != nullptr ? files->catalog().get() : nullptr;
+  }
+
   // Before it loses its name. An open file would stay under another, and keep its directory from
   // being removed. On NFS, even an O_PATH descriptor does that.
   void let_go() {
@@ -129,11 +135,15 @@ fs::Result<bool> move_name(const Admission& admission, CachedFile& from, std::st
   if (auto begun = moved.begin(from, *from_name); !begun) return begun.error();
   if (auto begun = replaced.begin(to, *to_name); !begun) return begun.error();
   replaced.let_go();
+  Catalog* const catalog = replaced.catalog();
+  if (catalog != nullptr) catalog->doubt(target.where);
   auto renamed = despite_hidden_files(admission, target, [&] {
     return checked(::renameat(from.fd(), from_name->c_str(), to.fd(), to_name->c_str()));
   });
+  const bool has_moved = renamed && !moved.is_same_file_as(replaced);
+  if (catalog != nullptr && !has_moved) catalog->confirm(target.where);
   if (!renamed) return renamed.error();
-  if (moved.is_same_file_as(replaced)) return false;
+  if (!has_moved) return false;
   moved.note_moved(source, to, *to_name);
   replaced.note_unlinked();
   return true;
