@@ -18,7 +18,7 @@ namespace testing_local {
 
 // The commands run in the scratch folder. `serve` stays in the foreground, and mounts on "data".
 struct FuseKind {
-  std::string_view name;
+  const char* name;
   const char* format;
   const char* serve;
 };
@@ -41,8 +41,8 @@ inline constexpr std::array kFuseKinds{
 inline std::vector<Mode> fuse_modes(std::initializer_list<std::string_view> only = {}) {
   std::vector<Mode> modes;
   for (const FuseKind& kind : kFuseKinds) {
-    if (only.size() != 0 && std::ranges::count(only, kind.name) == 0) continue;
-    modes.push_back({kind.name.data(), KernelHandles::kFull, io::UseIoUring::kIfAllowed});
+    if (only.size() != 0 && std::ranges::count(only, std::string_view(kind.name)) == 0) continue;
+    modes.push_back({kind.name, KernelHandles::kFull, io::UseIoUring::kIfAllowed});
   }
   return modes;
 }
@@ -56,7 +56,7 @@ class FuseTest : public WatchedStoreTest {
  protected:
   void SetUp() override {
     static const bool has_namespace = enter_namespace();
-    StoreTest::SetUp();
+    WatchedStoreTest::SetUp();
     if (!has_namespace) GTEST_SKIP() << "mounting FUSE file systems takes root and /dev/fuse";
     stop();
     shell(kind().format);

@@ -50,7 +50,7 @@ TEST_P(LateDisks, ClientsOfAMissingDirectoryWaitEvenAfterARestart) {
   std::filesystem::rename(late(), scratch + "/away");
   reload();
   EXPECT_EQ(failure(read(file)), Failure::kTryLater);
-  EXPECT_TRUE(store->serves(file));
+  EXPECT_TRUE(store->serves(file, caller.peer, caller.local));
   restart();
   EXPECT_EQ(failure(read(file)), Failure::kTryLater);
   std::filesystem::rename(scratch + "/away", late());
