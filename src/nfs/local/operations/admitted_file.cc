@@ -11,7 +11,7 @@ namespace {
 bool handle_awaits_name(const ExportTable& table, const access::Caller& caller,
                         const fs::Handle& handle) {
   if (!table.all_clients().names) return false;
-  const auto served = export_of_handle(table, handle);
+  const auto served = export_of_handle(table, handle, caller);
   return served && access::awaits_name(caller, (*served)->settings);
 }
 
@@ -27,7 +27,7 @@ LocalFileSystem::Async<fs::FileRef> LocalFileSystem::resolve(const access::Calle
                                                              fs::Intent intent) {
   if (handle_awaits_name(*exports_.current(), caller, handle)) co_await learn_name(caller);
   const std::shared_ptr<const ExportTable>& table = exports_.current();
-  const auto served = export_of_handle(*table, handle);
+  const auto served = export_of_handle(*table, handle, caller);
   if (!served) co_return failure_without_export(*table, handle, served.error());
   auto file = AdmittedFile::admit(resources_, permissions_, table, **served, caller, handle);
   if (!file) co_return file.error();
@@ -86,13 +86,15 @@ fs::Result<void> AdmittedFile::find() {
   found_.mark = admission.resources.changes.mark(claimed_inode(handle_));
   if (!found_.cached) found_.cached = admission.resources.open_files.find(handle_);
   if (!found_.cached) return locate_anew();
-  const auto attributes = kept_alive_ ? found_.cached->attributes()
-                                      : found_.cached->attributes_if_in_place(is_known_inside_);
+  const bool is_of_old_mount = &found_.cached->volume() != &admission.volume();
+  // That mount's daemon may be dead, and its view of the names must not change the catalog.
+  if (is_of_old_mount && !kept_alive_ && found_.cached->volume().catalogued()) return locate_anew();
+  const auto attributes =
+      kept_alive_ ? found_.cached->attributes() : found_.cached->attributes_if_in_place(is_known_inside_);
   if (!attributes) {
     return attributes.error() == fs::Failure::kStale ? locate_anew() : attributes.error();
   }
   // It was opened through an earlier mount of the export, and so would its entries be.
-  const bool is_of_old_mount = &found_.cached->volume() != &admission.volume();
   if (is_of_old_mount && attributes->type == fs::FileType::kDirectory) return locate_anew();
   is_known_inside_ = !kept_alive_;
   found_.attributes = *attributes;
