@@ -7,9 +7,10 @@ $(OUT)/bench/fileless-server: $(call objects,tests/bench/server/fileless) $(LAYE
 	$(call say,LINK,$@) $(LINK) $^ $(SERVER_LIBS) -o $@
 
 .PHONY: bench-server
-bench-server: $(SERVER) $(OUT)/bench/nfs-load $(OUT)/bench/fileless-server
+bench-server: $(SERVER) $(OUT)/bench/nfs-load $(OUT)/bench/fileless-server $(OUT)/lab/everyday-work
 	$(call install_packages,tests/bench/server/packages.txt)
 	@tests/bench/server/on-host $(OUT) >$(OUT)/bench/server-host.tsv
 	@BUILD=$(BUILD) tests/lab/run --no-build speed
-	@tests/bench/server/report $(OUT)/lab-logs/speed/speed.tsv $(OUT)/bench/server-host.tsv \
-	  $(OUT)/bench/server.svg
+	@BUILD=$(BUILD) tests/lab/run --no-build everyday
+	@tests/bench/server/report $(OUT)/lab-logs/speed/speed.tsv $(OUT)/lab-logs/everyday/everyday.tsv \
+	  $(OUT)/bench/server-host.tsv $(OUT)/bench/server.svg

@@ -9,7 +9,9 @@ check_seconds=900
 # With LAB_PROFILE=yes, each step also leaves a profile in /out, which adds to its cost.
 packages=(${LAB_PROFILE:+linux-perf})
 
-read -ra STEPS <<<"${LAB_STEPS:-create read list rename remove unpack remove-tree git-status epoch checkpoint}"
+# shellcheck source=tests/bench/server/workloads.sh
+. tests/bench/server/workloads.sh
+read -ra STEPS <<<"${LAB_STEPS:-${EVERYDAY_STEPS[*]}}"
 declare -A FOLDERS=([tmpfs]=/srv/kernel [ext4]=/srv/disk)
 WORK=(setpriv --reuid alice --regid alice --init-groups env HOME=/tmp/home everyday-work)
 

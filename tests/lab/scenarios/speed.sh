@@ -9,40 +9,39 @@ check_seconds=900
 # With LAB_PROFILE=WORKLOAD, each check leaves a profile of that in /out, and measures nothing.
 packages=(${LAB_PROFILE:+linux-perf})
 
-declare -A WORKLOADS=(
-  [read-1m]='--rw=read --bs=1m --iodepth=4 --io_size=64m'
-  [write-1m]='--rw=write --bs=1m --iodepth=4 --io_size=64m'
-  [read-4k]='--rw=randread --bs=4k --iodepth=16 --io_size=12m'
-  [write-4k]='--rw=randwrite --bs=4k --iodepth=16 --io_size=12m'
-)
+# shellcheck source=tests/bench/server/workloads.sh
+. tests/bench/server/workloads.sh
+declare -A AMOUNTS=([1m]=64m [4k]=12m)
+VERSION=3
 
 # An ordinary user who does not own the file, so that every permission check is made.
 FIO=(setpriv --reuid alice --regid alice --init-groups fio --filename=/mnt/speed/file --size=64m
-  --ioengine=libaio --direct=1 --thread --invalidate=0 --minimal)
+  "${FIO_OPTIONS[@]}")
+
+options_of() { echo "${TRANSFERS[$1]} --io_size=${AMOUNTS[${1#*-}]}"; }
 
 # run_fio WORKLOAD...: prints a rate for each.
 run_fio() {
   local workload jobs=()
-  # shellcheck disable=SC2206 # Options are words.
-  for workload; do jobs+=("--name=$workload" --stonewall ${WORKLOADS[$workload]}); done
-  # In the terse format, the eighth and forty-ninth fields are read and write requests a second.
-  "${FIO[@]}" "${jobs[@]}" | /busybox awk -F';' '{ print $3, $8 + $49 }'
+  # shellcheck disable=SC2207 # Options are words.
+  for workload; do jobs+=("--name=$workload" --stonewall $(options_of "$workload")); done
+  "${FIO[@]}" "${jobs[@]}" | fio_rates
 }
 
 # profile NAME: a sample for every 50,000 instructions.
 profile() {
-  # shellcheck disable=SC2086 # Options are words.
-  perf record -a -e cpu-clock -c 50000 -o /tmp/perf.data -- "${FIO[@]}" --name=load ${WORKLOADS[$LAB_PROFILE]}
+  # shellcheck disable=SC2046 # Options are words.
+  perf record -a -e cpu-clock -c 50000 -o /tmp/perf.data -- "${FIO[@]}" --name=load $(options_of "$LAB_PROFILE")
   perf report -i /tmp/perf.data -n --stdio --sort comm,sym >"/out/profile-$1.txt"
 }
 
-# record GROUP SERVER WORKLOAD...
+# [CASE=SUFFIX] record GROUP SERVER WORKLOAD...
 record() {
   local rates workload rate
   rates=$(run_fio "${@:3}")
   while read -r workload rate; do
     expect_number "$rate" -gt 0
-    printf '%s\t%s\t%s\t%s\n' "$1" "$workload" "$2" "$rate" >>/out/speed.tsv
+    printf '%s\t%s\t%s\t%s\n' "$1-$VERSION" "$workload${CASE:-}" "$2" "$rate" >>/out/speed.tsv
   done <<<"$rates"
   note "$2: ${rates//$'\n'/, }"
 }
@@ -55,7 +54,7 @@ measure() {
     profile "$1-$2"
     return
   fi
-  local workloads=(read-1m read-4k write-1m write-4k)
+  local workloads=("${TRANSFER_ORDER[@]}")
   if [[ $1 == tmpfs ]]; then
     record "$1" "$2" "${workloads[@]}" "${workloads[@]}" "${workloads[@]}"
     return
@@ -65,7 +64,7 @@ measure() {
   for workload in read-1m read-4k; do
     sync
     dd if=/srv/disk/file iflag=nocache count=0 status=none
-    record ext4-uncached "$2" $workload
+    CASE=', uncached' record ext4 "$2" $workload
   done
 }
 
@@ -80,14 +79,14 @@ keep_awake() {
 kernel() {
   # Four threads are its best where nothing waits. A disk needs one for each call.
   [[ $1 == tmpfs ]] || rpc.nfsd 16
-  mount_kernel /mnt/speed '' "$2"
+  mount_kernel /mnt/speed "vers=$VERSION" "$2"
   measure "$1" kernel
 }
 
 # ours GROUP NAME EXPORT SETTING...
 ours() {
   with_server server.portmap=off "${@:4}"
-  mount_ours /mnt/speed '' "$3"
+  mount_ours /mnt/speed "vers=$VERSION" "$3"
   measure "$1" "$2"
 }
 
@@ -116,6 +115,10 @@ scenario() {
     "upstream.address=$ADDRESS:$KERNEL_TCP_PORT" "upstream.mount_port=$KERNEL_MOUNT_PORT"
   check direct ours tmpfs direct /data export.path=/srv/kernel pool.strategy=direct
   check fileless
+  VERSION=4.2 check kernel-4.2 kernel tmpfs /srv/kernel
+  VERSION=4.2 check ours-4.2 ours tmpfs ours /data export.path=/srv/kernel
   check kernel-ext4 kernel ext4 /srv/disk
   check ours-ext4 ours ext4 ours /data export.path=/srv/disk
+  VERSION=4.2 check kernel-ext4-4.2 kernel ext4 /srv/disk
+  VERSION=4.2 check ours-ext4-4.2 ours ext4 ours /data export.path=/srv/disk
 }

@@ -80,6 +80,33 @@ TEST_P(DeepTrees, AreInsideOrOutsideAtEveryDepth) {
   }
 }
 
+class SmallFiles : public WatchedStoreTest {};
+IN_MODES(SmallFiles, kInMemory);
+
+// Only root may open handles, so any other server opens each entry.
+TEST_P(SmallFiles, AreListedRenamedAndRemovedWithoutBeingOpened) {
+  constexpr size_t kFiles = 20;
+  for (size_t file = 0; file < kFiles; ++file) put_file(path(std::to_string(file)), "");
+  watch([&] {
+    caller = another_user_if_possible();
+    const Handle first = find("0");
+    Listing listing;
+    const size_t opens = count_calls(SYS_openat2, [&] {
+      must(list(root, listing));
+      must(rename(root, "0", root, "1"));
+      must(remove(root, "2"));
+    });
+    if (geteuid() == 0) EXPECT_EQ(opens, 2U) << "one for each dot";
+    EXPECT_EQ(find("1"), first);
+    for (const Listing::Item& item : listing.items) {
+      if (item.name.size() != 2 || item.name == "..") continue;
+      ASSERT_TRUE(item.details);
+      EXPECT_EQ(item.details->handle, find(item.name));
+    }
+    EXPECT_EQ(listing.items.size(), kFiles + 2);
+  });
+}
+
 class Searches : public WatchedStoreTest {};
 IN_MODES(Searches, kSearchedInMemory);
 

@@ -4,6 +4,7 @@
 #include "nfs/fs/open_file.h"
 #include "nfs/local/files/data_descriptors.h"
 #include "nfs/local/files/listing_cookies.h"
+#include "nfs/local/files/shared_sync.h"
 #include "nfs/local/files/sync_queue.h"
 #include "nfs/local/handles/volume.h"
 #include "nfs/state/change_point.h"
@@ -46,6 +47,7 @@ class CachedFile final : public fs::OpenFile::Pin {
     attribute_mutex_ = same_file.attribute_mutex_;
   }
   SyncQueue& syncs() { return syncs_; }
+  SharedSync& metadata_sync() { return metadata_sync_; }
   ListingCookies& cookies() { return cookies_; }
   // For a directory to which the server has just added an entry.
   void note_added(std::string_view name, uint64_t inode);
@@ -74,6 +76,7 @@ class CachedFile final : public fs::OpenFile::Pin {
   DataDescriptors data_;
   std::shared_ptr<state::ShareReservations> shares_ = std::make_shared<state::ShareReservations>();
   SyncQueue syncs_;
+  SharedSync metadata_sync_;
   ListingCookies cookies_;
 };
 

@@ -34,7 +34,7 @@ fs::Result<void> sync_metadata(const Admission& admission, const FoundFile& file
   CataloguedFiles* const files = admission.volume().catalogued();
   const bool has_names = files != nullptr && file.attributes.type == fs::FileType::kDirectory;
   if (!admission.must_sync() && !has_names) return {};
-  auto synced = sync_file(admission, file);
+  auto synced = file.cached->metadata_sync().run([&] { return sync_file(admission, file); });
   if (files != nullptr) files->catalog()->sync();
   return synced;
 }
