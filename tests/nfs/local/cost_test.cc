@@ -86,7 +86,7 @@ IN_MODES(SmallFiles, kInMemory);
 // Only root may open handles, so any other server opens each entry.
 TEST_P(SmallFiles, AreListedRenamedAndRemovedWithoutBeingOpened) {
   constexpr size_t kFiles = 20;
-  for (size_t file = 0; file < kFiles; ++file) put_file(path(std::to_string(file)), "");
+  for (size_t file = 0; file < kFiles; ++file) write_local(path(std::to_string(file)), "");
   watch([&] {
     caller = another_user_if_possible();
     const Handle first = find("0");
