@@ -46,12 +46,16 @@ mount_scratch() {
 HOST_ONLY='FailedCalls.*:DeepTrees.*:Searches.*:LargeListings.*:PermissionRaces.*:Isolation.*'
 # Only the disk of XFS has room for it.
 TOO_LARGE='Extents.AreCopiedAPartAtATime/*'
+# tmpfs has users' extended attributes only from Linux 6.6. The lease cases use it in place of an overlay.
+LEASES_WITH_XATTRS='Leases.BreakWhenALocalProgramChangesNames*:Leases.MakeTheServersOwnChanges*'
 
 # as_root TYPE MODES: MODES matches the names in tests/nfs/local/fixture.h.
 as_root() {
   mount_scratch "$1"
   local left_out=$HOST_ONLY
   [[ $1 == xfs ]] || left_out+=:$TOO_LARGE
+  [[ $1 != tmpfs ]] || left_out+=:$LEASES_WITH_XATTRS:'Xattrs.*'
+  [[ $1 != overlay ]] || left_out+=:$LEASES_WITH_XATTRS
   run_cases "*/$2-$left_out" "$BIN/tests/nfs-local"
   run_cases "Identity.*/$2" "$BIN/tests/lab-local"
 }
