@@ -35,12 +35,13 @@ class Rejection final : public io::Job {
 class RdmaConnection final : public Connection, private LinkEvents {
  public:
   RdmaConnection(Endpoint& endpoint, const Settings& settings, std::unique_ptr<Link> link,
-                 SharedReceives& shared, io::BlockingPool& device_threads)
+                 std::shared_ptr<SharedQueues> shared, io::BlockingPool& device_threads)
       : Connection(endpoint, Transport::kRdma, link->request().peer, link->request().local),
         settings_(settings),
         counters_(endpoint.counters()),
         device_threads_(device_threads),
-        receives_(*link, settings_, endpoint.memory(), shared),
+        shared_(std::move(shared)),
+        receives_(*link, settings_, endpoint.memory(), shared_->receives),
         link_(std::move(link)) {}
 
   io::Detached run() {
@@ -49,14 +50,18 @@ class RdmaConnection final : public Connection, private LinkEvents {
     if (accepted) {
       counters_.rdma.accepted.add();
       link_->watch(*this);
+      completions_.deliver();
       co_await wait_until_closed();
       co_await disconnect();
     } else {
       note_refusal(endpoint(), peer(), accepted.error().message());
       close("it was refused");
+      completions_.deliver();
+      completions_.pause();
     }
     auto release = [this] { link_->release(); };
     co_await io::offload(device_threads_, release);
+    completions_.leave();
     link_.reset();
     if (sends_) sends_->abandon();
   }
@@ -85,21 +90,25 @@ class RdmaConnection final : public Connection, private LinkEvents {
 
     ReceiveTarget* const shared = receives_->shared_target();
     const QueueDepths wanted = queue_depths_for(settings_, request.device, shared != nullptr);
+    const auto queue = completions_.join(*link_, settings_, wanted, shared, shared_->completions);
+    if (!queue) co_return explain_queue_failure(queue.error(), settings_);
     auto open = [&] {
-      return open_queues(*link_, wanted, shared, settings_, endpoint().memory().pool());
+      return open_queues(*link_, wanted, shared, **queue, settings_, endpoint().memory().pool());
     };
-    const auto depths = co_await io::offload(device_threads_, open);
-    if (!depths) co_return depths.error();
+    const auto opened = co_await io::offload(device_threads_, open);
+    if (!opened) co_return opened.error();
+    const QueueDepths depths = opened->depths;
+    completions_.attach(opened->queue_pair);
     if (is_closed()) co_return io::Error::fixed(ECANCELED, "it closed before it was accepted");
     if (shared == nullptr) {
-      receives_->attach(*link_, depths->receives);
+      receives_->attach(*link_, depths.receives);
       if (receives_->has_refused_receives()) {
         co_return io::Error::fixed(EIO, "the device refused a receive");
       }
     }
     // InfiniBand and RoCE hold further Reads back by themselves.
-    sends_.emplace(*this, *link_, depths->sends,
-                   request.device.is_iwarp ? max_reads : depths->sends, std::move(*ring));
+    sends_.emplace(*this, *link_, *receives_, depths,
+                   request.device.is_iwarp ? max_reads : depths.sends, std::move(*ring));
 
     // The first grant is whole, as the kernel's server's is.
     grant_ = CreditGrant(affordable_credits());
@@ -125,15 +134,14 @@ class RdmaConnection final : public Connection, private LinkEvents {
   }
 
   io::Task<> disconnect() {
-    // Chelsio's provider holds a spin lock, which polling needs, for as long as this sleeps.
-    const bool is_shared = receives_->shared_target() != nullptr;
-    if (!is_shared) link_->stop_watching();
+    completions_.pause();
     auto tell_client = [this] { link_->disconnect(); };
     co_await io::offload(device_threads_, tell_client);
-    if (!is_shared) co_return;
-    // A receive that is still with this link would be lost to the others.
-    co_await receives_drained_.wait(settings_.receive_drain_limit);
-    link_->poll();
+    if (receives_->shared_target() != nullptr) {
+      // A receive that is still with this link would be lost to the others.
+      co_await receives_drained_.wait(settings_.receive_drain_limit);
+      completions_.drain();
+    }
     link_->stop_watching();
   }
 
@@ -287,7 +295,9 @@ class RdmaConnection final : public Connection, private LinkEvents {
   const Settings settings_;
   Counters& counters_;
   io::BlockingPool& device_threads_;
+  const std::shared_ptr<SharedQueues> shared_;
   ReceiveShare receives_;
+  CompletionShare completions_{*this};
   std::unique_ptr<Link> link_;
   std::optional<SendQueue> sends_;
   io::Wakeup receives_drained_;
@@ -306,15 +316,15 @@ void note_refusal(Endpoint& endpoint, const io::Address& peer, std::string_view 
 }
 
 void serve_link(Endpoint& endpoint, const Settings& settings, std::unique_ptr<Link> link,
-                SharedReceives& shared, io::BlockingPool& device_threads) {
+                std::shared_ptr<SharedQueues> shared, io::BlockingPool& device_threads) {
   const io::Address& peer = link->request().peer;
   if (!endpoint.has_room_for(peer, Transport::kRdma)) {
     note_refusal(endpoint, peer,
                  "too many are open; raise max_connections, max_size or LimitNOFILE");
     return Rejection::start(std::move(link), device_threads);
   }
-  const auto connection =
-      std::make_shared<RdmaConnection>(endpoint, settings, std::move(link), shared, device_threads);
+  const auto connection = std::make_shared<RdmaConnection>(endpoint, settings, std::move(link),
+                                                           std::move(shared), device_threads);
   connection->run();
 }
 

@@ -1,19 +1,35 @@
 #include "rpc/rdma/device.h"
 
 #include <algorithm>
+#include <array>
 
 #include "io/log.h"
+#include "rpc/rdma/relaxed_ordering.h"
 
 namespace rpc::rdma {
+namespace {
 
-io::Result<std::shared_ptr<Device>> Device::open(std::shared_ptr<Context> context, Memory& memory) {
+// These keep a destroyed queue pair's completions from naming freed memory, under the queue's lock.
+// qedr and erdma do not, and cxgb4 holds a lock that polling needs while it sleeps to disconnect.
+bool can_share_completions(std::string_view provider) {
+  constexpr std::array<std::string_view, 7> kProviders{"mlx5",      "mlx4", "irdma", "bnxt_re",
+                                                       "hfi1verbs", "rxe",  "siw"};
+  return std::find(kProviders.begin(), kProviders.end(), provider) != kProviders.end();
+}
+
+}  // namespace
+
+io::Result<std::shared_ptr<Device>> Device::open(std::shared_ptr<Context> context, Memory& memory,
+                                                 const Settings& settings) {
   ibv_device_attr limits{};
   if (const int code = ibv_query_device(context->get(), &limits)) {
     return io::system_error("cannot query the device", code);
   }
   auto domain = rdmapool::ProtectionDomain::allocate(context->get());
   if (!domain) return domain.error();
-  const auto keys = memory.pool().attach(*domain);
+  auto registrar = rdmapool::make_verbs_registrar(*domain);
+  if (settings.relaxed_ordering) registrar = with_relaxed_ordering(std::move(registrar));
+  const auto keys = memory.pool().attach(std::move(registrar));
   if (!keys) return keys.error();
   memory.update_budget();
   make_non_blocking(context->get()->async_fd);
@@ -29,6 +45,7 @@ Device::Device(Memory& memory, std::shared_ptr<Context> context,
       traits_{.keys = keys,
               .is_iwarp = context_->get()->device->transport_type == IBV_TRANSPORT_IWARP,
               .can_invalidate = (limits.device_cap_flags & IBV_DEVICE_MEM_MGT_EXTENSIONS) != 0,
+              .shares_completions = can_share_completions(provider_of(*context_->get())),
               .max_gather = std::min(kMaxGather, static_cast<uint32_t>(limits.max_sge)),
               .max_queue_depth = static_cast<uint32_t>(limits.max_qp_wr),
               .max_completions = static_cast<uint32_t>(limits.max_cqe),

@@ -11,6 +11,7 @@
 #include "rpc/memory/memory.h"
 #include "rpc/rdma/contexts.h"
 #include "rpc/rdma/link.h"
+#include "rpc/rdma/settings.h"
 
 namespace rpc::rdma {
 
@@ -29,7 +30,8 @@ class AsyncListener : public io::ListNode {
 // Threads: the listening loop, except what is const or says otherwise. Any may destroy it.
 class Device {
  public:
-  static io::Result<std::shared_ptr<Device>> open(std::shared_ptr<Context> context, Memory& memory);
+  static io::Result<std::shared_ptr<Device>> open(std::shared_ptr<Context> context, Memory& memory,
+                                                  const Settings& settings);
   ~Device();
 
   ibv_context* context() const { return context_->get(); }

@@ -5,6 +5,7 @@
 #include <rdmapool/keys.h>
 
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -24,6 +25,9 @@ struct DeviceTraits {
   rdmapool::DeviceId keys{};
   bool is_iwarp = false;
   bool can_invalidate = false;  // The kernel's claim, which the provider may not honour.
+  // Whether a completion queue may be polled while one of its queue pairs is being disconnected or
+  // destroyed, and afterwards. If not, each connection has its own.
+  bool shares_completions = false;
   uint32_t max_gather = 1;
   uint32_t max_queue_depth = 0;
   uint32_t max_completions = 0;
@@ -55,10 +59,33 @@ class PostStatus {
 class ReceiveTarget {
  public:
   virtual ~ReceiveTarget() = default;
-  virtual PostStatus post_receive(uint64_t id, ibv_sge memory) = 0;
+  // After a failure, those before `refused` have been posted.
+  virtual PostStatus post_receives(ibv_recv_wr& chain, ibv_recv_wr*& refused) = 0;
 };
 
-// Called from the loop, and from Link::poll().
+// A completion queue. Threads: the loop that made it.
+class CompletionSource {
+ public:
+  class Events {
+   public:
+    // A completion has come since the queue was armed, and it is now unarmed.
+    virtual void on_notified() = 0;
+    virtual void on_failed(std::string_view reason) = 0;
+
+   protected:
+    ~Events() = default;
+  };
+
+  virtual ~CompletionSource() = default;
+  // Gives how many it found, or less than 0 if the queue has failed.
+  virtual int poll(std::span<ibv_wc> into) = 0;
+  virtual bool arm() = 0;
+  // `events` must outlive the queue.
+  virtual void watch(Events& events) = 0;
+  virtual void stop_watching() = 0;
+};
+
+// Called from the loop.
 class LinkEvents {
  public:
   virtual void on_completion(const ibv_wc& completion) = 0;
@@ -73,6 +100,12 @@ class LinkEvents {
 struct QueueDepths {
   uint32_t sends = 0;
   uint32_t receives = 0;
+  uint32_t inline_send_bytes = 0;  // The most that a work request can carry in itself.
+};
+
+struct OpenQueues {
+  QueueDepths depths;
+  uint32_t queue_pair = 0;  // The number that its completions have.
 };
 
 // One connection, from the client's request on.
@@ -86,9 +119,10 @@ class Link : public ReceiveTarget {
 
   // These four can sleep for seconds, so they are made on another thread, one at a time.
 
-  // Gives the depths that it got. `shared` is null or from make_shared_queue(), and must outlive
-  // the link.
-  virtual io::Result<QueueDepths> open(QueueDepths wanted, ReceiveTarget* shared) = 0;
+  // `shared` is null or from make_shared_queue(), and `completions` from make_completion_queue().
+  // Both must last until the link is released. After a failure it may be called again.
+  virtual io::Result<OpenQueues> open(QueueDepths wanted, ReceiveTarget* shared,
+                                      CompletionSource& completions) = 0;
   virtual io::Result<void> accept(Bytes private_data, uint32_t max_reads) = 0;
   // Tells the client, and flushes the queues.
   virtual void disconnect() = 0;
@@ -98,12 +132,12 @@ class Link : public ReceiveTarget {
 
   // For links on the same device and loop. Null if the device gives none.
   virtual std::unique_ptr<ReceiveTarget> make_shared_queue(uint32_t depth) = 0;
+  // The same. It is armed.
+  virtual io::Result<std::unique_ptr<CompletionSource>> make_completion_queue(uint32_t entries) = 0;
 
-  // After accept(). What has happened since open() is delivered too.
+  // After accept(). Delivers all but completions, with what has happened since open().
   virtual void watch(LinkEvents& events) = 0;
   virtual void stop_watching() = 0;
-  // Delivers every completion that is waiting.
-  virtual void poll() = 0;
 
   // After a failure, any part of the chain may have been posted.
   virtual PostStatus post_sends(ibv_send_wr& chain) = 0;

@@ -7,6 +7,7 @@ namespace {
 
 constexpr auto kRefusedReceiveDelay = std::chrono::milliseconds(100);
 constexpr unsigned kSetShift = 32;
+constexpr size_t kChainReceives = 32;
 
 uint64_t receive_id(size_t set, uint32_t buffer) {
   return kReceiveIdFlag | uint64_t{set} << kSetShift | buffer;
@@ -29,6 +30,7 @@ ReceiveQueue::ReceiveQueue(std::unique_ptr<ReceiveTarget> shared, const Memory& 
       device_(device),
       shared_(std::move(shared)),
       target_(shared_.get()),
+      post_job_([this] { post_waiting(); }),
       retry_timer_([this] { post_waiting(); }) {}
 
 void ReceiveQueue::attach(ReceiveTarget& link, uint32_t depth) {
@@ -39,6 +41,11 @@ void ReceiveQueue::attach(ReceiveTarget& link, uint32_t depth) {
 
 void ReceiveQueue::detach() {
   if (!shared_) target_ = nullptr;
+}
+
+void ReceiveQueue::unclaim_set() {
+  --claims_;
+  post_waiting();
 }
 
 bool ReceiveQueue::claim_set() {
@@ -89,12 +96,18 @@ bool ReceiveQueue::wants(size_t set) const {
   return set <= claims_ && (set <= 1 || !memory_.queues_are_scarce());
 }
 
+// Once a connection has brought a full set, no grant relies on the first one.
+size_t ReceiveQueue::spare_buffers() const {
+  return claims_ > 0 && sets_[1].memory && sets_[1].set_aside.empty() ? sets_[0].count / 2 : 0;
+}
+
 void ReceiveQueue::repost(uint64_t id) {
   Set& set = sets_[set_of(id)];
   if (wants(set_of(id))) {
     if (!set.set_aside.empty()) restore(set);
     unposted_.push_back(id);
-    return post_waiting();
+    if (unposted_.size() >= spare_buffers()) io::Loop::current().defer(post_job_);
+    return;
   }
   --depth_;
   set.set_aside.push_back(id);
@@ -111,16 +124,24 @@ void ReceiveQueue::restore(Set& set) {
 
 // One that the device refuses is offered again with the next, or after a while.
 void ReceiveQueue::post_waiting() {
+  post_job_.unlink();
   while (target_ != nullptr && !unposted_.empty()) {
-    const uint64_t id = unposted_.back();
-    const ibv_sge memory{reinterpret_cast<uintptr_t>(data_of(id)), buffer_bytes_,
-                         raw(sets_[set_of(id)].memory->buffer().lkey(device_))};
-    if (const PostStatus posted = target_->post_receive(id, memory); !posted) {
-      io::log(io::LogLevel::kWarning, "an RDMA device refused a receive: {}; trying again",
-              posted.describe());
-      return retry_timer_.start(kRefusedReceiveDelay);
+    std::array<ibv_recv_wr, kChainReceives> chain;
+    std::array<ibv_sge, kChainReceives> memory;
+    const size_t count = std::min(unposted_.size(), kChainReceives);
+    for (size_t i = 0; i < count; ++i) {
+      const uint64_t id = unposted_[unposted_.size() - 1 - i];
+      memory[i] = {reinterpret_cast<uintptr_t>(data_of(id)), buffer_bytes_,
+                   raw(sets_[set_of(id)].memory->buffer().lkey(device_))};
+      chain[i] = {id, i + 1 < count ? &chain[i + 1] : nullptr, &memory[i], 1};
     }
-    unposted_.pop_back();
+    ibv_recv_wr* refused = chain.data();
+    const PostStatus posted = target_->post_receives(*refused, refused);
+    unposted_.resize(unposted_.size() - (posted ? count : refused - chain.data()));
+    if (posted) continue;
+    io::log(io::LogLevel::kWarning, "an RDMA device refused a receive: {}; trying again",
+            posted.describe());
+    return retry_timer_.start(kRefusedReceiveDelay);
   }
 }
 

@@ -21,6 +21,9 @@ namespace rpc::rdma {
 // buffer cannot be taken back, so a set that is no longer wanted goes when each of its buffers has
 // had one more message.
 //
+// Buffers that come back are posted together: before the next Send, or before the loop sleeps. A
+// shared queue that has more than its connections' credits lets a few of them gather for longer.
+//
 // Threads: one loop.
 // Ownership: it must outlive its links and its messages.
 class ReceiveQueue {
@@ -56,7 +59,7 @@ class ReceiveQueue {
 
   // False if the queue has room for no more sets.
   bool claim_set();
-  void unclaim_set() { --claims_; }
+  void unclaim_set();
   bool lacks_a_set() const { return first_missing_set() <= claims_; }
   // Carves `memory` into buffers and posts them, if a set is still lacking.
   void add_set(QueueMemory memory);
@@ -68,6 +71,10 @@ class ReceiveQueue {
   // For a completed receive: one or the other.
   void take(uint64_t id, uint32_t bytes, Received& into);
   void repost(uint64_t id);
+  // Before a Send, which may let the client use the buffers that have come back.
+  void post_due() {
+    if (post_job_.linked()) post_waiting();
+  }
 
  private:
   struct Set {
@@ -79,6 +86,7 @@ class ReceiveQueue {
 
   size_t first_missing_set() const;
   bool wants(size_t set) const;
+  size_t spare_buffers() const;
   void restore(Set& set);
   void post_set(size_t index);
   void post_waiting();
@@ -91,6 +99,7 @@ class ReceiveQueue {
   std::unique_ptr<ReceiveTarget> shared_;  // After sets_, to be destroyed before them.
   ReceiveTarget* target_;
   std::vector<uint64_t> unposted_;
+  io::Callback post_job_;
   io::Timer retry_timer_;
   uint32_t claims_ = 0;
   uint32_t depth_ = 0;

@@ -9,7 +9,7 @@
 namespace rpc::rdma {
 
 // One loop's shared receive queues on one device. Each goes with the last of its connections.
-// There are several because each connection's completion queue must have room for all of one.
+// There are several so that one busy connection can use up the buffers of only a few others.
 using SharedReceives = std::vector<std::weak_ptr<ReceiveQueue>>;
 
 // Whether connections on this device share receive queues. A client whose Send finds one empty is
@@ -28,6 +28,7 @@ class ReceiveShare {
   ReceiveShare(const ReceiveShare&) = delete;
   ~ReceiveShare();
 
+  ReceiveQueue& operator*() const { return *queue_; }
   ReceiveQueue* operator->() const { return queue_.get(); }
 
   // Gives the queue enough to accept the connection with.

@@ -10,6 +10,8 @@ namespace rpc::rdma {
 namespace {
 
 constexpr size_t kChainRequests = 32;
+// A slot is free only once a completion has covered it.
+constexpr size_t kMostUnsignalledSends = 16;
 constexpr size_t kRingAlignmentBytes = 64;
 
 }  // namespace
@@ -53,7 +55,10 @@ struct SendQueue::Chain {
   std::array<ibv_send_wr, kChainRequests> requests;
   std::array<std::array<ibv_sge, kMaxGather>, kChainRequests> elements;
   size_t size = 0;
-  bool is_trial = false;  // Of Send with Invalidate.
+  bool is_trial = false;    // Of Send with Invalidate.
+  bool is_awaited = false;  // A transfer waits for one of its requests.
+  std::array<Transfer*, kChainRequests> ended_by_posting;
+  size_t ended_count = 0;
 };
 
 bool SendQueue::Run::await_ready() {
@@ -69,20 +74,24 @@ void SendQueue::Run::await_suspend(std::coroutine_handle<> task) {
   queue.connection_.endpoint().loop().defer(queue.post_job_);
 }
 
-SendQueue::SendQueue(Connection& connection, Link& link, uint32_t depth, uint32_t max_reads,
-                     QueueMemory ring)
+SendQueue::SendQueue(Connection& connection, Link& link, ReceiveQueue& receives, QueueDepths depths,
+                     uint32_t max_reads, QueueMemory ring)
     : connection_(connection),
       link_(link),
+      receives_(receives),
       ring_(std::move(ring)),
       ring_bytes_(ring_.buffer().size()),
       ring_key_(ring_.buffer().lkey(link.request().device.keys)),
       max_reads_(max_reads),
+      inline_send_bytes_(depths.inline_send_bytes),
+      max_gather_(link.request().device.max_gather),
       signals_all_(link.request().device.is_iwarp),
-      slots_(depth),
+      slots_(depths.sends),
       post_job_([this] { post_waiting(); }),
       progress_timer_([this] { check_progress(); }) {}
 
 void SendQueue::post_waiting() {
+  receives_.post_due();
   while (!connection_.is_closed()) {
     Chain chain;
     while (!waiting_.empty() && chain.size < kChainRequests && !chain.is_trial &&
@@ -93,16 +102,25 @@ void SendQueue::post_waiting() {
       io::log(io::LogLevel::kWarning,
               "dropping the connection from {}: {} refused a work request: {}",
               connection_.peer().text(), link_.request().device_name, posted.describe());
-      connection_.close("a work request was refused");
-    } else if (!progress_timer_.running()) {
+      return connection_.close("a work request was refused");
+    }
+    if (signalled_ > retired_ && !progress_timer_.running()) {
       retired_at_last_check_ = retired_;
       progress_timer_.start(connection_.endpoint().settings().stall_timeout);
+    }
+    for (Transfer* transfer : std::span(chain.ended_by_posting).first(chain.ended_count)) {
+      transfer->unlink();
+      transfer->succeeded_ = true;
+      transfer->task_.resume();
     }
   }
 }
 
 PostStatus SendQueue::post(Chain& chain) {
-  signal(chain.requests[chain.size - 1]);
+  if (chain.is_awaited ||
+      posted_ - signalled_ >= std::min(kMostUnsignalledSends, slots_.size() / 2)) {
+    signal(chain.requests[chain.size - 1]);
+  }
   ibv_send_wr& first = chain.requests[0];
   return chain.is_trial ? try_invalidation(first) : link_.post_sends(first);
 }
@@ -125,7 +143,8 @@ PostStatus SendQueue::try_invalidation(ibv_send_wr& send) {
 }
 
 void SendQueue::signal(ibv_send_wr& work) {
-  work.send_flags = IBV_SEND_SIGNALED;
+  work.send_flags |= IBV_SEND_SIGNALED;
+  signalled_ = std::max(signalled_, work.wr_id + 1);
   slot(work.wr_id).is_signalled = true;
 }
 
@@ -139,7 +158,8 @@ bool SendQueue::append(Transfer& transfer, Chain& chain) {
       (is_trial && chain.size > 0)) {
     return false;
   }
-  std::byte* copy = reserve(next.copied_bytes);
+  const bool is_inline = fits_inline(transfer);
+  std::byte* copy = reserve(is_inline ? 0 : next.copied_bytes);
   if (copy == nullptr) return false;
 
   ibv_send_wr& work = chain.requests[chain.size];
@@ -148,7 +168,7 @@ bool SendQueue::append(Transfer& transfer, Chain& chain) {
   work.wr.rdma = {next.remote_address, next.remote_key};
   if (invalidates) work.invalidate_rkey = next.remote_key;
   if (invalidates && invalidation_ == Invalidation::kRefused) work.opcode = IBV_WR_SEND;
-  gather(transfer, copy, work);
+  is_inline ? gather_inline(transfer, work) : gather(transfer, copy, work);
   if (chain.size > 0) {
     ibv_send_wr& previous = chain.requests[chain.size - 1];
     previous.next = &work;
@@ -157,7 +177,12 @@ bool SendQueue::append(Transfer& transfer, Chain& chain) {
   ++chain.size;
   chain.is_trial = is_trial;
 
-  slot(posted_++) = {&transfer, ring_reserved_, is_read};
+  // A server that is stopping must know that its replies have left before it disconnects.
+  const bool ends_by_posting = is_inline && transfer.requests_.size() == 1 && !signals_all_ &&
+                               !connection_.endpoint().is_draining();
+  if (ends_by_posting) chain.ended_by_posting[chain.ended_count++] = &transfer;
+  chain.is_awaited = chain.is_awaited || !ends_by_posting;
+  slot(posted_++) = {ends_by_posting ? nullptr : &transfer, ring_reserved_, is_read};
   if (is_read) ++reads_in_flight_;
   if (next.reply) ++replies_posted_;
   const bool is_last = ++transfer.posted_ == transfer.requests_.size();
@@ -165,6 +190,25 @@ bool SendQueue::append(Transfer& transfer, Chain& chain) {
   // A call waits for its data, and should not wait for the Reads that are posted behind it too.
   if (signals_all_ || (is_read && is_last)) signal(work);
   return true;
+}
+
+bool SendQueue::fits_inline(const Transfer& transfer) const {
+  const Transfer::Work& next = transfer.requests_[transfer.posted_];
+  if (next.opcode != IBV_WR_SEND && next.opcode != IBV_WR_SEND_WITH_INV) return false;
+  if (next.copied_bytes > inline_send_bytes_ || next.piece_count > max_gather_) return false;
+  const auto pieces = std::span(transfer.pieces_).subspan(next.first_piece, next.piece_count);
+  return std::none_of(pieces.begin(), pieces.end(), [](const Piece& piece) { return piece.key; });
+}
+
+// The provider copies the pieces as it posts them, so they need not be registered.
+void SendQueue::gather_inline(const Transfer& transfer, ibv_send_wr& work) const {
+  const Transfer::Work& next = transfer.requests_[transfer.posted_];
+  work.send_flags = IBV_SEND_INLINE;
+  for (const Piece& piece :
+       std::span(transfer.pieces_).subspan(next.first_piece, next.piece_count)) {
+    work.sg_list[work.num_sge++] = {reinterpret_cast<uintptr_t>(piece.data.data()),
+                                    static_cast<uint32_t>(piece.data.size()), raw(ring_key_)};
+  }
 }
 
 // Names the pieces of the transfer's next request. Those with no key are copied to `copy`.
@@ -205,7 +249,7 @@ void SendQueue::on_completion(const ibv_wc& completion) {
     return connection_.close_for_violation(reason);
   }
   if (completion.wr_id < retired_ || completion.wr_id >= posted_ ||
-      slot(completion.wr_id).transfer == nullptr) {
+      slot(completion.wr_id).is_finished) {
     return connection_.close_for_violation("the device completed a request that is not posted");
   }
   io::List<Transfer> finished;
@@ -222,13 +266,14 @@ void SendQueue::finish(uint64_t sequence, io::List<Transfer>& finished) {
   while (first > retired_ && !slot(first - 1).is_signalled) --first;
   for (; first <= sequence; ++first) {
     Slot& done = slot(first);
+    done.is_finished = true;
     Transfer* transfer = std::exchange(done.transfer, nullptr);
     if (transfer == nullptr) continue;
     if (done.is_read) --reads_in_flight_;
     if (--transfer->unfinished_ == 0) finished.push_back(*transfer);
   }
   // Slots and the ring are used again only in order.
-  while (retired_ < posted_ && slot(retired_).transfer == nullptr) {
+  while (retired_ < posted_ && slot(retired_).is_finished) {
     ring_released_ = slot(retired_++).ring_end;
   }
 }
@@ -240,7 +285,7 @@ void SendQueue::abandon() {
 }
 
 void SendQueue::check_progress() {
-  if (posted_ == retired_) return;
+  if (signalled_ <= retired_) return;
   if (std::exchange(retired_at_last_check_, retired_) == retired_) {
     return connection_.close_as_stalled("its work requests do not complete");
   }

@@ -9,6 +9,7 @@
 #include "rpc/dispatch/connection.h"
 #include "rpc/memory/memory.h"
 #include "rpc/rdma/link.h"
+#include "rpc/rdma/receive_queue.h"
 #include "rpc/rdma/wire.h"
 
 namespace rpc::rdma {
@@ -59,8 +60,11 @@ class Transfer : public io::ListNode {
 // depth, with nothing from the pool. All that is ready is posted as one chain before the loop
 // sleeps.
 //
-// A completion vouches only for its own request and the unsignalled ones just before it, and those
-// are always of its own kind: on some drivers a Send completes while an earlier Read still waits.
+// A short Send goes inside its work request. A transfer that is no more than that ends when it is
+// posted, and most of those ask for no completion, which would only wake the loop again.
+//
+// A completion vouches only for its own request and the unsignalled ones just before it, and a
+// Send's never for a Read: on some drivers a Send completes while an earlier Read still waits.
 //
 // Threads: only the connection's loop.
 // Ownership: a transfer's memory must last until run() returns. After a failure that is when the
@@ -77,8 +81,8 @@ class SendQueue {
   };
 
   // A failure or a stall closes `connection`.
-  SendQueue(Connection& connection, Link& link, uint32_t depth, uint32_t max_reads,
-            QueueMemory ring);
+  SendQueue(Connection& connection, Link& link, ReceiveQueue& receives, QueueDepths depths,
+            uint32_t max_reads, QueueMemory ring);
 
   // The most that one request may have copied.
   size_t max_copied_bytes() const { return ring_bytes_ / 4; }
@@ -97,10 +101,11 @@ class SendQueue {
 
   // A posted request.
   struct Slot {
-    Transfer* transfer = nullptr;  // Null once the request has finished.
+    Transfer* transfer = nullptr;  // Null if none waits for it.
     uint64_t ring_end = 0;
     bool is_read = false;
     bool is_signalled = false;
+    bool is_finished = false;
   };
 
   enum class Invalidation : uint8_t { kUntried, kWorks, kRefused };
@@ -111,6 +116,8 @@ class SendQueue {
   PostStatus try_invalidation(ibv_send_wr& send);
   void signal(ibv_send_wr& work);
   bool append(Transfer& transfer, Chain& chain);
+  bool fits_inline(const Transfer& transfer) const;
+  void gather_inline(const Transfer& transfer, ibv_send_wr& work) const;
   void gather(const Transfer& transfer, std::byte* copy, ibv_send_wr& work) const;
   std::byte* reserve(size_t bytes);
   void finish(uint64_t sequence, io::List<Transfer>& finished);
@@ -118,19 +125,23 @@ class SendQueue {
 
   Connection& connection_;
   Link& link_;
+  ReceiveQueue& receives_;
   QueueMemory ring_;
   const size_t ring_bytes_;
   const rdmapool::LocalKey ring_key_;
   const uint32_t max_reads_;
+  const uint32_t inline_send_bytes_;
+  const uint32_t max_gather_;
   // An iWARP completion says only that TCP has the bytes, and Soft-iWARP gives TCP an unsignalled
   // request's by reference. They could then be read after the buffer has gone to another call.
   const bool signals_all_;
   Invalidation invalidation_ = Invalidation::kUntried;
-  // These four only grow. Ring offsets and slot numbers are their remainders.
+  // These five only grow. Ring offsets and slot numbers are their remainders.
   uint64_t ring_reserved_ = 0;
   uint64_t ring_released_ = 0;
   uint64_t posted_ = 0;
-  uint64_t retired_ = 0;  // All before this have finished.
+  uint64_t retired_ = 0;    // All before this have finished.
+  uint64_t signalled_ = 0;  // All before this will be vouched for by a completion.
   std::vector<Slot> slots_;
   uint32_t reads_in_flight_ = 0;
   uint64_t replies_posted_ = 0;

@@ -77,18 +77,19 @@ class Server::Internals {
   struct DeviceInUse {
     DeviceInUse(Internals& server, std::shared_ptr<Device> opened)
         : device(std::move(opened)),
-          shared_receives(std::make_shared<std::vector<SharedReceives>>(server.endpoints_.size())),
+          shared_queues(server.endpoints_.size()),
           watcher(device->context()->async_fd, io::Readiness::kReadable, [this, &server] {
             if (device->read_async_events()) return;
             failed = true;
             watcher.stop();
             server.review_soon();
           }) {
+      for (auto& of_worker : shared_queues) of_worker = std::make_shared<SharedQueues>();
       watcher.start();
     }
 
     std::shared_ptr<Device> device;
-    std::shared_ptr<std::vector<SharedReceives>> shared_receives;  // Each is for its worker only.
+    std::vector<std::shared_ptr<SharedQueues>> shared_queues;  // Each is for its worker only.
     io::FdWatcher watcher;
     bool failed = false;
   };
@@ -112,10 +113,10 @@ class Server::Internals {
     }
     auto link = make_verbs_link(std::move(request), (*in_use)->device, settings_);
     if (!link) return refuse(link.error());
-    endpoint->loop().post([endpoint, worker, settings = settings_, threads = &device_threads_,
-                           shared = (*in_use)->shared_receives,
+    endpoint->loop().post([endpoint, settings = settings_, threads = &device_threads_,
+                           shared = (*in_use)->shared_queues[worker],
                            owner = std::make_shared<std::unique_ptr<Link>>(std::move(*link))] {
-      serve_link(*endpoint, settings, std::move(*owner), (*shared)[worker], *threads);
+      serve_link(*endpoint, settings, std::move(*owner), shared, *threads);
     });
   }
 
@@ -128,7 +129,7 @@ class Server::Internals {
 
   io::Result<DeviceInUse*> device_for(ibv_context* context) {
     if (DeviceInUse* known = find(context)) return known;
-    auto device = Device::open(contexts_.track(context), memory_);
+    auto device = Device::open(contexts_.track(context), memory_, settings_);
     if (!device) return device.error();
     return &devices_.emplace_back(*this, std::move(*device));
   }

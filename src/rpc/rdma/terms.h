@@ -14,9 +14,14 @@ QueueDepths queue_depths_for(const Settings& settings, const DeviceTraits& devic
 // The most RDMA Reads to have in flight. 0 if the client allows none.
 uint32_t reads_in_flight_for(const ConnectRequest& request);
 
-// Link::open(), with errors that name the limit. It also fails if the queues would lock memory that
-// `pool` needs, since all clients' calls would then find none.
-io::Result<QueueDepths> open_queues(Link& link, QueueDepths wanted, ReceiveTarget* shared,
-                                    const Settings& settings, const rdmapool::Pool& pool);
+// Adds the limit that may be the cause.
+io::Error explain_queue_failure(const io::Error& error, const Settings& settings);
+
+// Link::open(), with as long an inline Send as the device takes, and errors that name the limit. It
+// also fails if the queues would lock memory that `pool` needs, since all clients' calls would then
+// find none.
+io::Result<OpenQueues> open_queues(Link& link, QueueDepths wanted, ReceiveTarget* shared,
+                                   CompletionSource& completions, const Settings& settings,
+                                   const rdmapool::Pool& pool);
 
 }  // namespace rpc::rdma

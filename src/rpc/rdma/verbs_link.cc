@@ -1,22 +1,17 @@
 #include "rpc/rdma/verbs_link.h"
 
 #include <algorithm>
-#include <array>
 
 #include "io/watchers.h"
+#include "rpc/rdma/verbs_completions.h"
 
 namespace rpc::rdma {
 namespace {
 
-constexpr int kCompletionsPerPoll = 32;
 constexpr uint8_t kRetryForever = 7;
 // How long a client waits before it repeats a Send that found no receive: 0.64 ms. The connection
 // manager's default is 655 ms.
 constexpr uint8_t kReceiverNotReadyTimer = 12;
-
-ibv_recv_wr receive_request(uint64_t id, ibv_sge& memory) {
-  return {.wr_id = id, .sg_list = &memory, .num_sge = 1};
-}
 
 class VerbsSharedQueue final : public ReceiveTarget {
  public:
@@ -25,10 +20,8 @@ class VerbsSharedQueue final : public ReceiveTarget {
 
   ibv_srq* get() const { return queue_.get(); }
 
-  PostStatus post_receive(uint64_t id, ibv_sge memory) override {
-    ibv_recv_wr request = receive_request(id, memory);
-    ibv_recv_wr* refused = nullptr;
-    return PostStatus(ibv_post_srq_recv(queue_.get(), &request, &refused));
+  PostStatus post_receives(ibv_recv_wr& chain, ibv_recv_wr*& refused) override {
+    return PostStatus(ibv_post_srq_recv(queue_.get(), &chain, &refused));
   }
 
  private:
@@ -48,8 +41,7 @@ class VerbsLink final : public Link, private AsyncListener {
                  request.initiator_depth,
                  device_->name(),
                  device_->traits()},
-        async_job_([this] { deliver_async_events(); }),
-        poll_job_([this] { poll_then_arm(); }) {}
+        async_job_([this] { deliver_async_events(); }) {}
 
   ~VerbsLink() override {
     VerbsLink::release();
@@ -65,16 +57,19 @@ class VerbsLink final : public Link, private AsyncListener {
     return std::make_unique<VerbsSharedQueue>(device_, std::move(queue));
   }
 
-  io::Result<QueueDepths> open(QueueDepths wanted, ReceiveTarget* shared) override {
-    if (auto opened = open_completion_queue(wanted.sends + wanted.receives); !opened) {
-      return opened.error();
-    }
-    ibv_qp_init_attr attributes{
-        .qp_context = static_cast<AsyncListener*>(this),
-        .send_cq = completions_.get(),
-        .recv_cq = completions_.get(),
-        .cap = {.max_send_wr = wanted.sends, .max_send_sge = request_.device.max_gather},
-        .qp_type = IBV_QPT_RC};
+  io::Result<std::unique_ptr<CompletionSource>> make_completion_queue(uint32_t entries) override {
+    return make_verbs_completions(device_, entries);
+  }
+
+  io::Result<OpenQueues> open(QueueDepths wanted, ReceiveTarget* shared,
+                              CompletionSource& completions) override {
+    ibv_qp_init_attr attributes{.qp_context = static_cast<AsyncListener*>(this),
+                                .send_cq = verbs_queue_of(completions),
+                                .recv_cq = verbs_queue_of(completions),
+                                .cap = {.max_send_wr = wanted.sends,
+                                        .max_send_sge = request_.device.max_gather,
+                                        .max_inline_data = wanted.inline_send_bytes},
+                                .qp_type = IBV_QPT_RC};
     if (shared != nullptr) {
       attributes.srq = static_cast<VerbsSharedQueue*>(shared)->get();
     } else {
@@ -84,8 +79,10 @@ class VerbsLink final : public Link, private AsyncListener {
     if (rdma_create_qp(id_.get(), device_->domain(), &attributes) != 0) {
       return io::system_error("cannot create a queue pair");
     }
-    return QueueDepths{std::min(wanted.sends, attributes.cap.max_send_wr),
-                       std::min(wanted.receives, attributes.cap.max_recv_wr)};
+    return OpenQueues{{std::min(wanted.sends, attributes.cap.max_send_wr),
+                       std::min(wanted.receives, attributes.cap.max_recv_wr),
+                       std::min(wanted.inline_send_bytes, attributes.cap.max_inline_data)},
+                      id_->qp->qp_num};
   }
 
   io::Result<void> accept(Bytes private_data, uint32_t max_reads) override {
@@ -111,11 +108,9 @@ class VerbsLink final : public Link, private AsyncListener {
   void release() override {
     if (!id_) return;
     if (!accepted_) rdma_reject(id_.get(), nullptr, 0);
-    // After these three, no other thread can reach this link.
+    // After these two, no other thread can reach this link.
     if (id_->qp != nullptr) rdma_destroy_qp(id_.get());
-    completions_.reset();
     device_->remove(*this);
-    completion_channel_.reset();
     id_.reset();
     channel_.reset();
   }
@@ -127,22 +122,15 @@ class VerbsLink final : public Link, private AsyncListener {
     if (async_events_ != 0) io::Loop::current().post(async_job_);
     cm_watcher_.emplace(channel_->fd, io::Readiness::kReadable, [this] { read_cm_events(); });
     cm_watcher_->start();
-    completion_watcher_.emplace(completion_channel_->fd, io::Readiness::kReadable,
-                                [this] { read_completion_event(); });
-    completion_watcher_->start();
   }
 
   void stop_watching() override {
     events_ = nullptr;
     cm_watcher_.reset();
-    completion_watcher_.reset();
-    poll_job_.unlink();
   }
 
-  PostStatus post_receive(uint64_t id, ibv_sge memory) override {
-    ibv_recv_wr request = receive_request(id, memory);
-    ibv_recv_wr* refused = nullptr;
-    return PostStatus(ibv_post_recv(id_->qp, &request, &refused));
+  PostStatus post_receives(ibv_recv_wr& chain, ibv_recv_wr*& refused) override {
+    return PostStatus(ibv_post_recv(id_->qp, &chain, &refused));
   }
 
   PostStatus post_sends(ibv_send_wr& chain) override {
@@ -152,63 +140,7 @@ class VerbsLink final : public Link, private AsyncListener {
 
   bool note_invalidation_refused() override { return device_->note_invalidation_refused(); }
 
-  void poll() override {
-    while (poll_once()) {
-    }
-  }
-
  private:
-  io::Result<void> open_completion_queue(uint32_t entries) {
-    static std::atomic<unsigned> next_vector = 0;
-    ibv_context* context = device_->context();
-    completion_channel_.reset(ibv_create_comp_channel(context));
-    if (!completion_channel_) return io::system_error("cannot create a completion channel");
-    make_non_blocking(completion_channel_->fd);
-    const auto vector = static_cast<int>(next_vector++ % std::max(context->num_comp_vectors, 1));
-    completions_.reset(ibv_create_cq(context, static_cast<int>(entries),
-                                     static_cast<AsyncListener*>(this), completion_channel_.get(),
-                                     vector));
-    if (!completions_) return io::system_error("cannot create a completion queue");
-    if (const int code = ibv_req_notify_cq(completions_.get(), 0)) {
-      return io::system_error("cannot arm a completion queue", code);
-    }
-    return {};
-  }
-
-  void read_completion_event() {
-    ibv_cq* queue = nullptr;
-    void* context = nullptr;
-    if (ibv_get_cq_event(completion_channel_.get(), &queue, &context) == 0) {
-      ibv_ack_cq_events(queue, 1);
-      armed_ = false;
-      poll_once();
-      io::Loop::current().defer(poll_job_);
-    } else if (errno != EAGAIN && errno != EINTR) {
-      completion_watcher_->stop();
-      events_->on_broken("its completion channel failed");
-    }
-  }
-
-  // While completions keep coming, the queue is polled between the loop's other work and stays
-  // unarmed, which saves an interrupt and two system calls each time.
-  void poll_then_arm() {
-    if (poll_once()) return io::Loop::current().defer(poll_job_);
-    if (std::exchange(armed_, true)) return;
-    if (ibv_req_notify_cq(completions_.get(), 0) != 0) {
-      return events_->on_broken("its completion queue cannot be armed");
-    }
-    if (poll_once())
-      io::Loop::current().defer(poll_job_);  // One that came just before arming gives no event.
-  }
-
-  bool poll_once() {
-    std::array<ibv_wc, kCompletionsPerPoll> found;
-    const int count = ibv_poll_cq(completions_.get(), kCompletionsPerPoll, found.data());
-    if (count < 0) events_->on_broken("its completion queue failed");
-    for (int i = 0; i < count; ++i) events_->on_completion(found[i]);
-    return count > 0;
-  }
-
   void read_cm_events() {
     while (const std::optional<CmEvent> event = next_event(channel_.get())) {
       // Any other event for an accepted id means that the connection is over, or never began.
@@ -238,18 +170,13 @@ class VerbsLink final : public Link, private AsyncListener {
   EventChannel channel_;
   CmId id_;
   const ConnectRequest request_;
-  CompletionChannel completion_channel_;
-  CompletionQueue completions_;
   bool accepted_ = false;
-  bool armed_ = true;
 
   std::atomic<io::Loop*> loop_ = nullptr;
   LinkEvents* events_ = nullptr;
   std::optional<io::FdWatcher> cm_watcher_;
-  std::optional<io::FdWatcher> completion_watcher_;
   std::atomic<uint64_t> async_events_ = 0;
   io::Callback async_job_;
-  io::Callback poll_job_;
 };
 
 }  // namespace

@@ -87,10 +87,10 @@ TEST(Cards, ARefusedPostIsAWarning) {
   ProbeServer server(8);
   FakeFabric fabric(server, {}, card_named("qedr_roce"));
   fabric.fails = [](Fault fault) { return fault == Fault::kPostSend; };
-  RdmaClient client(server, fabric);
   int receives = 0;
   fabric.shared_receive_fails = [&] { return ++receives == 1; };
-  const std::string log = logged_by([&] { EXPECT_FALSE(client.round_trip(1, Probe::kPut, 10)); });
+  const std::string log =
+      logged_by([&] { EXPECT_FALSE(RdmaClient(server, fabric).round_trip(1, Probe::kPut, 10)); });
   EXPECT_EQ(count_of("qedr_roce refused a work request: Cannot allocate memory", log), 1) << log;
   EXPECT_EQ(count_of("warning: an RDMA device refused a receive", log), 1) << log;
   fabric.shared_receive_fails = nullptr;
@@ -137,13 +137,85 @@ TEST(Cards, AQueueThatCannotBeLockedNamesTheLimit) {
   ProbeServer server(8);
   const rpc::rdma::Settings settings;
   FakeFabric fabric(server, settings);
-  fabric.lockable_queue_bytes = settings.device_queue_bytes();
+  const size_t spare = settings.spare_completion_bytes(rdmapool::memory_limits().lockable_bytes);
+  fabric.lockable_queue_bytes = settings.device_queue_bytes() + spare;
   RdmaClient first(server, fabric);
-  EXPECT_EQ(fabric.locked_queue_bytes, 128 << 10);
+  EXPECT_EQ(fabric.locked_queue_bytes, (128 << 10) + spare);
   const std::string log =
       logged_by([&] { EXPECT_FALSE(RdmaClient(server, fabric).peer().is_connected()); });
   EXPECT_EQ(count_of("RLIMIT_MEMLOCK", log), 1) << log;
   EXPECT_TRUE(first.round_trip(1, Probe::kPut, 10));
+}
+
+TEST(Cards, AShortReplyGoesInlineWhereItFitsAndRarelyAsksForACompletion) {
+  constexpr size_t kCalls = 320;
+  for (const Card& card : kCards) {
+    SCOPED_TRACE(card.name);
+    ProbeServer server(8);
+    FakeFabric fabric(server, {}, card);
+    RdmaClient client(server, fabric);
+    for (uint32_t xid = 0; xid < kCalls; ++xid)
+      ASSERT_TRUE(client.round_trip(xid, Probe::kNull, 0));
+    const bool fits = card.inline_bytes >= 64;
+    EXPECT_EQ(fabric.inline_sends, fits ? kCalls : 0);
+    const size_t run = std::min(16U, card.real_queue_depth / 2);
+    EXPECT_EQ(fabric.signalled_requests, fits && !card.has(kIwarp) ? kCalls / run : kCalls);
+  }
+}
+
+TEST(Cards, RepliesOfEveryLengthAroundTheInlineLimitAreRightBetweenReads) {
+  for (const char* card : {"mlx5", "bnxt_re", "siw", "hostile_roce"}) {
+    ProbeServer server(8);
+    FakeFabric fabric(server, {}, card_named(card));
+    RdmaClient client(server, fabric);
+    for (uint32_t size = 0; size < 400; size += 4) {
+      ASSERT_TRUE(client.round_trip(2 * size, Probe::kList, size)) << card;
+      ASSERT_TRUE(client.round_trip(2 * size + 1, Probe::kPut, 5000, kInChunks)) << card;
+    }
+  }
+}
+
+TEST(Cards, AReplyThatAskedForNoCompletionIsNoStall) {
+  ProbeServer server(8, {.stall_timeout = std::chrono::milliseconds(5)});
+  FakeFabric fabric(server, {});
+  RdmaClient client(server, fabric);
+  EXPECT_TRUE(client.round_trip(1, Probe::kNull, 0));
+  server.run(io::sleep_for(std::chrono::milliseconds(30)));
+  EXPECT_TRUE(client.round_trip(2, Probe::kNull, 0));
+}
+
+TEST(Cards, ReceivesArePostedInBatches) {
+  for (const bool shares_receives : {false, true}) {
+    ProbeServer server(8);
+    FakeFabric fabric(server, {.shared_receive_queue = shares_receives});
+    RdmaClient client(server, fabric);
+    EXPECT_LE(fabric.receive_posts, 4);
+    server.program.set_gate(false);
+    for (uint32_t xid = 0; xid < 8; ++xid) client.send(client.prepare(xid, Probe::kCount, 0));
+    ASSERT_TRUE(server.run_until([&] { return server.program.counted == 8; }));
+    fabric.receive_posts = 0;
+    server.program.set_gate(true);
+    for (int i = 0; i < 8; ++i) ASSERT_TRUE(client.receive());
+    EXPECT_EQ(fabric.receive_posts, 1);
+    // A connection's own queue has no buffer to spare, so each goes back before its reply.
+    for (uint32_t xid = 8; xid < 88; ++xid) ASSERT_TRUE(client.round_trip(xid, Probe::kNull, 0));
+    EXPECT_EQ(fabric.receive_posts, shares_receives ? 11 : 81);
+  }
+}
+
+TEST(Cards, EveryRegionHasRelaxedOrderingUnlessTheDriverOrTheConfRefuses) {
+  const auto asked = [](const char* card, bool wanted) {
+    ProbeServer server(8);
+    FakeFabric fabric(server, {.relaxed_ordering = wanted}, card_named(card));
+    RdmaClient client(server, fabric);
+    EXPECT_TRUE(client.round_trip(1, Probe::kPut, 9000, kInChunks));
+    EXPECT_EQ(server.pool->regions().size(), 2);
+    return fabric.relaxed_registrations;
+  };
+  EXPECT_EQ(asked("mlx5", true), 2);
+  EXPECT_EQ(asked("e810_iwarp", true), 2);
+  EXPECT_EQ(asked("hostile", true), 1);
+  EXPECT_EQ(asked("mlx5", false), 0);
 }
 
 }  // namespace

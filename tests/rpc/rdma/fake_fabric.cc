@@ -6,6 +6,8 @@
 #include <set>
 #include <thread>
 
+#include "rpc/rdma/relaxed_ordering.h"
+
 namespace testing_rpc {
 namespace {
 
@@ -17,17 +19,21 @@ using rpc::rdma::QueueDepths;
 uint32_t reads_answered(const Card& card) { return card.has(kIwarp) ? 32 : 16; }
 
 struct PostedReceives final : rpc::rdma::ReceiveTarget {
-  explicit PostedReceives(uint32_t limit) : depth(limit) {}
+  PostedReceives(uint32_t limit, size_t& post_count) : depth(limit), posts(post_count) {}
 
-  PostStatus post_receive(uint64_t id, ibv_sge memory) override {
-    if (refuses && refuses()) return PostStatus(ENOMEM);
-    EXPECT_LT(posted.size(), depth) << "the receive queue overflowed";
-    EXPECT_TRUE(ids.insert(id).second) << "a receive was posted twice";
-    posted.emplace_back(id, memory);
+  PostStatus post_receives(ibv_recv_wr& chain, ibv_recv_wr*& refused) override {
+    ++posts;
+    for (refused = &chain; refused != nullptr; refused = refused->next) {
+      if (refuses && refuses()) return PostStatus(ENOMEM);
+      EXPECT_LT(posted.size(), depth) << "the receive queue overflowed";
+      EXPECT_TRUE(ids.insert(refused->wr_id).second) << "a receive was posted twice";
+      posted.emplace_back(refused->wr_id, *refused->sg_list);
+    }
     return PostStatus();
   }
 
   size_t depth;
+  size_t& posts;
   std::function<bool()> refuses;
   std::deque<std::pair<uint64_t, ibv_sge>> posted;
   std::set<uint64_t> ids;
@@ -58,7 +64,13 @@ class FakeFabric::Regions final : public rdmapool::Registrar {
     if (fabric_.registration_fails && fabric_.registration_fails()) {
       return io::Error::fixed(ENOMEM, "an injected registration failure");
     }
-    regions_[++last_key_] = {memory, access};
+    if (includes(access, Access::kRelaxedOrdering)) {
+      ++fabric_.relaxed_registrations;
+      if (fabric_.card.has(kRefusesRelaxedOrdering)) {
+        return io::Error::fixed(EOPNOTSUPP, "an unknown access flag");
+      }
+    }
+    regions_[++last_key_] = {memory, without(access, Access::kRelaxedOrdering)};
     return rdmapool::Registration{{rdmapool::LocalKey{last_key_}, rdmapool::RemoteKey{last_key_}}};
   }
 
@@ -145,6 +157,7 @@ class FakeFabric::FakeLink final : public rpc::rdma::Link, public io::ListNode {
                  {.keys = fabric.keys_,
                   .is_iwarp = card_.has(kIwarp),
                   .can_invalidate = !fabric.refused_invalidation_,
+                  .shares_completions = !card_.has(kCannotShareCompletions),
                   .max_gather = std::min(card_.send_pieces, rpc::rdma::kMaxGather),
                   .max_queue_depth = card_.queue_depth,
                   .max_completions = card_.completions,
@@ -152,6 +165,7 @@ class FakeFabric::FakeLink final : public rpc::rdma::Link, public io::ListNode {
                   .max_reads = card_.reads}},
         step_timer_(std::in_place, [this] { step(); }) {
     wire_->wake_server = [this] { wake(); };
+    own_receives_.refuses = [this] { return fails(Fault::kPostReceive); };
   }
 
   ~FakeLink() override {
@@ -167,18 +181,40 @@ class FakeFabric::FakeLink final : public rpc::rdma::Link, public io::ListNode {
   std::unique_ptr<ReceiveTarget> make_shared_queue(uint32_t depth) override {
     EXPECT_FALSE(card_.has(kIwarp)) << "an empty shared queue ends an iWARP connection";
     EXPECT_LE(depth, card_.shared_depth);
-    auto queue = std::make_unique<PostedReceives>(depth);
+    auto queue = std::make_unique<PostedReceives>(depth, fabric_.receive_posts);
     queue->refuses = [&fabric = fabric_] {
       return fabric.shared_receive_fails && fabric.shared_receive_fails();
     };
     return queue;
   }
 
-  io::Result<QueueDepths> open(QueueDepths wanted, ReceiveTarget* shared) override {
+  io::Result<std::unique_ptr<rpc::rdma::CompletionSource>> make_completion_queue(
+      uint32_t entries) override {
+    EXPECT_LE(entries, card_.completions);
+    const size_t bytes = card_.has(kLocksQueues) ? std::bit_ceil(entries + 1) * size_t{64} : 0;
+    if (fails(Fault::kOpen) || !lock(bytes)) {
+      return io::system_error("cannot create a completion queue", ENOMEM);
+    }
+    auto queue = std::make_unique<FakeCompletions>(
+        entries, [&fabric = fabric_, bytes] { fabric.locked_queue_bytes -= bytes; });
+    fabric_.completion_queues.push_back(*queue);
+    return std::unique_ptr<rpc::rdma::CompletionSource>(std::move(queue));
+  }
+
+  io::Result<rpc::rdma::OpenQueues> open(QueueDepths wanted, ReceiveTarget* shared,
+                                         rpc::rdma::CompletionSource& completions) override {
+    if (wanted.inline_send_bytes > card_.inline_bytes) {
+      return io::system_error("cannot create a queue pair", EINVAL);
+    }
     bool opened = false;
-    on_loop([&] { opened = !fails(Fault::kOpen) && make_queues(wanted, shared); });
+    on_loop([&] {
+      has_failed_to_open_ = has_failed_to_open_ || fails(Fault::kOpen);
+      opened = !has_failed_to_open_ && make_queues(wanted, shared);
+      if (opened) use(static_cast<FakeCompletions&>(completions));
+    });
     if (!opened) return io::system_error("cannot create a queue pair", ENOMEM);
-    return QueueDepths{send_depth_, static_cast<uint32_t>(own_receives_.depth)};
+    return rpc::rdma::OpenQueues{
+        {send_depth_, static_cast<uint32_t>(own_receives_.depth), inline_bytes_}, number_};
   }
 
   io::Result<void> accept(rpc::Bytes private_data, uint32_t max_reads) override {
@@ -192,17 +228,23 @@ class FakeFabric::FakeLink final : public rpc::rdma::Link, public io::ListNode {
       accepted = wire_->connected = true;
     });
     if (!accepted) return io::Error::fixed(EINVAL, "an injected failure to accept");
+    if (fabric_.after_accept.lasts) sleep(fabric_.after_accept);
     return {};
   }
 
   void disconnect() override {
+    on_loop([this] { forbid_polling(true); });
     if (card_.has(kSleepsInRelease)) sleep(fabric_.in_release);
-    on_loop([this] { cut(); });
+    on_loop([this] {
+      forbid_polling(false);
+      cut();
+    });
   }
 
   void release() override {
     if (card_.has(kSleepsInRelease)) sleep(fabric_.in_release);
     on_loop([this] { let_go(); });
+    if (fabric_.after_release.lasts) sleep(fabric_.after_release);
   }
 
   void watch(rpc::rdma::LinkEvents& events) override {
@@ -210,15 +252,12 @@ class FakeFabric::FakeLink final : public rpc::rdma::Link, public io::ListNode {
     wake();
   }
 
-  void stop_watching() override {
-    events_ = nullptr;
-    step_timer_->stop();
-  }
+  void stop_watching() override { events_ = nullptr; }
 
-  PostStatus post_receive(uint64_t id, ibv_sge memory) override {
-    if (fails(Fault::kPostReceive)) return refusal(ENOMEM);
+  PostStatus post_receives(ibv_recv_wr& chain, ibv_recv_wr*& refused) override {
+    refused = &chain;
     if (wire_->over && card_.has(kRefusesPostsAfterError)) return refusal(EINVAL);
-    return own_receives_.post_receive(id, memory);
+    return own_receives_.post_receives(chain, refused);
   }
 
   PostStatus post_sends(ibv_send_wr& chain) override {
@@ -235,7 +274,8 @@ class FakeFabric::FakeLink final : public rpc::rdma::Link, public io::ListNode {
       EXPECT_FALSE(card_.has(kStepsOverUnsignalledReads) && after_unsignalled_read_ &&
                    !work.is_read());
       after_unsignalled_read_ = work.is_read() && !work.is_signalled();
-      work.content = gather(work);
+      work.content = work.is_inline() ? copy_inline(work) : gather(work);
+      if (work.is_signalled()) ++fabric_.signalled_requests;
       posted_.push_back(std::move(work));
     }
     return PostStatus();
@@ -245,7 +285,10 @@ class FakeFabric::FakeLink final : public rpc::rdma::Link, public io::ListNode {
     return !std::exchange(fabric_.refused_invalidation_, true);
   }
 
-  void poll() override {}
+  void disconnect_unnoticed() {
+    is_unnoticed_ = true;
+    events_->on_broken("the client disconnected");
+  }
 
   void cut() {
     wire_->over = true;
@@ -253,17 +296,20 @@ class FakeFabric::FakeLink final : public rpc::rdma::Link, public io::ListNode {
   }
 
   void wake() {
-    if (events_ != nullptr && !step_timer_->running()) step_timer_->start({});
+    if (wire_->connected && !is_released_ && !is_unnoticed_ && !step_timer_->running())
+      step_timer_->start({});
   }
 
  private:
   struct Work {
     bool is_read() const { return request.opcode == IBV_WR_RDMA_READ; }
     bool is_signalled() const { return (request.send_flags & IBV_SEND_SIGNALED) != 0; }
+    bool is_inline() const { return (request.send_flags & IBV_SEND_INLINE) != 0; }
 
     ibv_send_wr request;
     std::vector<ibv_sge> elements;
-    Data content;  // As it was when posted.
+    Data content;        // As it was when posted.
+    size_t covered = 0;  // By a Read: the unsignalled requests that were done before it began.
   };
 
   bool fails(Fault fault) const { return fails_ && fails_(fault); }
@@ -287,19 +333,47 @@ class FakeFabric::FakeLink final : public rpc::rdma::Link, public io::ListNode {
     --sleep.sleepers;
   }
 
+  bool lock(size_t bytes) {
+    if (fabric_.locked_queue_bytes + bytes > fabric_.lockable_queue_bytes) return false;
+    fabric_.locked_queue_bytes += bytes;
+    return true;
+  }
+
+  void use(FakeCompletions& completions) {
+    while (!fabric_.queue_pair_numbers_.insert(number_).second) ++number_;
+    completions_ = &completions;
+    completions.add(number_, {send_depth_, receives_, receives_->depth});
+    EXPECT_TRUE(!card_.has(kCannotShareCompletions) || completions.queue_pair_count() == 1);
+  }
+
+  void forbid_polling(bool forbidden) {
+    if (card_.has(kCannotShareCompletions)) completions_->is_unsafe_to_poll = forbidden;
+  }
+
+  void leave_completions() {
+    if (card_.has(kLeavesCompletions)) {
+      for (const Work& work : reading_) report(work, IBV_WC_WR_FLUSH_ERR);
+      for (const Work& work : posted_) report(work, IBV_WC_WR_FLUSH_ERR);
+      while (!own_receives_.posted.empty()) complete_receive(IBV_WC_WR_FLUSH_ERR, 0);
+    } else if (completions_->discard_completions_of(number_) > 0 && !completions_->is_broken) {
+      EXPECT_EQ(receives_, &own_receives_) << "a shared queue lost a receive";
+    }
+    forbid_polling(true);
+    completions_->remove(number_);
+    fabric_.queue_pair_numbers_.erase(number_);
+  }
+
   bool make_queues(QueueDepths wanted, ReceiveTarget* shared) {
     EXPECT_LE(wanted.sends, card_.queue_depth);
-    EXPECT_LE(wanted.sends + wanted.receives, card_.completions);
-    if (card_.has(kLocksQueues)) {
-      const size_t bytes = std::bit_ceil(wanted.sends) * 256 +
-                           std::bit_ceil(wanted.sends + wanted.receives + 1) * 64;
-      if (fabric_.locked_queue_bytes + bytes > fabric_.lockable_queue_bytes) return false;
-      fabric_.locked_queue_bytes += locked_bytes_ = bytes;
-    }
+    // A slot has 192 bytes of headers, and then three pieces or the inline bytes with their length.
+    const size_t slot_bytes = std::bit_ceil(192 + std::max(48U, 4 + wanted.inline_send_bytes));
+    const size_t bytes = card_.has(kLocksQueues) ? std::bit_ceil(wanted.sends) * slot_bytes : 0;
+    if (!lock(bytes)) return false;
+    locked_bytes_ = bytes;
+    inline_bytes_ = wanted.inline_send_bytes;
     send_depth_ = std::min(wanted.sends, card_.real_queue_depth);
     if (shared != nullptr) {
       receives_ = static_cast<PostedReceives*>(shared);
-      EXPECT_GE(wanted.receives, receives_->depth) << "the completion queue could overflow";
     } else {
       EXPECT_LE(wanted.receives, card_.queue_depth);
       own_receives_.depth = std::min(wanted.receives, card_.real_queue_depth);
@@ -309,6 +383,8 @@ class FakeFabric::FakeLink final : public rpc::rdma::Link, public io::ListNode {
 
   void let_go() {
     is_released_ = true;
+    step_timer_->stop();
+    if (completions_ != nullptr) leave_completions();
     // The device could have used these up to now.
     for (auto* queue : {&posted_, &reading_}) {
       for (const Work& work : std::exchange(*queue, {})) check_unchanged(work);
@@ -331,8 +407,21 @@ class FakeFabric::FakeLink final : public rpc::rdma::Link, public io::ListNode {
     return content;
   }
 
+  Data copy_inline(const Work& work) const {
+    Data content;
+    for (const ibv_sge& element : work.elements) {
+      const auto bytes = span_at(element.addr, element.length);
+      content.insert(content.end(), bytes.begin(), bytes.end());
+    }
+    EXPECT_FALSE(work.is_read());
+    EXPECT_LE(content.size(), inline_bytes_);
+    ++fabric_.inline_sends;
+    return content;
+  }
+
   // Under ASan this also catches memory that has gone back to the pool.
   void check_unchanged(const Work& work) const {
+    if (work.is_inline()) return;
     EXPECT_TRUE(same(gather(work), work.content)) << "posted memory was reused";
   }
 
@@ -362,6 +451,7 @@ class FakeFabric::FakeLink final : public rpc::rdma::Link, public io::ListNode {
 
   // Either of these may come first. Only some sends are flushed, as when a device is removed.
   void flush() {
+    if (events_ == nullptr) return;
     if (fabric_.random() % 2 == 0) events_->on_broken("the client disconnected");
     while (!reading_.empty() && fabric_.random() % 4 != 0) finish_read();
     while (reading_.empty() && !posted_.empty() && fabric_.random() % 4 != 0) start();
@@ -396,11 +486,12 @@ class FakeFabric::FakeLink final : public rpc::rdma::Link, public io::ListNode {
   void complete(ibv_wc completion) {
     if (completion.status != IBV_WC_SUCCESS) {
       wire_->over = true;
-      // A failed completion has only its id and status.
+      // A failed completion has only its id, status and queue pair.
       completion.opcode = fabric_.random() % 2 == 0 ? IBV_WC_RECV : IBV_WC_RDMA_READ;
       completion.byte_len = static_cast<uint32_t>(fabric_.random());
     }
-    events_->on_completion(completion);
+    completion.qp_num = number_;
+    completions_->push(completion);
   }
 
   static Work take_first(std::deque<Work>& queue) {
@@ -412,6 +503,7 @@ class FakeFabric::FakeLink final : public rpc::rdma::Link, public io::ListNode {
   void start() {
     Work work = take_first(posted_);
     if (work.is_read()) {
+      if (card_.has(kSendsOvertakeReads)) work.covered = std::exchange(unreported_[0], 0);
       reading_.push_back(std::move(work));
       if (reading_.size() <= reads_answered(card_) || wire_->over) return;
       wire_->over = true;
@@ -442,7 +534,7 @@ class FakeFabric::FakeLink final : public rpc::rdma::Link, public io::ListNode {
   // A slot is free only once a completion has covered it.
   void report(const Work& work, ibv_wc_status status) {
     size_t& unreported = unreported_[card_.has(kSendsOvertakeReads) && work.is_read() ? 1 : 0];
-    ++unreported;
+    unreported += 1 + work.covered;
     if (status == IBV_WC_SUCCESS && !work.is_signalled()) return;
     slots_taken_ -= std::exchange(unreported, 0);
     complete({.wr_id = work.request.wr_id, .status = status});
@@ -488,7 +580,10 @@ class FakeFabric::FakeLink final : public rpc::rdma::Link, public io::ListNode {
   std::function<bool(Fault)> fails_;
   rpc::rdma::ConnectRequest request_;
   rpc::rdma::LinkEvents* events_ = nullptr;
-  PostedReceives own_receives_{0};
+  PostedReceives own_receives_{0, fabric_.receive_posts};
+  FakeCompletions* completions_ = nullptr;
+  uint32_t number_ = 1;
+  uint32_t inline_bytes_ = 0;
   PostedReceives* receives_ = &own_receives_;
   std::deque<Work> posted_;
   std::deque<Work> reading_;
@@ -499,6 +594,8 @@ class FakeFabric::FakeLink final : public rpc::rdma::Link, public io::ListNode {
   std::array<size_t, 2> unreported_{};
   size_t locked_bytes_ = 0;
   bool after_unsignalled_read_ = false;
+  bool has_failed_to_open_ = false;
+  bool is_unnoticed_ = false;
   bool is_released_ = false;
   std::optional<io::Timer> step_timer_;
 };
@@ -508,12 +605,13 @@ FakeFabric::FakeFabric(ProbeServer& server, const rpc::rdma::Settings& settings,
       server_(server),
       settings_(settings),
       regions_(std::make_shared<Regions>(*this)),
-      keys_(must(server.pool->attach(regions_))) {
+      keys_(must(server.pool->attach(
+          settings.relaxed_ordering ? rpc::rdma::with_relaxed_ordering(regions_) : regions_))) {
   settings_.receive_drain_limit = std::chrono::milliseconds(1);
 }
 
 FakeFabric::~FakeFabric() {
-  for (Sleep* sleep : {&in_accept, &in_release}) sleep->end();
+  for (Sleep* sleep : {&in_accept, &in_release, &after_accept, &after_release}) sleep->end();
   server_.program.set_gate(true);
   server_.stop();
   EXPECT_TRUE(server_.run_until([this] { return links_.empty(); }));
@@ -531,6 +629,13 @@ std::unique_ptr<Peer> FakeFabric::connect(rpc::Bytes private_data) {
 
 void FakeFabric::remove_device() {
   for (FakeLink& link : links_) link.cut();
+}
+
+void FakeFabric::disconnect_unnoticed() {
+  FakeLink* newest = nullptr;
+  for (FakeLink& link : links_) newest = &link;
+  ASSERT_NE(newest, nullptr);
+  newest->disconnect_unnoticed();
 }
 
 void FakeFabric::wake() {

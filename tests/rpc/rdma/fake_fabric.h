@@ -8,10 +8,12 @@
 #include <atomic>
 #include <map>
 #include <random>
+#include <set>
 
 #include "rpc/rdma/connection.h"
 #include "tests/rpc/rdma/cards.h"
 #include "tests/rpc/rdma/client.h"
+#include "tests/rpc/rdma/fake_completions.h"
 
 namespace testing_rpc {
 
@@ -47,6 +49,8 @@ class FakeFabric final : public Fabric {
 
   std::unique_ptr<Peer> connect(rpc::Bytes private_data) override;
   void remove_device();
+  // Ends the newest connection. Its requests are flushed only when its queue pair is destroyed.
+  void disconnect_unnoticed();
 
   // These hold for the connections made while they are set.
   Card card;
@@ -60,6 +64,8 @@ class FakeFabric final : public Fabric {
   bool socket_paused = false;  // What an iWARP card has given to TCP stays there.
   Sleep in_accept;
   Sleep in_release;
+  Sleep after_accept;  // These two hold up any card's call, once it has taken effect.
+  Sleep after_release;
   size_t lockable_queue_bytes = SIZE_MAX;
   std::mt19937 random;  // Chooses which of a link's queues moves next.
 
@@ -69,6 +75,11 @@ class FakeFabric final : public Fabric {
   std::vector<uint32_t> invalidated_keys;
   size_t locked_queue_bytes = 0;
   size_t sends_that_found_no_receive = 0;
+  size_t receive_posts = 0;  // Calls, each with a chain.
+  size_t inline_sends = 0;
+  size_t signalled_requests = 0;
+  size_t relaxed_registrations = 0;  // With those that were refused.
+  io::List<FakeCompletions> completion_queues;
 
  private:
   class Regions;
@@ -81,7 +92,8 @@ class FakeFabric final : public Fabric {
   std::shared_ptr<Regions> regions_;
   rdmapool::DeviceId keys_;
   bool refused_invalidation_ = false;
-  rpc::rdma::SharedReceives shared_;
+  std::set<uint32_t> queue_pair_numbers_;
+  std::shared_ptr<rpc::rdma::SharedQueues> shared_ = std::make_shared<rpc::rdma::SharedQueues>();
   io::List<FakeLink> links_;
   io::BlockingPool device_threads_;
 };

@@ -17,6 +17,7 @@ class HeapShare : public testing::Test {
 };
 
 TEST_F(HeapShare, AReplyIsChargedUntilItHasLeft) {
+  fabric.card.inline_bytes = 0;  // An inline reply has left the heap when it is posted.
   RdmaClient client(server, fabric);
   server.program.set_gate(false);
   client.send(client.prepare(1, Probe::kCount, 0));
