@@ -6,6 +6,7 @@ disks=()
 device=rxe
 guests=1
 cpus=1
+numa_nodes=1
 memory_mib=1024
 count_instructions=no
 check_seconds=180

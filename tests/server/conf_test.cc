@@ -306,7 +306,7 @@ TEST(Conf, AReloadTakesExactlyTheKeysMarkedForIt) {
       "[pool]\nstrategy=buddy\nregion_size=2M\nmax_unused=0\nmax_size=1G\npreallocate=2M\n"
       "trim_delay=0\nhuge_pages=off\nthread_cache=0\npage_align=no\n"
       "[rdma]\ncredits=2\ninline_size=1K\nshared_receive_queue=no\nremote_invalidation=no\n"
-      "tos=8\nack_timeout=14\n"
+      "tos=8\nack_timeout=14\nrelaxed_ordering=no\nnuma_affinity=no\nbusy_poll=50us\n"
       "[upstream]\naddress=b\nmount_port=5\nclients=*\nsquash=all\nanon_uid=6\nanon_gid=7\n"
       "secure=yes\nreserved_port=no\n");
   const auto before = conf::describe(running);

@@ -91,6 +91,33 @@ TEST(RdmaKeys, TakeTheCardsCodeOrATime) {
   }
 }
 
+TEST(RdmaKeys, BusyPollIsATimeWithItsUnit) {
+  const auto microseconds_of = [](std::string_view text) {
+    return config_of(fmt::format("[rdma]\nbusy_poll = {}", text)).rdma.busy_poll.count();
+  };
+  EXPECT_EQ(config_of("").rdma.busy_poll.count(), 0);
+  for (const char* off : {"0", "off", "No", "0us", "0s"}) EXPECT_EQ(microseconds_of(off), 0) << off;
+  for (const char* text : {"50us", "50 us", "50US", "50µs", "50usec # short"}) {
+    EXPECT_EQ(microseconds_of(text), 50) << text;
+  }
+  EXPECT_EQ(microseconds_of("2ms"), 2000);
+  EXPECT_EQ(microseconds_of("1s"), 1000000);
+  for (const char* bad : {"50", "1", "yes", "2s", "1000001us", "-5us", "us"}) {
+    const auto errors = load_text("", {fmt::format("rdma.busy_poll={}", bad)}).errors;
+    EXPECT_TRUE(has(conf::join(errors), "such as 50us")) << bad;
+  }
+}
+
+TEST(Sizing, TheLockLimitCountsEachWorkersCompletionQueueOnEachDevice) {
+  const conf::Machine machine{.rdma_devices = 2, .memory = {{}, 8192 * kMiB}};
+  const auto needed = [&](std::string_view workers) {
+    const conf::Config config = config_of("[server]\nmax_connections = 64\n[pool]\nmax_size = 256M",
+                                          {std::string(workers)});
+    return conf::Budget::of(conf::resolve_auto(config, machine), machine).lock_limit_bytes;
+  };
+  EXPECT_EQ(needed("server.workers=17") - needed("server.workers=1"), 16 * 2 * (64 << 10));
+}
+
 TEST(Sizing, WithoutRdmaTheLockLimitDoesNotMatter) {
   const conf::Machine machine{.processors = 8, .memory = {kMiB / 16, 5000 * kMiB}};
   const conf::Config config = conf::resolve_auto(config_of("[server]\nrdma = off"), machine);

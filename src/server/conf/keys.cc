@@ -224,6 +224,33 @@ io::Result<uint64_t> parse_ack_timeout(std::string_view text) {
                   text, kMost));
 }
 
+// A bare number would be seconds in this file, and microseconds in Linux's key of the same name.
+io::Result<std::chrono::microseconds> parse_busy_poll(std::string_view text) {
+  constexpr std::chrono::microseconds kLongest = 1s;
+  if (const auto yes = parse_boolean(text); yes && !*yes) return 0us;
+  const std::string spelled = canonical_name(text);
+  for (const std::string_view unit : {"us", "usec", "µs", "μs"}) {
+    if (!spelled.ends_with(unit)) continue;
+    const auto count =
+        parse_number(trim(text.substr(0, text.size() - unit.size())), 0, kLongest.count());
+    if (count) return std::chrono::microseconds(*count);
+  }
+  const auto time = rdmapool::parse_duration(text);
+  if (time && spelled.ends_with('s') && *time <= kLongest) return std::chrono::microseconds(*time);
+  return invalid(fmt::format(
+      "'{}' is not a time to poll for; write 0, or up to 1s with its unit, such as 50us", text));
+}
+
+Key busy_poll_key(std::chrono::microseconds& field) {
+  return {"busy_poll",
+          [&field](const Input& input) { return store(field, parse_busy_poll(scalar_of(input))); },
+          [&field]() -> Value {
+            if (field == 0us) return number_value(0);
+            return {std::chrono::duration<double>(field).count(),
+                    fmt::format("{}us", field.count())};
+          }};
+}
+
 Key byte_or_auto_key(std::string_view name, std::optional<uint8_t>& field,
                      io::Result<uint64_t> (*parse)(std::string_view)) {
   return {name,
@@ -385,6 +412,9 @@ std::vector<Key> keys_of(rpc::rdma::Settings& settings) {
       byte_or_auto_key("tos", settings.tos,
                        [](std::string_view text) { return parse_number(text, 0, UINT8_MAX); }),
       byte_or_auto_key("ack_timeout", settings.ack_timeout, parse_ack_timeout),
+      flag_key("relaxed_ordering", settings.relaxed_ordering),
+      flag_key("numa_affinity", settings.numa_affinity),
+      busy_poll_key(settings.busy_poll),
   };
 }
 

@@ -70,7 +70,8 @@ size_t heap_of_locks(size_t descriptor_limit) {
 }  // namespace
 
 ProcessMemory ProcessMemory::of(const Config& config, size_t descriptor_limit,
-                                size_t tcp_connections, size_t rdma_connections) {
+                                size_t tcp_connections, size_t rdma_connections,
+                                size_t spare_completion_bytes) {
   const rpc::HeapBudget heap;
   const size_t workers = config.server.workers;
   const size_t pool_bytes = std::min<size_t>(config.pool.max_size, SIZE_MAX / 4);
@@ -83,7 +84,7 @@ ProcessMemory ProcessMemory::of(const Config& config, size_t descriptor_limit,
       {"call_bytes", "calls and unread replies",
        heap.running_bytes + (config.wants_rdma() ? heap.waiting_bytes : 0)},
       {"connection_bytes", "connections",
-       heap_of_connections(config, tcp_connections, rdma_connections)},
+       heap_of_connections(config, tcp_connections, rdma_connections) + spare_completion_bytes},
       {"worker_bytes", "workers' spare objects", workers * heap_of_worker(config)},
       {"reply_cache_bytes", "reply cache", rpc::ReplyCache::most_bytes()},
       {"open_file_bytes", "open-file cache", for_exports(cached_files * kCachedFileBytes)},

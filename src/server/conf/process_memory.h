@@ -20,7 +20,7 @@ struct ProcessMemory {
 
   // `config` has been through resolve_auto(). The counts are the most that can be open at once.
   static ProcessMemory of(const Config& config, size_t descriptor_limit, size_t tcp_connections,
-                          size_t rdma_connections);
+                          size_t rdma_connections, size_t spare_completion_bytes);
 };
 
 }  // namespace server::conf

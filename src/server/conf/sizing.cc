@@ -3,6 +3,7 @@
 #include <rdmapool/verbs.h>
 #include <sched.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <bit>
@@ -60,21 +61,29 @@ unsigned lock_charges(const Config& config, const Machine& machine) {
   return config.server.rdma == RdmaMode::kOff ? 0 : std::max(machine.rdma_devices, 1U);
 }
 
+size_t spare_completion_bytes(const Config& config, const Machine& machine,
+                              std::optional<size_t> lock_limit) {
+  return size_t{config.server.workers} * lock_charges(config, machine) *
+         config.rdma.spare_completion_bytes(lock_limit);
+}
+
 // A card locks each connection's queues too, outside the pool.
 void count_locked_memory(Budget& budget, const Config& config, const Machine& machine) {
   if (config.server.rdma == RdmaMode::kOff) return;
   budget.device_queue_bytes = config.rdma.device_queue_bytes();
-  const size_t pool_bytes =
-      std::min<size_t>(config.pool.max_size, SIZE_MAX >> 16) * lock_charges(config, machine);
+  // The figure is for a server that has a limit, of whatever size.
+  const size_t fixed_bytes =
+      std::min<size_t>(config.pool.max_size, SIZE_MAX >> 16) * lock_charges(config, machine) +
+      spare_completion_bytes(config, machine, SIZE_MAX);
   size_t connections = std::max(budget.connections, budget.shared_connections);
   if (const std::optional<size_t> limit = machine.memory.lockable_bytes) {
-    const size_t room = (*limit - std::min(*limit, pool_bytes)) / budget.device_queue_bytes;
+    const size_t room = (*limit - std::min(*limit, fixed_bytes)) / budget.device_queue_bytes;
     budget.lock_limit_caps_connections = room < connections && room >= kFewestConnections;
     if (budget.lock_limit_caps_connections) connections = room;
   }
   budget.connections = std::min(budget.connections, connections);
   budget.shared_connections = std::min(budget.shared_connections, connections);
-  budget.lock_limit_bytes = pool_bytes + connections * budget.device_queue_bytes;
+  budget.lock_limit_bytes = fixed_bytes + connections * budget.device_queue_bytes;
   const size_t rounded =
       (budget.lock_limit_bytes + kFullTransferBytes - 1) / kFullTransferBytes * kFullTransferBytes;
   const size_t limit = machine.memory.lockable_bytes.value_or(SIZE_MAX);
@@ -83,10 +92,15 @@ void count_locked_memory(Budget& budget, const Config& config, const Machine& ma
 
 // The lock limit that leaves the pool what the cards' queues do not need. They get a quarter, or
 // less if max_connections is low; the library itself keeps an eighth back.
-size_t lockable_for_pool(const Config& config, size_t limit) {
+size_t lockable_for_pool(const Config& config, const Machine& machine, size_t limit) {
   const size_t each = config.rdma.device_queue_bytes();
+  const size_t workers = config.server.workers == kAutomatic
+                             ? std::min<size_t>(machine.processors, kMostAutoWorkers)
+                             : config.server.workers;
+  const size_t spare =
+      workers * lock_charges(config, machine) * config.rdma.spare_completion_bytes(limit);
   const size_t queues = std::min(std::max(limit / 4, kFewestConnections * each),
-                                 config.server.max_connections * each);
+                                 config.server.max_connections * each + spare);
   return std::min(limit, ((limit - std::min(limit, queues)) / 7 + 1) * 8);
 }
 
@@ -96,7 +110,7 @@ size_t auto_max_size(const Config& config, const Machine& machine) {
   limits.available_bytes = std::bit_floor(limits.available_bytes);
   const size_t most = resolve_max_size(config.pool, lock_charges(config, machine), limits);
   if (limits.lockable_bytes) {
-    limits.lockable_bytes = lockable_for_pool(config, *limits.lockable_bytes);
+    limits.lockable_bytes = lockable_for_pool(config, machine, *limits.lockable_bytes);
   }
   const size_t affordable = resolve_max_size(config.pool, lock_charges(config, machine), limits);
   // Preallocated memory may take some of the queues' part.
@@ -120,7 +134,8 @@ uint32_t auto_workers(const Config& config, const Machine& machine) {
 
 Machine Machine::this_one() {
   cpu_set_t allowed;
-  const bool known = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
+  // The main thread's, since workers and the threads that they start may keep to one node.
+  const bool known = sched_getaffinity(getpid(), sizeof allowed, &allowed) == 0;
   return {.processors = known ? static_cast<unsigned>(CPU_COUNT(&allowed)) : CPU_SETSIZE,
           .rdma_devices = static_cast<unsigned>(rdmapool::Device::names().size()),
           .memory = rdmapool::memory_limits(),
@@ -205,8 +220,11 @@ Budget Budget::of(const Config& config, const Machine& machine) {
   budget.tcp_connections = most_connections(config, machine, rpc::Transport::kTcp);
   const size_t rdma_connections =
       config.wants_rdma() ? std::max(budget.connections, budget.shared_connections) : 0;
-  budget.process =
-      ProcessMemory::of(config, machine.descriptor_limit, budget.tcp_connections, rdma_connections);
+  const size_t spare_bytes =
+      config.wants_rdma() ? spare_completion_bytes(config, machine, machine.memory.lockable_bytes)
+                          : 0;
+  budget.process = ProcessMemory::of(config, machine.descriptor_limit, budget.tcp_connections,
+                                     rdma_connections, spare_bytes);
   return budget;
 }
 

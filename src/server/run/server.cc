@@ -46,12 +46,14 @@ class LifeCycle {
       if (!claimed) return claimed.error();
       state_dir_.emplace(std::move(*claimed));
     }
+    const Placement placement = Placement::choose(Topology::of(config), config);
+    placement.prefer_memory();
     if (auto opened = open_memory(config.pool); !opened) return opened;
     auto services = Services::open(config, *memory_, loop_.blocking());
     if (!services) return services.error();
     services_.emplace(std::move(*services));
     workers_.emplace(*services_, *memory_, loop_.blocking());
-    if (auto started = workers_->start(config); !started) return started;
+    if (auto started = workers_->start(config, placement); !started) return started;
     listeners_.emplace(*memory_, workers_->endpoints());
     if (auto opened = listeners_->open(config); !opened) return opened;
     publication_.emplace(config.server, *services_, *listeners_);

@@ -4,10 +4,11 @@
 
 namespace server::run {
 
-io::Result<void> Workers::start(const conf::Config& config) {
+io::Result<void> Workers::start(const conf::Config& config, const Placement& placement) {
   const conf::ServerSettings& settings = config.server;
   const bool wants_ring = settings.io_uring == conf::AutoOrOff::kAuto;
-  const auto body = [this, &config](const io::LoopThread::RunLoop& run_loop) {
+  const auto body = [this, &config, &placement](const io::LoopThread::RunLoop& run_loop) {
+    placement.move_worker(threads_.size());
     work(config, run_loop);
     return io::Result<void>();
   };

@@ -6,6 +6,7 @@
 
 #include "io/loop_thread.h"
 #include "rpc/dispatch/endpoint.h"
+#include "server/run/placement.h"
 #include "server/run/services.h"
 
 namespace server::run {
@@ -18,7 +19,7 @@ class Workers {
   Workers(const Services& services, rpc::Memory& memory, io::BlockingPool& blocking)
       : services_(services), memory_(memory), blocking_(blocking) {}
 
-  io::Result<void> start(const conf::Config& config);
+  io::Result<void> start(const conf::Config& config, const Placement& placement);
 
   const std::vector<rpc::Endpoint*>& endpoints() const { return endpoints_; }
 

@@ -17,7 +17,8 @@ constexpr io::Duration kLeastTimePerDevice = std::chrono::seconds(1);
 constexpr auto kWaitForClient = std::chrono::minutes(30);
 
 size_t locked_by_responder(const rpc::rdma::Settings& settings) {
-  return responder_pool_bytes(settings) + (kConnections + 1) * settings.device_queue_bytes();
+  return responder_pool_bytes(settings) + (kConnections + 1) * settings.device_queue_bytes() +
+         settings.spare_completion_bytes(SIZE_MAX);
 }
 
 // A user's lock limit is often far below the server's. A good card must not fail for that.

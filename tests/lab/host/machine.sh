@@ -31,6 +31,19 @@ add_processor() {
   qemu+=(-smp "$cpus" -m "$memory_mib" -append "$options")
 }
 
+# Each node gets an equal part of the memory, and its turn of the processors.
+add_numa_nodes() {
+  local node cpu
+  for ((node = 0; node < numa_nodes; node++)); do
+    qemu+=(-object "memory-backend-ram,id=memory$node,size=$((memory_mib / numa_nodes))M"
+      -numa "node,nodeid=$node,memdev=memory$node")
+  done
+  qemu+=(-smp "$cpus,sockets=$cpus")
+  for ((cpu = 0; cpu < cpus; cpu++)); do
+    qemu+=(-numa "cpu,node-id=$((cpu % numa_nodes)),socket-id=$cpu")
+  done
+}
+
 add_share() {
   qemu+=(-fsdev "local,id=$1,path=$(quote_commas "$2"),security_model=none,multidevs=remap,readonly=$3"
     -device "virtio-9p-pci,fsdev=$1,mount_tag=$1")
@@ -61,6 +74,7 @@ power_on() {
     -chardev "file,id=console,append=on,path=$(quote_commas "$LOGS/$role.console")"
     -serial chardev:console -serial stdio)
   add_processor
+  if ((numa_nodes > 1)); then add_numa_nodes; fi
   add_share usr /usr on
   add_share etc /etc on
   add_share kernel "$KERNEL_FOLDER" on

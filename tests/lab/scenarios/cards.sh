@@ -57,6 +57,29 @@ a_device_that_refuses_ipv6_leaves_the_others_theirs() {
   expect_equal "$(server_stats | grep -c 'state waiting' || true)" 0
 }
 
+# How often the server's workers have given up their processor, or lost it.
+worker_switches() {
+  # shellcheck disable=SC2016 # It is an awk program.
+  /busybox awk '$1 == "Name:" { name = $2 } name ~ /^worker/ && /ctxt_switches/ { sum += $2 }
+    END { print sum }' "/proc/$(server_pid)/task"/*/status
+}
+
+workers_are_asleep() {
+  local before
+  before=$(worker_switches)
+  pause 0.5
+  [[ $(worker_switches) == "$before" ]] && ! grep -q '(worker-.*) R' "/proc/$(server_pid)/task"/*/stat
+}
+
+a_busy_polling_server_serves_and_then_sleeps() {
+  with_server rdma.busy_poll=200us
+  mount_ours /mnt/data
+  defer unmount /mnt/data
+  cp /busybox /mnt/data/polled
+  cmp /busybox /srv/data/polled
+  wait_until 30 workers_are_asleep
+}
+
 preallocated_memory_is_pinned_before_any_mount() {
   with_server pool.preallocate=16M
   expect_number "$(server_memory_kib VmPin)" -ge 16384
@@ -99,6 +122,7 @@ scenario() {
   check a_refused_send_with_invalidate_costs_no_connection
   check a_sleeping_card_stops_no_other_connection
   check a_cards_queues_leave_the_pool_its_share_of_the_lock_limit
+  matrix_check a_busy_polling_server_serves_and_then_sleeps
   check preallocated_memory_is_pinned_before_any_mount
   check a_reload_pins_what_it_preallocates
   check preallocation_that_cannot_fit_is_refused

@@ -1,6 +1,7 @@
 #include "nfs/local/turns/disk_scheduler.h"
 
 #include <sched.h>
+#include <unistd.h>
 
 #include <cstring>
 
@@ -12,7 +13,7 @@ namespace {
 
 size_t half_of_the_cores() {
   cpu_set_t cores;
-  if (::sched_getaffinity(0, sizeof cores, &cores) != 0) return DiskBudget::kCalls;
+  if (::sched_getaffinity(::getpid(), sizeof cores, &cores) != 0) return DiskBudget::kCalls;
   return std::max(CPU_COUNT(&cores) / 2, 1);
 }
 
