@@ -37,14 +37,14 @@ add_row() {
   note "$row"
 }
 
-# null_calls NAME CONNECTIONS IN_FLIGHT
+# null_calls NAME CONNECTIONS IN_FLIGHT PAUSE_MICROSECONDS [SETTING...]
 null_calls() {
   local word before after
   ulimit -n 32768
-  with_server server.portmap=off
+  with_server server.portmap=off "${@:5}"
   /busybox mkfifo /tmp/to-load /tmp/from-load
   defer /busybox rm /tmp/to-load /tmp/from-load
-  "$BIN/bench/null-calls" "$ADDRESS" "$2" "$3" 4000 </tmp/to-load >/tmp/from-load &
+  "$BIN/bench/null-calls" "$ADDRESS" "$2" "$3" 4000 "$4" </tmp/to-load >/tmp/from-load &
   local load=$! to_load from_load
   exec {to_load}>/tmp/to-load {from_load}</tmp/from-load
   read -r -u "$from_load" word
@@ -90,8 +90,9 @@ start_table() {
 
 scenario() {
   prepare start_table
-  check null-1 null_calls 'NULL, 1 connection, 1 in flight' 1 1
-  check null-10 null_calls 'NULL, 10 connections, 8 in flight' 10 8
-  check null-1000 null_calls 'NULL, 1,000 connections, 8 in flight' 1000 8
+  check null-1 null_calls 'NULL, 200 µs apart' 1 1 200
+  check busy-poll null_calls 'The same, with busy_poll = 1ms' 1 1 200 rdma.busy_poll=1ms
+  check null-10 null_calls 'NULL, 10 connections, 8 in flight' 10 8 0
+  check null-1000 null_calls 'NULL, 1,000 connections, 8 in flight' 1000 8 0
   check reads_and_writes
 }

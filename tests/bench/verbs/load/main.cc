@@ -1,12 +1,13 @@
 // NFS NULL calls over RDMA, on many connections in turn, with a fixed number in flight.
 //
-//   null-calls ADDRESS CONNECTIONS IN_FLIGHT CALLS
+//   null-calls ADDRESS CONNECTIONS IN_FLIGHT CALLS PAUSE_MICROSECONDS
 //
 // It connects and warms up, prints "ready", and waits for a line of input. Then it makes the calls,
 // prints "done", and keeps its connections until the input ends.
 
 #include <arpa/inet.h>
 #include <rdma/rdma_verbs.h>
+#include <unistd.h>
 
 #include <array>
 #include <cstdio>
@@ -47,10 +48,12 @@ class Callers {
     rdma_freeaddrinfo(address);
   }
 
-  void call(int calls, int in_flight) {
+  void call(int calls, int in_flight, int pause_microseconds) {
     for (int sent = 0, answered = 0; answered < calls;) {
       for (; sent < calls && sent - answered < in_flight && !idle_.empty(); ++sent) send_next();
-      answered += take_replies();
+      const int replies = take_replies();
+      if (replies > 0 && pause_microseconds > 0) usleep(pause_microseconds);
+      answered += replies;
     }
   }
 
@@ -132,16 +135,16 @@ void say_and_wait(const char* word) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  if (argc != 5) {
-    std::fputs("usage: null-calls ADDRESS CONNECTIONS IN_FLIGHT CALLS\n", stderr);
+  if (argc != 6) {
+    std::fputs("usage: null-calls ADDRESS CONNECTIONS IN_FLIGHT CALLS PAUSE_MICROSECONDS\n", stderr);
     return 2;
   }
   const int connections = std::stoi(argv[2]);
   const int in_flight = std::stoi(argv[3]);
   Callers callers(argv[1], connections);
-  callers.call(2 * connections + 100, in_flight);
+  callers.call(2 * connections + 100, in_flight, 0);
   say_and_wait("ready");
-  callers.call(std::stoi(argv[4]), in_flight);
+  callers.call(std::stoi(argv[4]), in_flight, std::stoi(argv[5]));
   say_and_wait("done");
   return 0;
 }
