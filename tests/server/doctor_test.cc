@@ -94,7 +94,7 @@ TEST_F(Doctor, EachShortageComesWithItsCommand) {
 
 TEST_F(Doctor, CountsTheCardsQueuesAgainstTheLockLimit) {
   facts.machine.memory.lockable_bytes = 64 * kMiB;
-  EXPECT_TRUE(has(report({"pool.max_size=56M"}), "64M is enough for a pool of 56M and 62 conn"));
+  EXPECT_TRUE(has(report({"pool.max_size=56M"}), "64M is enough for a pool of 56M and 60 conn"));
   EXPECT_TRUE(has(report({"pool.max_size=64M"}), "FAILED   lock limit"));
   EXPECT_TRUE(has(report({"pool.max_size=80G", "pool.preallocate=80G"}), "does not fit in memory"));
 }

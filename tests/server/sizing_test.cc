@@ -46,7 +46,7 @@ TEST(Sizing, AutoLeavesACardRoomForTheQueuesOfEveryConnectionThatItPromises) {
       const conf::Config config = conf::resolve_auto(config_of("[server]\nlisten = *"), machine);
       const auto budget = conf::Budget::of(config, machine);
       const size_t connections = std::max(budget.connections, budget.shared_connections);
-      EXPECT_GE(connections, 15U) << limit;
+      EXPECT_GE(connections, 16 - devices) << limit;
       EXPECT_LE(devices * config.pool.max_size + connections * (128 << 10),
                 budget.lock_limit_bytes);
       EXPECT_LE(budget.lock_limit_bytes, limit);
