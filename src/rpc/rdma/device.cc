@@ -17,6 +17,11 @@ bool can_share_completions(std::string_view provider) {
   return std::find(kProviders.begin(), kProviders.end(), provider) != kProviders.end();
 }
 
+// A client in this process, such as the self-test's, shares the device, and its queues have none.
+void tell_listener(void* listener, ibv_event_type type) {
+  if (listener != nullptr) static_cast<AsyncListener*>(listener)->on_async_event(type);
+}
+
 }  // namespace
 
 io::Result<std::shared_ptr<Device>> Device::open(std::shared_ptr<Context> context, Memory& memory,
@@ -94,10 +99,10 @@ bool Device::handle(const ibv_async_event& event) {
     case IBV_EVENT_QP_ACCESS_ERR:
     case IBV_EVENT_COMM_EST:
     case IBV_EVENT_QP_LAST_WQE_REACHED:
-      static_cast<AsyncListener*>(event.element.qp->qp_context)->on_async_event(event.event_type);
+      tell_listener(event.element.qp->qp_context, event.event_type);
       break;
     case IBV_EVENT_CQ_ERR:
-      static_cast<AsyncListener*>(event.element.cq->cq_context)->on_async_event(event.event_type);
+      tell_listener(event.element.cq->cq_context, event.event_type);
       break;
     case IBV_EVENT_DEVICE_FATAL:
       return false;
