@@ -65,7 +65,8 @@ TEST(SharedCompletions, HaveRoomForAnyNumberOfConnectionsWithinWhatCheckStates) 
       std::mt19937 random(most_entries);
       for (size_t most = 1; most <= 100; ++most) {
         if (most % 4 == 0) {
-          crowd.clients.erase(std::next(crowd.clients.begin(), random() % crowd.clients.size()));
+          const auto leaving = static_cast<ptrdiff_t>(random() % crowd.clients.size());
+          crowd.clients.erase(std::next(crowd.clients.begin(), leaving));
           ASSERT_TRUE(crowd.settles_to(crowd.clients.size()));
         }
         crowd.add(most - crowd.clients.size());

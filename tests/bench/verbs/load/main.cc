@@ -136,7 +136,8 @@ void say_and_wait(const char* word) {
 
 int main(int argc, char** argv) {
   if (argc != 6) {
-    std::fputs("usage: null-calls ADDRESS CONNECTIONS IN_FLIGHT CALLS PAUSE_MICROSECONDS\n", stderr);
+    std::fputs("usage: null-calls ADDRESS CONNECTIONS IN_FLIGHT CALLS PAUSE_MICROSECONDS\n",
+               stderr);
     return 2;
   }
   const int connections = std::stoi(argv[2]);
