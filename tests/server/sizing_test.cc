@@ -46,7 +46,7 @@ TEST(Sizing, AutoLeavesACardRoomForTheQueuesOfEveryConnectionThatItPromises) {
       const conf::Config config = conf::resolve_auto(config_of("[server]\nlisten = *"), machine);
       const auto budget = conf::Budget::of(config, machine);
       const size_t connections = std::max(budget.connections, budget.shared_connections);
-      EXPECT_GE(connections, 15U) << limit;
+      EXPECT_GE(connections, 16 - devices) << limit;
       EXPECT_LE(devices * config.pool.max_size + connections * (128 << 10),
                 budget.lock_limit_bytes);
       EXPECT_LE(budget.lock_limit_bytes, limit);
@@ -89,6 +89,33 @@ TEST(RdmaKeys, TakeTheCardsCodeOrATime) {
        {"ack_timeout=0", "ack_timeout=32", "ack_timeout=9h", "tos=256", "tos=x"}) {
     EXPECT_TRUE(has(conf::join(load_text("", {fmt::format("rdma.{}", bad)}).errors), "or auto"));
   }
+}
+
+TEST(RdmaKeys, BusyPollIsATimeWithItsUnit) {
+  const auto microseconds_of = [](std::string_view text) {
+    return config_of(fmt::format("[rdma]\nbusy_poll = {}", text)).rdma.busy_poll.count();
+  };
+  EXPECT_EQ(config_of("").rdma.busy_poll.count(), 0);
+  for (const char* off : {"0", "off", "No", "0us", "0s"}) EXPECT_EQ(microseconds_of(off), 0) << off;
+  for (const char* text : {"50us", "50 us", "50US", "50µs", "50usec # short"}) {
+    EXPECT_EQ(microseconds_of(text), 50) << text;
+  }
+  EXPECT_EQ(microseconds_of("2ms"), 2000);
+  EXPECT_EQ(microseconds_of("1s"), 1000000);
+  for (const char* bad : {"50", "1", "yes", "2s", "1000001us", "-5us", "us"}) {
+    const auto errors = load_text("", {fmt::format("rdma.busy_poll={}", bad)}).errors;
+    EXPECT_TRUE(has(conf::join(errors), "such as 50us")) << bad;
+  }
+}
+
+TEST(Sizing, TheLockLimitCountsEachWorkersCompletionQueueOnEachDevice) {
+  const conf::Machine machine{.rdma_devices = 2, .memory = {{}, 8192 * kMiB}};
+  const auto needed = [&](std::string_view workers) {
+    const conf::Config config = config_of("[server]\nmax_connections = 64\n[pool]\nmax_size = 256M",
+                                          {std::string(workers)});
+    return conf::Budget::of(conf::resolve_auto(config, machine), machine).lock_limit_bytes;
+  };
+  EXPECT_EQ(needed("server.workers=17") - needed("server.workers=1"), 16 * 2 * (64 << 10));
 }
 
 TEST(Sizing, WithoutRdmaTheLockLimitDoesNotMatter) {
