@@ -6,6 +6,7 @@
 #include "rpc/dispatch/recycled.h"
 #include "rpc/rdma/chunks.h"
 #include "rpc/rdma/credit_grant.h"
+#include "rpc/rdma/fetch_window.h"
 #include "rpc/rdma/terms.h"
 
 namespace rpc::rdma {
@@ -245,6 +246,9 @@ class RdmaConnection final : public Connection, private LinkEvents {
       co_return true;
     }
 
+    FetchWindow::Place place(fetches_, header.read_bytes());
+    if (!place.is_admitted()) co_await place.wait();
+    if (is_closed()) co_return false;
     // iWARP names the target of a Read to the client, which then writes to it.
     const MemoryKind kind =
         rules_.device.is_iwarp ? MemoryKind::kRemoteWritable : MemoryKind::kData;
@@ -303,6 +307,7 @@ class RdmaConnection final : public Connection, private LinkEvents {
   io::Wakeup receives_drained_;
   SendRules rules_;
   CreditGrant grant_;
+  FetchWindow fetches_;
   uint64_t calls_taken_ = 0;  // Less those that ended with no reply.
   size_t unsent_callbacks_ = 0;
 };
