@@ -13,7 +13,7 @@ class Bursts : public testing::Test {
 
   void send_burst(RdmaClient& client) {
     for (uint32_t xid = 1; xid <= kCalls; ++xid) {
-      client.send(client.prepare(xid, Probe::kPut, kCallBytes, kInChunks));
+      client.send(client.prepare(xid, Probe::kPut, kCallBytes, {.data_chunk = true}));
     }
   }
 

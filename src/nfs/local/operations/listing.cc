@@ -52,7 +52,7 @@ class Page {
     // With a catalog, only opening the entry gives the id that its attributes will have.
     if (!wants_details && directory_.volume().catalogued() == nullptr) return sink_.add(entry);
     state::ChangeMark mark = changes_.mark(inode);
-    std::optional<Identified> child = identify(name, inode);
+    auto child = identify(name, inode);
     if (child) {
       // On an overlay, a listing's inode numbers may be a layer's.
       if (child->inode != inode) mark = changes_.mark(child->inode);
@@ -67,13 +67,14 @@ class Page {
     return sink_.add(entry);
   }
 
-  std::optional<Identified> identify(const char* name, uint64_t inode) const {
+  fs::Result<Identified> identify(const char* name, uint64_t inode) const {
     if (is_plain_entry(admission_, directory_, name)) {
-      if (auto file = directory_.volume().identify_listed(directory_.fd(), name, inode))
-        return file;
+      const auto file = directory_.volume().identify_listed(directory_.fd(), name, inode);
+      if (file) return *file;
     }
     const auto child = open_child(directory_, name);
-    return child ? std::optional(child->file) : std::nullopt;
+    if (!child) return child.error();
+    return child->file;
   }
 
   const Admission& admission_;
