@@ -85,8 +85,8 @@ IN_MODES(SmallFiles, kInMemory);
 
 // Only root may open handles, so any other server opens each entry.
 TEST_P(SmallFiles, AreListedRenamedAndRemovedWithoutBeingOpened) {
-  constexpr size_t kFiles = 20;
-  for (size_t file = 0; file < kFiles; ++file) write_local(path(std::to_string(file)), "");
+  constexpr size_t kEntries = 20;
+  for (size_t file = 0; file < kEntries; ++file) write_local(path(std::to_string(file)), "");
   watch([&] {
     caller = another_user_if_possible();
     const Handle first = find("0");
@@ -103,7 +103,7 @@ TEST_P(SmallFiles, AreListedRenamedAndRemovedWithoutBeingOpened) {
       ASSERT_TRUE(item.details);
       EXPECT_EQ(item.details->handle, find(item.name));
     }
-    EXPECT_EQ(listing.items.size(), kFiles + 2);
+    EXPECT_EQ(listing.items.size(), kEntries + 2);
   });
 }
 
