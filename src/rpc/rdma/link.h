@@ -59,7 +59,7 @@ class PostStatus {
 class ReceiveTarget {
  public:
   virtual ~ReceiveTarget() = default;
-  // After a failure, those before `refused` have been posted.
+  // After a failure, those before `refused` have been posted. Null means that none has.
   virtual PostStatus post_receives(ibv_recv_wr& chain, ibv_recv_wr*& refused) = 0;
 };
 

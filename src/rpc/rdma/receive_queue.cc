@@ -137,6 +137,7 @@ void ReceiveQueue::post_waiting() {
     }
     ibv_recv_wr* refused = chain.data();
     const PostStatus posted = target_->post_receives(*refused, refused);
+    if (refused == nullptr) refused = chain.data();
     unposted_.resize(unposted_.size() - (posted ? count : refused - chain.data()));
     if (posted) continue;
     io::log(io::LogLevel::kWarning, "an RDMA device refused a receive: {}; trying again",

@@ -24,7 +24,10 @@ struct PostedReceives final : rpc::rdma::ReceiveTarget {
   PostStatus post_receives(ibv_recv_wr& chain, ibv_recv_wr*& refused) override {
     ++posts;
     for (refused = &chain; refused != nullptr; refused = refused->next) {
-      if (refuses && refuses()) return PostStatus(ENOMEM);
+      if (refuses && refuses()) {
+        if (refused == &chain) refused = nullptr;  // As rxe does when it refuses a whole chain.
+        return PostStatus(ENOMEM);
+      }
       EXPECT_LT(posted.size(), depth) << "the receive queue overflowed";
       EXPECT_TRUE(ids.insert(refused->wr_id).second) << "a receive was posted twice";
       posted.emplace_back(refused->wr_id, *refused->sg_list);
