@@ -146,7 +146,7 @@ void SystemCalls::supervise(int listener) {
 int SystemCalls::judge(long number, pid_t thread) {
   const std::lock_guard lock(mutex_);
   if (number != SYS_getppid) {
-    return judge_ && !is_closer(thread) ? judge_({number, thread == first_thread_}) : 0;
+    return judge_ && !is_closer(thread) ? judge_({number, thread == first_thread_, thread}) : 0;
   }
   try {
     if (const auto* work = std::exchange(work_, nullptr)) (*work)();

@@ -18,6 +18,7 @@ class SystemCalls {
   struct Call {
     long number;
     bool on_first_thread;  // The one that runs the body.
+    pid_t thread;
   };
   // Gives the error that the call fails with, or 0. It runs unwatched, while the call waits.
   using Judge = std::function<int(const Call&)>;

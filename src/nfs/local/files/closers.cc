@@ -1,5 +1,7 @@
 #include "nfs/local/files/closers.h"
 
+#include "nfs/local/identity/identity.h"
+
 namespace nfs::local {
 
 template <class Item>
@@ -9,7 +11,9 @@ void Closers::add(dev_t device, std::deque<Item> Queue::* list, Item item) {
   Queue& queue = entry->second;
   (queue.*list).push_back(std::move(item));
   lock.unlock();
-  if (is_new) threads_.submit(queue);
+  if (!is_new) return;
+  drop_kept_groups();  // A new thread would have them for good.
+  threads_.submit(queue);
 }
 
 void Closers::close(dev_t device, std::shared_ptr<void> owner) {

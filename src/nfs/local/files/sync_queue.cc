@@ -1,6 +1,7 @@
 #include "nfs/local/files/sync_queue.h"
 
 #include "io/ring.h"
+#include "nfs/local/identity/identity.h"
 #include "nfs/local/posix/errors.h"
 
 namespace nfs::local {
@@ -15,7 +16,10 @@ io::Task<int> sync_descriptor(int fd, fs::Stability stability, io::Ring* ring,
     const auto synced = co_await ring->sync(fd, what);
     co_return synced ? 0 : synced.error().code;
   }
-  auto sync = [&] { return (data_only ? ::fdatasync(fd) : ::fsync(fd)) == 0 ? 0 : errno; };
+  auto sync = [&] {
+    drop_kept_groups();
+    return (data_only ? ::fdatasync(fd) : ::fsync(fd)) == 0 ? 0 : errno;
+  };
   const int code = co_await io::offload(threads, sync);
   co_return code;
 }

@@ -20,8 +20,9 @@ namespace {
 
 struct ThreadState {
   bool switches_quickly = false;
-  bool has_foreign_groups = false;
-  std::optional<Identity> groups_of;  // None if it is not known whose they are.
+  bool is_switched = false;
+  const ServerIdentity* displaced_server = nullptr;  // Null unless it keeps a caller's groups.
+  std::optional<Identity> groups_of;                 // None if it is not known whose they are.
 };
 thread_local ThreadState this_thread;
 
@@ -74,7 +75,7 @@ bool drop_thread_capabilities(ServerIdentity::Capabilities capabilities) {
 
 bool switch_quickly(const ServerIdentity& server, const Identity& identity) {
   if (this_thread.groups_of != identity) {
-    this_thread.has_foreign_groups = true;
+    this_thread.displaced_server = &server;
     this_thread.groups_of.reset();
     if (!set_thread_groups(identity.groups()) || !set_thread_ids(server.uid, identity.gid())) {
       return false;
@@ -105,7 +106,7 @@ void take_back_everything(const ServerIdentity& server) {
     return set_thread_ids(server.uid, server.gid) && set_thread_capabilities(server.capabilities) &&
            set_thread_groups(server.groups);
   });
-  this_thread.has_foreign_groups = false;
+  this_thread.displaced_server = nullptr;
   this_thread.groups_of.reset();
 }
 
@@ -158,9 +159,10 @@ ActingAs::ActingAs(const ServerIdentity& server, const Identity& identity)
     failure_ = fs::Failure::kAccessDenied;
   }
   if (!switched_) {
-    if (this_thread.has_foreign_groups) take_back_everything(server);
+    drop_kept_groups();
     return;
   }
+  this_thread.is_switched = true;
   const bool has_switched =
       this_thread.switches_quickly
           ? switch_quickly(server, identity)
@@ -173,6 +175,7 @@ ActingAs::ActingAs(const ServerIdentity& server, const Identity& identity)
 
 ActingAs::~ActingAs() {
   if (!switched_) return;
+  this_thread.is_switched = false;
   if (!this_thread.switches_quickly) {
     take_back_everything(server_);
   } else if (!failure_) {
@@ -182,10 +185,15 @@ ActingAs::~ActingAs() {
 
 QuickSwitching::QuickSwitching(const ServerIdentity& server, bool wanted) {
   this_thread.switches_quickly = wanted && server.is_plain_root;
-  if (!this_thread.switches_quickly && this_thread.has_foreign_groups) take_back_everything(server);
+  if (!this_thread.switches_quickly) drop_kept_groups();
 }
 
 QuickSwitching::~QuickSwitching() { this_thread.switches_quickly = false; }
+
+void drop_kept_groups() {
+  if (this_thread.displaced_server == nullptr || this_thread.is_switched) return;
+  take_back_everything(*this_thread.displaced_server);
+}
 
 WithoutUmask::WithoutUmask() {
   // A thread that is started later shares its starter's umask, so this is needed each time.

@@ -65,6 +65,11 @@ class QuickSwitching {
   ~QuickSwitching();
 };
 
+// Gives the thread the server's groups again, if QuickSwitching has left it a caller's. A thread of
+// the exports calls it before other work as the server, and before it starts a thread. It does
+// nothing while an ActingAs lasts.
+void drop_kept_groups();
+
 // The user that one call acts as.
 class User {
  public:

@@ -89,8 +89,8 @@ fs::Result<void> AdmittedFile::find() {
   const bool is_of_old_mount = &found_.cached->volume() != &admission.volume();
   // That mount's daemon may be dead, and its view of the names must not change the catalog.
   if (is_of_old_mount && !kept_alive_ && found_.cached->volume().catalogued()) return locate_anew();
-  const auto attributes =
-      kept_alive_ ? found_.cached->attributes() : found_.cached->attributes_if_in_place(is_known_inside_);
+  const auto attributes = kept_alive_ ? found_.cached->attributes()
+                                      : found_.cached->attributes_if_in_place(is_known_inside_);
   if (!attributes) {
     return attributes.error() == fs::Failure::kStale ? locate_anew() : attributes.error();
   }
@@ -158,7 +158,10 @@ io::Task<fs::Result<fs::Attributes>> AdmittedFile::attributes_now() const {
 
 io::Task<fs::Result<fs::Attributes>> AdmittedFile::attributes_in_turn() const {
   if (!admission.needs_thread(Work::kStatus)) co_return attributes_of(admission, *found_.cached);
-  auto read = [this] { return attributes_of(admission, *found_.cached); };
+  auto read = [this] {
+    drop_kept_groups();
+    return attributes_of(admission, *found_.cached);
+  };
   auto attributes = co_await io::offload(admission.threads(), read);
   co_return std::move(attributes);
 }

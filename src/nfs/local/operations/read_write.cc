@@ -62,6 +62,7 @@ io::Task<fs::Result<size_t>> read_some(io::Ring* ring, const AdmittedFile& admit
     co_return bytes_moved(result);
   }
   auto read = [&] {
+    drop_kept_groups();
     return bytes_moved(::pread(fd, into.data(), into.size(), static_cast<off_t>(offset)));
   };
   auto bytes = co_await io::offload(admitted.admission.threads(), read);
