@@ -1,7 +1,8 @@
 # The server. Each layer is an archive, and links only the layers below it.
 
 SERVER := $(OUT)/bin/nfs-rdma-proxy
-SERVER_LIBS := -lrdmacm -luring -lev -lfmt -lsodium -lsystemd $(POOL_LIBS)
+SERVER_LIBS := -lrdmacm -luring -lev -lfmt -lsodium -lsystemd \
+  -lgssapi_krb5 -lkrb5 -lcrypto -lnfsidmap $(POOL_LIBS)
 
 define layer
 $(OBJ)/lib$1.a: $(call objects,$(filter-out src/server/main,$(call folders_under,src/$1)))

@@ -12,13 +12,16 @@ size_t Caller::held_bytes() const {
          memory.footprint(call->reply_memory().size());
 }
 
-Caller caller_of(const rpc::Call& call) {
+Caller caller_of(const rpc::Call& call, Exemption exemption) {
   const rpc::Connection& connection = call.connection();
   Caller caller{.peer = connection.peer(),
                 .local = connection.local(),
                 .privileged_port = connection.transport() == rpc::Transport::kRdma ||
-                                   connection.peer().port() < IPPORT_RESERVED,
-                .call = &call};
+                                   connection.peer().port() < IPPORT_RESERVED ||
+                                   call.security != rpc::Security::kSys,
+                .call = &call,
+                .security = call.security,
+                .exemption = exemption};
   if (const auto& user = call.user)
     caller.credentials = Credentials{user->uid, user->gid, user->groups};
   return caller;

@@ -2,9 +2,12 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "nfs/access/client_list.h"
+#include "rpc/auth/security.h"
 
 namespace nfs::access {
 
@@ -35,6 +38,15 @@ struct IdentityMap {
 
 enum class Delegations : uint8_t { kRead, kOff };
 
+// An entry of a rule's `sec`. What it sets takes the place of the rule's own setting.
+struct Flavor {
+  bool operator==(const Flavor&) const = default;
+
+  rpc::Security security = rpc::Security::kSys;
+  std::optional<bool> read_only;
+  std::optional<Squash> squash;
+};
+
 // One rule: what some clients may do with a directory. Several may have one name, and
 // combine_rules() then makes one more that stands for them all.
 struct Export {
@@ -58,6 +70,7 @@ struct Export {
   std::string origin;   // "file:line".
   bool is_from_exports_file = false;
   std::shared_ptr<const RuleSet> rules;  // Null unless it stands for those.
+  std::vector<Flavor> sec{Flavor()};     // Never empty.
 };
 
 }  // namespace nfs::access

@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "nfs/access/client_names.h"
+#include "nfs/access/flavors.h"
 
 namespace nfs::access {
 namespace {
@@ -24,7 +25,9 @@ Export combine(std::vector<Export> rules, const std::shared_ptr<ClientNames>& na
     if (rule.refuse) continue;
     whole.clients.add(rule.clients);
     whole.crossmnt = whole.crossmnt || rule.crossmnt;
-    if (rule.identities.allows_root()) whole.identities = rule.identities;
+    if (!widest_terms(rule).identities.allows_root()) continue;
+    whole.identities = rule.identities;
+    whole.sec = rule.sec;
   }
   // Where an export is listed, no client at all would read as everybody, or as this machine.
   if (std::all_of(rules.begin(), rules.end(), [](const Export& rule) { return rule.refuse; })) {

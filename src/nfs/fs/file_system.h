@@ -8,6 +8,7 @@
 #include "io/task.h"
 #include "nfs/access/caller.h"
 #include "nfs/access/export_policy.h"
+#include "nfs/access/flavors.h"
 #include "nfs/fs/open_file.h"
 #include "nfs/fs/read_lease.h"
 #include "nfs/fs/types.h"
@@ -87,6 +88,11 @@ class FileSystem {
   virtual io::Task<> learn_name(const access::Caller& /*caller*/) { co_return; }
   // `path` is an export's name, or a directory below one. Symlinks may not lead out of it.
   virtual Async<Handle> mount(const access::Caller& caller, std::string_view path) = 0;
+  // The flavors that the caller's rule takes for this handle. mount() takes any.
+  virtual access::Securities securities(const access::Caller& /*caller*/,
+                                        const Handle& /*handle*/) {
+    return {rpc::Security::kSys};
+  }
 
   // It does not touch the disk, but to open a nested file system that was idle. The operation that
   // follows finds the file, in the same trip to a thread as its own work if it needs one, and is

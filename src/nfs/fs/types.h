@@ -50,7 +50,8 @@ enum class Failure : uint8_t {
   kTryLater,     // Short of descriptors or memory, or a lease is being broken.
   kNoAttribute,  // No such extended attribute.
   kAttributeTooLarge,
-  kPastEnd,  // A seek found nothing before the end of the file.
+  kPastEnd,        // A seek found nothing before the end of the file.
+  kWrongSecurity,  // The caller's rule does not take its flavor.
 };
 
 template <class T>

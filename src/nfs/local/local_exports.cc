@@ -7,6 +7,7 @@
 
 #include "io/log.h"
 #include "nfs/access/admission.h"
+#include "nfs/access/flavors.h"
 #include "nfs/access/rule_set.h"
 #include "nfs/local/export_opener.h"
 #include "nfs/local/export_resources.h"
@@ -22,8 +23,7 @@ constexpr size_t kMostOpenFiles = 16384;
 bool shows_key_to_clients(const ExportResources& resources, const ServedExport& served) {
   const access::Export& settings = served.settings;
   const bool root_is_squashed = resources.server.can_switch && resources.server.uid == 0 &&
-                                settings.identities.squash != access::Squash::kNone &&
-                                settings.identities.anon_uid != 0;
+                                !access::widest_terms(settings).identities.allows_root();
   return !root_is_squashed && served.holds_state_dir;
 }
 

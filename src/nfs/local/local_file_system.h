@@ -24,6 +24,7 @@ class LocalFileSystem final : public fs::FileSystem {
   io::Task<> learn_name(const access::Caller& caller) override;
   Async<fs::FileRef> resolve(const access::Caller& caller, const fs::Handle& handle,
                              fs::Intent intent = fs::Intent::kLook) override;
+  access::Securities securities(const access::Caller& caller, const fs::Handle& handle) override;
   void keep_alive(const fs::FileRef& file, const fs::OpenFile& open) override;
 
   // open.cc

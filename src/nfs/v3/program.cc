@@ -85,6 +85,17 @@ bool is_refusal(rpc::Bytes results) {
          status == Status::kBadHandle || status == Status::kJukebox;
 }
 
+bool is_too_weak(rpc::Bytes results) {
+  return static_cast<Status>(rpc::XdrReader(results).u32()) == Status::kWrongSecurity;
+}
+
+access::Exemption exemption_of(const rpc::Procedure& procedure) {
+  const Procedure number{procedure.number};
+  const bool is_for_mounting = number == Procedure::kGetattr || number == Procedure::kFsinfo;
+  return procedure.program == kProgram && is_for_mounting ? access::Exemption::kAtRoot
+                                                          : access::Exemption::kNone;
+}
+
 std::unique_ptr<rpc::Program> make_program(fs::FileSystem& files) {
   return std::make_unique<NfsProgram>(files);
 }

@@ -38,6 +38,10 @@ inline Handled answer(rpc::Status status) { co_return status; }
 
 // Whether `results` start with a status that is given before anything is changed.
 bool is_refusal(rpc::Bytes results);
+// NFSv3 has no status for a flavor that the export does not take (RFC 2623, 2.4).
+bool is_too_weak(rpc::Bytes results);
+// A client asks these of an export's root as it mounts, perhaps before any user has a ticket.
+access::Exemption exemption_of(const rpc::Procedure& procedure);
 
 // Gives `handler` the context, the arguments and `extra`, unless the arguments are malformed.
 template <auto decode, auto handler, class... Extra>
@@ -45,11 +49,13 @@ Handled serve(fs::FileSystem& files, rpc::Call& call, Extra&... extra) {
   rpc::XdrReader in = call.arguments();
   const auto arguments = decode(in);
   if (!in.ok()) co_return rpc::Status::kGarbageArguments;
-  const CallContext context{files, call, call.reply, access::caller_of(call)};
+  const CallContext context{files, call, call.reply,
+                            access::caller_of(call, exemption_of(call.header.procedure))};
   const size_t results_position = call.reply.size();
   const rpc::Status status = co_await handler(context, arguments, extra...);
-  if (is_refusal(call.reply.xdr().subspan(results_position))) call.note_refusal();
-  co_return status;
+  const rpc::Bytes results = call.reply.xdr().subspan(results_position);
+  if (is_refusal(results)) call.note_refusal();
+  co_return is_too_weak(results) ? rpc::Status::kAuthTooWeak : status;
 }
 
 }  // namespace nfs::v3

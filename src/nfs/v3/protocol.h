@@ -40,6 +40,7 @@ enum class Status : uint32_t {
   kServerFault = 10006,
   kBadType = 10007,
   kJukebox = 10008,
+  kWrongSecurity = 10016,  // Never sent: the whole call is refused as too weak.
 };
 
 }  // namespace nfs::v3

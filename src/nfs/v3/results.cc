@@ -25,6 +25,7 @@ Status status_of(fs::Failure failure) {
     case fs::Failure::kBadName:
     case fs::Failure::kShareDenied:
     case fs::Failure::kAccessDenied:  return Status::kAcces;
+    case fs::Failure::kWrongSecurity: return Status::kWrongSecurity;
     case fs::Failure::kExists:        return Status::kExist;
     case fs::Failure::kCrossDevice:   return Status::kXDev;
     case fs::Failure::kSymlinkNotDirectory:

@@ -20,10 +20,12 @@ Compound::Compound(Worker& serving, rpc::Call& served)
       in(served.arguments()),
       out(served.reply),
       caller(access::caller_of(served)),
-      principal(served.user ? Principal(served.user->uid) : std::nullopt) {}
+      principal(Principal::of(served)),
+      owners(shared.owners) {}
 
-io::Task<Status> Compound::move_to(Location& location, fs::Handle handle) {
+io::Task<Status> Compound::move(Location& location, fs::Handle handle, bool is_put) {
   fs::FileRef file;
+  bool is_barred = false;
   if (PseudoRoot::is_pseudo(handle)) {
     co_await files.learn_name(caller);
     const PseudoRoot::Node* const node = worker.pseudo_root()->find(handle);
@@ -32,18 +34,41 @@ io::Task<Status> Compound::move_to(Location& location, fs::Handle handle) {
     }
   } else {
     auto resolved = co_await files.resolve(caller, handle);
-    if (!resolved) co_return status_of(resolved.error());
-    file = std::move(*resolved);
+    if (resolved) {
+      file = std::move(*resolved);
+    } else {
+      is_barred = resolved.error() == fs::Failure::kWrongSecurity && is_put &&
+                  next_operation_judges_flavor();
+      if (!is_barred) co_return status_of(resolved.error());
+    }
   }
+  location.is_barred = is_barred;
   location.handle = handle;
   location.file = std::move(file);
   location.stateid = kInvalidStateid;
   co_return Status::kOk;
 }
 
+bool Compound::next_operation_judges_flavor() const {
+  if (is_last_operation()) return true;
+  return operation_of(rpc::XdrReader(in).u32(), minor_version).judges_flavor;
+}
+
 Stateid Compound::decode_stateid(const Location& location) {
   const Stateid id = Stateid::decode(in);
   return id == kCurrentStateid ? location.stateid : id;
+}
+
+// A delegation serves all of a client's users, and the client's own principal may tidy up.
+Result<Holding*> Compound::check_own(Holdings& holdings, const Stateid& stateid,
+                                     Holding::Kind kind) const {
+  auto holding = holdings.check(stateid, current.handle, kind);
+  if (!holding || kind == Holding::Kind::kDelegation) return holding;
+  const Holding* open = kind == Holding::Kind::kLock ? holdings.find((*holding)->open) : *holding;
+  const bool is_allowed = principal.may_use_state_of(open->opener) ||
+                          (principal.kerberos && principal == client->who.principal);
+  if (!is_allowed) return Status::kWrongCredentials;
+  return holding;
 }
 
 size_t Compound::room_bytes() const {

@@ -12,8 +12,10 @@ struct Location {
   bool is_set() const { return !handle.bytes().empty(); }
 
   fs::Handle handle;
-  fs::FileRef file;  // Null in the pseudo root.
+  fs::FileRef file;  // Null in the pseudo root, and if it is barred.
   Stateid stateid = kInvalidStateid;
+  // Its export does not take the call's flavor, so it only leads to other exports and to SECINFO.
+  bool is_barred = false;
 };
 
 // The slot that SEQUENCE took.
@@ -27,9 +29,16 @@ struct Compound {
   Compound(Worker& serving, rpc::Call& served);
 
   // Makes `handle` the location, if the caller may use it.
-  io::Task<Status> move_to(Location& location, fs::Handle handle);
+  io::Task<Status> move_to(Location& location, fs::Handle handle) {
+    return move(location, handle, false);
+  }
+  // The same, for the operations that put a handle. The next one may have to judge the flavor.
+  io::Task<Status> put(fs::Handle handle) { return move(current, handle, true); }
   // Reads a stateid, which may stand for that of `location`.
   Stateid decode_stateid(const Location& location);
+
+  // Holdings::check() on the current file, for an operation that changes or ends the holding.
+  Result<Holding*> check_own(Holdings& holdings, const Stateid& stateid, Holding::Kind kind) const;
 
   // How much more the results may take: in the stream, and as the data of the next READ.
   size_t room_bytes() const;
@@ -38,7 +47,10 @@ struct Compound {
   Status check_room(size_t more_bytes) const;
   void add_data(rdmapool::Slice data);
 
-  Dialect dialect() const { return {minor_version, shared.settings.lease}; }
+  Dialect dialect() {
+    const bool has_names = call.security != rpc::Security::kSys;
+    return {minor_version, shared.settings.lease, has_names ? &owners : nullptr};
+  }
   bool is_last_operation() const { return index + 1 == operation_count; }
 
   Worker& worker;
@@ -49,6 +61,7 @@ struct Compound {
   rpc::XdrWriter& out;
   const access::Caller caller;
   const Principal principal;
+  OwnerNames owners;
 
   uint32_t minor_version = 0;
   uint32_t operation_count = 0;
@@ -64,6 +77,8 @@ struct Compound {
   std::vector<std::byte> first_reply;  // Of a repeat, if it was kept.
 
  private:
+  io::Task<Status> move(Location& location, fs::Handle handle, bool is_put);
+  bool next_operation_judges_flavor() const;
   size_t spare_bytes() const;
   size_t session_limit() const;
   size_t stream_limit() const;

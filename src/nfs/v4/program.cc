@@ -62,7 +62,20 @@ bool keep_open_files_alive(Compound& compound) {
   return has_any;
 }
 
-// `start` is where the operation's status lies in the reply.
+// For an operation that has met owners whose names are not at hand, and so has changed nothing.
+// `start` is where its status lies in the reply.
+Handled run_with_owners(Compound& compound, const Operation& operation, rpc::XdrReader arguments,
+                        size_t start) {
+  for (size_t round = 0;; ++round) {
+    const bool fetched = co_await compound.owners.fetch_missing();
+    if (!fetched || round == OwnerNames::kMaxRounds) co_return Status::kDelay;
+    compound.in = arguments;
+    compound.out.truncate(start + kWordBytes);
+    const Status status = co_await operation.waiting(compound);
+    if (!compound.owners.lacks_any()) co_return status;
+  }
+}
+
 Status conclude(Compound& compound, const Operation& operation, Status status, size_t start) {
   if (!compound.in.ok()) status = Status::kBadXdr;
   const bool has_results = status == Status::kOk || status == Status::kDenied;
@@ -147,6 +160,9 @@ io::Task<rpc::Status> NfsProgram::handle(rpc::Call& call) {
         compound.in = arguments;
         out.truncate(start + kWordBytes);
         status = co_await operation.waiting(compound);
+      }
+      if (compound.owners.lacks_any()) {
+        status = co_await run_with_owners(compound, operation, arguments, start);
       }
     }
     status = conclude(compound, operation, status, start);

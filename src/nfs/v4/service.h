@@ -6,6 +6,7 @@
 
 #include "nfs/fs/file_system.h"
 #include "nfs/state/state_thread.h"
+#include "nfs/v4/wire/owner_names.h"
 #include "rpc/dispatch/counters.h"
 #include "rpc/dispatch/program.h"
 
@@ -24,6 +25,7 @@ struct Settings {
   size_t max_state_bytes = kMaxStateBytes;
   size_t max_opens = 0;
   size_t max_delegations = 0;
+  OwnerDirectory owners;
 };
 
 struct Stats {

@@ -33,6 +33,7 @@ struct SharedState {
   Delegations delegations;
   // LOCK and LOCKT each have a descriptor while they run. One address gets at least two.
   Allowance lock_calls{{.opens = std::max<size_t>(settings.max_opens / 4, 4)}};
+  OwnerCache owners{settings.owners};
 
  private:
   const fs::Time started_;

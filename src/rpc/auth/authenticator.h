@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "io/task.h"
+#include "rpc/auth/security.h"
 #include "rpc/wire/header.h"
 
 namespace rpc {
@@ -23,8 +24,10 @@ struct Envelope {
   ReplyRoom room;
   XdrWriter reply;  // The whole reply, from its XID.
 
-  // These two are verify()'s to set.
+  // The rest is the authenticator's to set.
   std::optional<User> user;  // None: anonymous.
+  Security security = Security::kSys;
+  PrincipalId principal;
   // The authenticator's own state, kept for this call. Only a call that has some is unwrapped and
   // wrapped, so the others pay nothing for those steps.
   std::shared_ptr<void> security_context;

@@ -77,6 +77,8 @@ void Call::reset() {
   room.write_chunk_bytes.clear();
   room.stream_bytes = kMaxMessageBytes;
   user.reset();
+  security = Security::kSys;
+  principal = {};
   security_context.reset();
   was_refused_ = false;
   if (heap_charge_ && connection_->is_closed()) {

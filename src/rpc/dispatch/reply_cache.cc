@@ -23,7 +23,8 @@ struct CallKey {
   uint32_t xid;
   Procedure procedure;
   AuthFlavor flavor;
-  uint32_t uid;
+  Security security;
+  uint64_t user;
   size_t argument_bytes;
   size_t checksum;
 
@@ -34,12 +35,14 @@ struct CallKey {
 CallKey key_of(const Call& call) {
   const Bytes arguments = call.message.xdr.subspan(call.header.size);
   const Bytes first = arguments.first(std::min(arguments.size(), kChecksumBytes));
+  const uint32_t uid = call.user ? call.user->uid : UINT32_MAX;
   return {call.connection().peer().host(),
           call.connection().service().id,
           call.header.xid,
           call.header.procedure,
           call.header.flavor,
-          call.user ? call.user->uid : UINT32_MAX,
+          call.security,
+          call.principal ? call.principal.low : uid,
           call.message.whole_size() - call.header.size,
           std::hash<std::string_view>()(as_text(first))};
 }

@@ -71,6 +71,7 @@ int errno_of_refusal(Status status) {
     case Status::kProcedureUnavailable:
       return EPROTONOSUPPORT;
     case Status::kBadCredentials:
+    case Status::kRejectedCredentials:
     case Status::kAuthTooWeak:
     case Status::kGssCredentialProblem:
     case Status::kGssContextProblem:

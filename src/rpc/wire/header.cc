@@ -13,6 +13,7 @@ constexpr uint32_t kDeniedForAuth = 1;
 
 // auth_stat. The first also stands for those that are not listed.
 constexpr std::pair<Status, uint32_t> kAuthErrors[] = {{Status::kBadCredentials, 1},
+                                                       {Status::kRejectedCredentials, 2},
                                                        {Status::kAuthTooWeak, 5},
                                                        {Status::kGssCredentialProblem, 13},
                                                        {Status::kGssContextProblem, 14}};
@@ -168,6 +169,7 @@ const char* describe(Status status) {
     case Status::kRpcMismatch:
       return "the RPC version is not served";
     case Status::kBadCredentials:
+    case Status::kRejectedCredentials:
       return "the credentials were refused";
     case Status::kAuthTooWeak:
       return "the credentials are too weak";

@@ -24,6 +24,7 @@ enum class Status {
   kSystemError,
   kRpcMismatch,
   kBadCredentials,
+  kRejectedCredentials,
   kAuthTooWeak,
   kGssCredentialProblem,  // RPCSEC_GSS: the context is unknown, or the checksum is wrong.
   kGssContextProblem,     // RPCSEC_GSS: the context has expired, and the client must renew it.

@@ -112,6 +112,8 @@ class XdrWriter {
     bulk_.add(size_, may_use_chunk);
     bulk_.extend(std::move(data));
   }
+  // Appends to the last item.
+  void extend_bulk(rdmapool::Slice&& data) { bulk_.extend(std::move(data)); }
 
   // Room that the caller must fill. Valid until the next addition.
   std::span<std::byte> extend(size_t bytes) {

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "nfs/access/flavors.h"
 #include "nfs/access/rule_set.h"
 #include "server/conf/draft.h"
 #include "server/conf/keys.h"
@@ -67,7 +68,7 @@ void check_mountpoints(Draft& draft, const RulesOfExport& indexes) {
 void check_sync(Draft& draft, const RulesOfExport& indexes) {
   for (const size_t index : indexes) {
     const nfs::access::Export& rule = draft.loaded.config.exports[index];
-    if (rule.sync || rule.read_only || rule.refuse) continue;
+    if (rule.sync || nfs::access::widest_terms(rule).read_only || rule.refuse) continue;
     return draft.warn(draft.place_in_rule(index, "sync"),
                       fmt::format("{}: if this machine crashes or loses power, {} loses data that "
                                   "clients were told is safe, and they will not notice",

@@ -1,6 +1,8 @@
 #include "server/conf/client_rules.h"
 
+#include "nfs/access/flavors.h"
 #include "nfs/access/rule_set.h"
+#include "server/conf/flavors.h"
 #include "server/conf/text.h"
 
 namespace server::conf {
@@ -52,7 +54,9 @@ RuleForClient rule_for_client(std::vector<nfs::access::Export> rules, const Aski
                             match->kind == best->kind ? "comes later" : "is less specific");
     }
   }
-  const char* const access = rule.refuse ? "refused" : rule.read_only ? "read-only" : "read-write";
+  if (nfs::access::takes_kerberos(rule)) reason += "; its flavors are " + join(words_of(rule.sec));
+  const bool read_only = nfs::access::widest_terms(rule).read_only;
+  const char* const access = rule.refuse ? "refused" : read_only ? "read-only" : "read-write";
   return {name, access, std::move(reason), rule};
 }
 

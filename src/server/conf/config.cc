@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "nfs/access/flavors.h"
 #include "server/conf/unresolved_hosts.h"
 
 namespace server::conf {
@@ -34,6 +35,10 @@ bool Listen::is_loopback_only() const {
                                     [](const io::Address& one) { return one.is_loopback(); });
 }
 
+bool Config::wants_kerberos() const {
+  return std::any_of(exports.begin(), exports.end(), nfs::access::takes_kerberos);
+}
+
 std::string text_of(const nfs::proxy::Target& target) {
   if (target.host.find(':') == std::string::npos)
     return fmt::format("{}:{}", target.host, target.port);
@@ -50,6 +55,7 @@ Config merge_reloadable(Config running, const Config& wanted) {
   running.pool.thread_cache = wanted.pool.thread_cache;
   running.server.exports_file = wanted.server.exports_file;
   running.server.exports_file_manage_gids = wanted.server.exports_file_manage_gids;
+  running.server.keytab = wanted.server.keytab;
   const HostAddresses known = resolved_hosts(running);
   running.exports = wanted.exports;
   if (running.upstream) running.upstream->policy = wanted.upstream->policy;

@@ -60,6 +60,7 @@ struct ServerSettings {
   std::chrono::milliseconds drain_timeout = std::chrono::seconds(10);
   std::string exports_file;  // Empty for none.
   bool exports_file_manage_gids = false;
+  std::string keytab = "/etc/krb5.keytab";
 };
 
 struct Config {
@@ -74,6 +75,8 @@ struct Config {
   bool wants_rdma() const {
     return server.rdma != RdmaMode::kOff && !server.listen.is_loopback_only();
   }
+  // Whether any export's rule takes it.
+  bool wants_kerberos() const;
 };
 
 std::string text_of(const nfs::proxy::Target& target);

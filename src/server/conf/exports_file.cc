@@ -115,7 +115,8 @@ class ExportsReader {
       client = "*";
     }
     if (client.starts_with("gss/")) {
-      draft_.warn(place, fmt::format("{} matches no client, since there is no Kerberos", client));
+      draft_.warn(place, fmt::format("{} matches no client; name the hosts, as in *(sec={})",
+                                     client, client.substr(client.find('/') + 1)));
     } else if (is_address_pattern(client)) {
       draft_.warn(place, fmt::format("{} matches no client, since patterns are for names; write a "
                                      "network like 192.0.2.0/24",

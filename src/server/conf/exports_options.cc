@@ -4,6 +4,7 @@
 #include <array>
 
 #include "io/text.h"
+#include "server/conf/flavors.h"
 #include "server/conf/keys.h"
 #include "server/conf/text.h"
 
@@ -56,7 +57,7 @@ bool is_root_fsid(std::string_view value) {
 }  // namespace
 
 void ExportsOptions::add(std::string_view list) {
-  sys_is_current_ = false;
+  for (NamedFlavor& flavor : named_) flavor.is_current = false;
   while (!list.empty()) {
     const std::string_view option = trim(io::take_until(list, ','));
     if (!option.empty()) add_one(option);
@@ -83,7 +84,9 @@ bool ExportsOptions::add_flavor_option(std::string_view option) {
            set_either(option, "root_squash", "no_root_squash", options.root_squash) ||
            set_either(option, "all_squash", "no_all_squash", options.all_squash);
   };
-  if (sys_is_current_) add_to(*of_sys_);
+  for (NamedFlavor& flavor : named_) {
+    if (flavor.is_current) add_to(flavor.options);
+  }
   return add_to(latest_);
 }
 
@@ -134,10 +137,21 @@ bool ExportsOptions::add_assignment(std::string_view name, std::string_view valu
 
 void ExportsOptions::add_flavors(std::string_view list) {
   flavors_ = fmt::format("sec={}", list);
-  sys_is_current_ = lists(list, "sys") || lists(list, "unix");
-  if (sys_is_current_ && !of_sys_) of_sys_ = latest_;
-  if (list.find("krb5") != std::string_view::npos) {
-    ignored_.push_back({"sec=krb5", "there is no Kerberos, so clients must mount with sec=sys"});
+  for (NamedFlavor& flavor : named_) flavor.is_current = false;
+  while (!list.empty()) {
+    const std::string_view name = io::take_until(list, ':');
+    const std::optional<rpc::Security> security = security_named(name);
+    if (!security) {
+      ignored_.push_back(
+          {fmt::format("sec={}", name), "the flavors are sys, krb5, krb5i and krb5p"});
+      continue;
+    }
+    const auto known = std::ranges::find(named_, *security, &NamedFlavor::security);
+    if (known == named_.end()) {
+      named_.push_back({*security, latest_});
+    } else {
+      known->is_current = true;
+    }
   }
 }
 
@@ -152,22 +166,35 @@ void ExportsOptions::cannot_serve(std::string why) {
 }
 
 std::string ExportsOptions::obstacle() const {
-  if (!flavors_.empty() && !of_sys_) return flavors_ + " leaves out sys, the only flavor here";
+  if (!flavors_.empty() && named_.empty()) {
+    return flavors_ + " names none of sys, krb5, krb5i and krb5p";
+  }
   if (!transports_.empty() && !allows_plain_transport_) {
     return transports_ + " demands TLS, and there is none here";
   }
   return obstacle_;
 }
 
-nfs::access::Export ExportsOptions::rule() const {
+nfs::access::Squash ExportsOptions::FlavorOptions::squash() const {
   using nfs::access::Squash;
-  const FlavorOptions options = of_sys_.value_or(latest_);
+  return all_squash ? Squash::kAll : root_squash ? Squash::kRoot : Squash::kNone;
+}
+
+// The rule's own settings are those of sys, or else of the first flavor.
+nfs::access::Export ExportsOptions::rule() const {
+  auto base = std::ranges::find(named_, rpc::Security::kSys, &NamedFlavor::security);
+  if (base == named_.end()) base = named_.begin();
+  const FlavorOptions options = named_.empty() ? latest_ : base->options;
   nfs::access::Export rule = rule_;
   rule.read_only = options.read_only;
   rule.secure = options.secure;
-  rule.identities.squash = options.all_squash    ? Squash::kAll
-                           : options.root_squash ? Squash::kRoot
-                                                 : Squash::kNone;
+  rule.identities.squash = options.squash();
+  if (!named_.empty()) rule.sec.clear();
+  for (const NamedFlavor& named : named_) {
+    nfs::access::Flavor& flavor = rule.sec.emplace_back(nfs::access::Flavor{named.security});
+    if (named.options.read_only != options.read_only) flavor.read_only = named.options.read_only;
+    if (named.options.squash() != options.squash()) flavor.squash = named.options.squash();
+  }
   rule.refuse = !obstacle().empty();
   return rule;
 }

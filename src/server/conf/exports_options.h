@@ -31,10 +31,17 @@ class ExportsOptions {
  private:
   // The options that may differ from one security flavor to another.
   struct FlavorOptions {
+    nfs::access::Squash squash() const;
+
     bool read_only = true;
     bool secure = true;
     bool root_squash = true;
     bool all_squash = false;
+  };
+  struct NamedFlavor {
+    rpc::Security security;
+    FlavorOptions options;
+    bool is_current = true;  // The last sec= of this list names it.
   };
 
   void add_one(std::string_view option);
@@ -47,10 +54,9 @@ class ExportsOptions {
 
   nfs::access::Export rule_;
   FlavorOptions latest_;
-  std::optional<FlavorOptions> of_sys_;  // Once a sec= has named it.
-  bool sys_is_current_ = false;          // The last sec= of this list names it.
-  std::string flavors_;                  // The last sec=, if any.
-  std::string transports_;               // The last xprtsec=, if any.
+  std::vector<NamedFlavor> named_;  // In the order of their first sec=.
+  std::string flavors_;             // The last sec=, if any.
+  std::string transports_;          // The last xprtsec=, if any.
   bool allows_plain_transport_ = false;
   bool is_version_4_root_ = false;
   std::string obstacle_;

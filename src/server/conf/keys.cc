@@ -4,6 +4,7 @@
 #include <cctype>
 #include <limits>
 
+#include "server/conf/flavors.h"
 #include "server/conf/text.h"
 
 namespace server::conf {
@@ -305,6 +306,12 @@ Key mountpoint_key(nfs::access::Export& settings) {
   return {"mountpoint", set, get};
 }
 
+Key sec_key(std::vector<nfs::access::Flavor>& field) {
+  return {"sec",
+          [&field](const Input& input) { return store(field, parse_flavors(scalar_of(input))); },
+          [&field] { return list_value(words_of(field)); }};
+}
+
 template <class Settings>
 Section section_of(std::string_view kind, Settings& settings, std::string name = {}) {
   Section section{kind, std::move(name)};
@@ -339,6 +346,7 @@ std::vector<Key> keys_of(ServerSettings& settings) {
       reloadable(time_key("drain_timeout", settings.drain_timeout, 0s)),
       reloadable(exports_file_key(settings.exports_file)),
       reloadable(flag_key("exports_file_manage_gids", settings.exports_file_manage_gids)),
+      reloadable(path_key("keytab", settings.keytab)),
   };
 }
 
@@ -396,6 +404,7 @@ std::vector<Key> keys_of(nfs::access::Export& settings) {
       squash_key(settings.identities),
       id_key("anon_uid", settings.identities.anon_uid),
       id_key("anon_gid", settings.identities.anon_gid),
+      reloadable(sec_key(settings.sec)),
       reloadable(flag_key("secure", settings.secure)),
       reloadable(flag_key("manage_gids", settings.manage_gids)),
       reloadable(choice_key("delegations", settings.delegations, {"read", "off"})),

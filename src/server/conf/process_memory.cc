@@ -11,6 +11,7 @@
 #include "nfs/v4/service.h"
 #include "rpc/dispatch/recycled.h"
 #include "rpc/dispatch/reply_cache.h"
+#include "rpc/gss/service.h"
 #include "rpc/memory/budget.h"
 
 namespace server::conf {
@@ -60,6 +61,14 @@ size_t heap_of_names(const Config& config) {
   return nfs::access::ClientNames::kMaxClients * kNamedClientBytes;
 }
 
+size_t memory_of_kerberos(const Config& config) {
+  using nfs::v4::OwnerCache;
+  using rpc::gss::Service;
+  if (!config.wants_kerberos()) return 0;
+  return Service::kMostBytes + 2 * OwnerCache::kBytesEachWay +
+         (Service::kMostThreads + OwnerCache::kThreads) * kUsedStackBytes;
+}
+
 size_t heap_of_locks(size_t descriptor_limit) {
   namespace nlm = nfs::v3::nlm;
   const nfs::state::StateSettings limits;
@@ -95,6 +104,7 @@ ProcessMemory ProcessMemory::of(const Config& config, size_t descriptor_limit,
       {"mount_table_bytes", "mount table",
        for_exports(nfs::v3::mount::MountTable::kDefaultCapacity * kMountRecordBytes)},
       {"client_name_bytes", "clients' names", heap_of_names(config)},
+      {"kerberos_bytes", "Kerberos contexts and users", memory_of_kerberos(config)},
       {"stack_bytes", "thread stacks",
        (workers + kMostBlockingThreads + kMostOtherThreads) * kUsedStackBytes},
       {"program_bytes", "the program and its log",

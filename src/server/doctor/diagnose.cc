@@ -31,6 +31,7 @@ class Diagnosis {
       check_io_uring();
       check_locks();
       check_exports();
+      diagnose_kerberos(config_, facts_, findings_);
     }
     return std::move(findings_);
   }

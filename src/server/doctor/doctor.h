@@ -7,6 +7,7 @@
 
 #include "rpc/rdma/addresses.h"
 #include "server/conf/sizing.h"
+#include "server/doctor/kerberos.h"
 
 namespace server::doctor {
 
@@ -61,6 +62,7 @@ struct Facts {
   std::vector<std::string> lock_problems;
   std::vector<PathReport> exports;
   int state_dir_error = 0;
+  std::optional<KerberosFacts> kerberos;  // Only if a rule takes it.
   std::string proxy_problem;
   std::vector<UpstreamReport> upstreams;
 };
@@ -82,6 +84,8 @@ void examine_rdma(const conf::Config& config, Facts& facts);
 std::vector<Finding> diagnose(const conf::Config& config, const Facts& facts);
 void diagnose_fabric(const conf::Config& config, const Facts& facts,
                      std::vector<Finding>& findings);
+void diagnose_kerberos(const conf::Config& config, const Facts& facts,
+                       std::vector<Finding>& findings);
 std::string mount_instructions(const conf::Config& config, const Facts& facts);
 
 std::string text_of(const std::vector<Finding>& findings);

@@ -146,6 +146,9 @@ void examine_exports(io::Loop& loop, const conf::Config& config, Facts& facts) {
       report.unsuitable = fit.error().message();
   }
   facts.state_dir_error = state_dir_error(config.server.state_dir);
+  if (config.wants_kerberos()) {
+    facts.kerberos = examine_kerberos(config.server.keytab, facts.host_name);
+  }
   if (!facts.can_publish) return;
   facts.lock_problems = loop.block_on(
       nfs::v3::nlm::check({.state_dir = config.server.state_dir, .port = config.server.nlm_port}));

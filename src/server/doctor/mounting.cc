@@ -59,9 +59,14 @@ std::string mount_instructions(const conf::Config& config, const Facts& facts) {
     options += ",nolock";
     text = "With nolock, a file lock does not keep other machines out.\n";
   }
+  std::string host = host_for_clients(address, facts);
+  if (facts.kerberos && config.exports.front().sec.front().security != rpc::Security::kSys) {
+    options += fmt::format(",sec={}", rpc::name_of(config.exports.front().sec.front().security));
+    text += fmt::format("The name must lead to {}, and be in the keytab.\n", host);
+    host = facts.kerberos->full_host_name;
+  }
   const std::string source =
-      fmt::format("{}:{}", host_for_clients(address, facts),
-                  config.exports.empty() ? "/EXPORT" : config.exports.front().name);
+      fmt::format("{}:{}", host, config.exports.empty() ? "/EXPORT" : config.exports.front().name);
   return text + fmt::format(
                     "On a client:\n  sudo mount -t nfs -o {0} {1} /mnt\n"
                     "Or in its /etc/fstab:\n  {2} /mnt nfs {0},_netdev 0 0\n",

@@ -178,6 +178,11 @@ class Table {
       line("NFSv4     {} clients, {} opens, {} delegations", count(nfs4, "clients"),
            count(nfs4, "opens"), count(nfs4, "delegations"));
     }
+    if (const Json& kerberos = member(now_, "kerberos"); !kerberos.is_null()) {
+      line("Kerberos  {} contexts; refused {} tickets, {} bad checksums, {} replays",
+           count(kerberos, "contexts"), count(kerberos, "refused_tickets"),
+           count(kerberos, "bad_checksums"), count(kerberos, "replays"));
+    }
     if (const Json& upstream = member(now_, "upstream"); !upstream.is_null()) {
       line(
           "\nUpstream  {} connections, {} calls in flight; {} failed connects, {} connections lost",

@@ -10,6 +10,7 @@
 #include "nfs/v3/rquota/program.h"
 #include "nfs/v4/service.h"
 #include "server/conf/sizing.h"
+#include "server/run/kerberos.h"
 
 namespace server::run {
 namespace {
@@ -49,6 +50,13 @@ struct ExportPrograms final : rpc::ProgramSet {
     return borrowed;
   }
 
+  rpc::Authenticator* authenticator_for(const rpc::CallHeader& header) const override {
+    if (header.flavor == rpc::AuthFlavor::kGss && kerberos->is_on()) return gss.get();
+    return rpc::PlainAuthenticator::for_flavor(header.flavor);
+  }
+
+  const Kerberos* kerberos = nullptr;
+  std::unique_ptr<rpc::Authenticator> gss;
   std::unique_ptr<nfs::fs::FileSystem> files;
   std::vector<std::unique_ptr<rpc::Program>> programs;
 };
@@ -63,6 +71,7 @@ class ExportBackend final : public Backend {
     if (!store) return store.error();
     store_ = std::move(*store);
     store_->set_budget(disk_budget_of(config));
+    kerberos_->apply(config);
 
     auto state = nfs::state::StateThread::start({.grace = server.grace}, blocking);
     if (!state) return state.error();
@@ -84,6 +93,8 @@ class ExportBackend final : public Backend {
 
   std::unique_ptr<rpc::ProgramSet> make_programs() override {
     auto set = std::make_unique<ExportPrograms>();
+    set->kerberos = kerberos_.get();
+    set->gss = kerberos_->service().make_authenticator();
     set->files = store_->file_system();
     nfs::fs::FileSystem& files = *set->files;
     if (serves_version_3_) {
@@ -134,6 +145,7 @@ class ExportBackend final : public Backend {
     auto reloaded = store_->reload(config.exports);
     if (!reloaded) return reloaded;
     store_->set_budget(disk_budget_of(config));
+    kerberos_->apply(config);
     log_notices(store_->notices());
     release_withdrawn_files();
     return {};
@@ -144,6 +156,7 @@ class ExportBackend final : public Backend {
     snapshot.locks = locks_->stats();
     snapshot.locks->offered |= !serves_version_3_;
     if (version_4_) snapshot.nfs4 = version_4_->stats();
+    if (kerberos_->is_on()) snapshot.kerberos = kerberos_->service().stats();
   }
 
  private:
@@ -164,6 +177,7 @@ class ExportBackend final : public Backend {
   }
 
   bool serves_version_3_ = false;
+  const std::unique_ptr<Kerberos> kerberos_ = std::make_unique<Kerberos>();
   std::unique_ptr<LocalExports> store_;
   std::unique_ptr<nfs::state::StateThread> state_;
   std::unique_ptr<nfs::v3::nlm::Service> locks_;

@@ -152,6 +152,22 @@ void add_nfs4(Group group, const nfs::v4::Stats& nfs4) {
   group.counter("evicted_clients", nfs4.evicted_clients, "Expired clients that lost their state");
 }
 
+void add_kerberos(Group group, const rpc::gss::Stats& kerberos) {
+  const auto calls_with = [&](rpc::Security security) {
+    return kerberos.calls.at(static_cast<size_t>(security));
+  };
+  group.gauge("contexts", kerberos.contexts, "Security contexts that have not expired");
+  group.counter("created_contexts", kerberos.created_contexts, "Tickets that were accepted");
+  group.counter("evicted_contexts", kerberos.evicted_contexts, "Contexts that made way for others");
+  group.counter("refused_tickets", kerberos.refused_tickets, "Tickets that were refused");
+  group.counter("stale_calls", kerberos.stale_calls, "Calls with an unknown or expired context");
+  group.counter("bad_checksums", kerberos.bad_checksums, "Calls that were damaged or forged");
+  group.counter("replays", kerberos.replays, "Calls with a used or too old sequence number");
+  group.counter("krb5_calls", calls_with(rpc::Security::kKrb5), "Calls served under krb5");
+  group.counter("krb5i_calls", calls_with(rpc::Security::kKrb5i), "Calls served under krb5i");
+  group.counter("krb5p_calls", calls_with(rpc::Security::kKrb5p), "Calls served under krb5p");
+}
+
 void add_upstream(Group group, const nfs::proxy::Stats& upstream) {
   group.gauge("connections", upstream.connections, "Open connections");
   group.gauge("calls_in_flight", upstream.calls_in_flight, "Calls not yet answered");
@@ -204,6 +220,7 @@ std::vector<Figure> figures_of(const Snapshot& snapshot) {
   if (snapshot.exports) add_exports({figures, "exports"}, *snapshot.exports);
   if (snapshot.locks) add_locks({figures, "locks"}, *snapshot.locks);
   if (snapshot.nfs4) add_nfs4({figures, "nfs4"}, *snapshot.nfs4);
+  if (snapshot.kerberos) add_kerberos({figures, "kerberos"}, *snapshot.kerberos);
   if (snapshot.upstream) add_upstream({figures, "upstream"}, *snapshot.upstream);
   return figures;
 }

@@ -14,6 +14,7 @@
 #include "nfs/v4/service.h"
 #include "rpc/dispatch/counters.h"
 #include "rpc/dispatch/endpoint.h"
+#include "rpc/gss/service.h"
 
 namespace server::stats {
 
@@ -47,6 +48,7 @@ struct Snapshot {
   std::optional<nfs::local::ExportStats> exports;
   std::optional<nfs::v3::nlm::Stats> locks;
   std::optional<nfs::v4::Stats> nfs4;
+  std::optional<rpc::gss::Stats> kerberos;
   std::optional<nfs::proxy::Stats> upstream;
   std::vector<Listener> listeners;
   std::string_view portmap = "off";

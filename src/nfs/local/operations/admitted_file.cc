@@ -15,7 +15,22 @@ bool handle_awaits_name(const ExportTable& table, const access::Caller& caller,
   return served && access::awaits_name(caller, (*served)->settings);
 }
 
+// A principal's groups are the server's already, and the cache's are squashed as the rule says.
+bool takes_servers_groups(const access::Caller& caller, const Admission& admission) {
+  return caller.credentials && caller.security == rpc::Security::kSys &&
+         admission.resources.server.can_switch &&
+         admission.terms.identities.squash == admission.served->settings.identities.squash;
+}
+
 }  // namespace
+
+access::Securities LocalFileSystem::securities(const access::Caller& caller,
+                                               const fs::Handle& handle) {
+  const auto whole = export_of_handle(*exports_.current(), handle);
+  if (!whole) return {caller.security};
+  const auto served = as_served_to(caller, **whole);
+  return served ? access::securities_of((*served)->settings) : access::Securities{caller.security};
+}
 
 io::Task<> LocalFileSystem::learn_name(const access::Caller& caller) {
   const std::shared_ptr<access::ClientNames> names = exports_.current()->all_clients().names;
@@ -36,7 +51,7 @@ LocalFileSystem::Async<fs::FileRef> LocalFileSystem::resolve(const access::Calle
   }
 
   GroupCache* const cache = (*file)->admission.served->groups.get();
-  if (cache != nullptr && caller.credentials && resources_.server.can_switch) {
+  if (cache != nullptr && takes_servers_groups(caller, (*file)->admission)) {
     const uint32_t uid = caller.credentials->uid;
     GroupCache::Groups groups = cache->find(uid);
     if (!groups) groups = co_await cache->fetch(uid, resources_.group_threads);
@@ -58,11 +73,13 @@ fs::Result<std::unique_ptr<AdmittedFile>> AdmittedFile::admit(
   const auto chosen = as_served_to(caller, whole);
   if (!chosen) return chosen.error();
   const ServedExport& served = **chosen;
-  const access::Export& rules = served.settings;
+  const bool is_at_root = caller.exemption == access::Exemption::kAtRoot && handle == served.root;
+  const auto terms = access::terms_for(caller, served.settings, is_at_root);
+  if (!terms) return fs::Failure::kWrongSecurity;
   const ServerIdentity& server = resources.server;
   return std::unique_ptr<AdmittedFile>(new AdmittedFile(
-      {resources, permissions, std::shared_ptr<const ServedExport>(table, &served),
-       User(server, server.can_switch ? Identity(caller.credentials, rules.identities)
+      {resources, permissions, std::shared_ptr<const ServedExport>(table, &served), *terms,
+       User(server, server.can_switch ? Identity(caller.credentials, terms->identities)
                                       : Identity(server.uid, server.gid)),
        served.opens_handles() && claimed_kind(handle) == Proof::Kind::kKernelHandle,
        caller.peer.host(), caller.held_bytes()},

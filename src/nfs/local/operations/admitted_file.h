@@ -37,7 +37,7 @@ struct Admission {
     return demanded_volume ? demanded_volume : served->volume;
   }
   bool crosses_mounts() const { return served->settings.crossmnt; }
-  bool is_read_only() const { return served->settings.read_only; }
+  bool is_read_only() const { return terms.read_only; }
   // Whether a reply must wait for stable storage.
   bool must_sync() const { return served->settings.sync && !volume().quirks().in_memory; }
 
@@ -59,6 +59,7 @@ struct Admission {
   ExportResources& resources;
   PermissionCache& permissions;
   std::shared_ptr<const ServedExport> served;  // Its settings are the caller's rule.
+  access::Terms terms;                         // Of that rule, for the caller's flavor.
   User user;
   bool kernel_opens_handle = false;  // If not, the file may have to be searched for.
   io::Host client{};
@@ -96,7 +97,8 @@ io::Task<std::invoke_result_t<Step&>> run(const Admission& admission, Work work,
 // What an fs::FileRef is to this back end.
 class AdmittedFile final : public fs::File {
  public:
-  // `whole` is in `table`. kAccessDenied unless its rules let the caller in.
+  // `whole` is in `table`. kAccessDenied unless its rules let the caller in, and
+  // kWrongSecurity unless with its flavor.
   static fs::Result<std::unique_ptr<AdmittedFile>> admit(
       ExportResources& resources, PermissionCache& permissions,
       const std::shared_ptr<const ExportTable>& table, const ServedExport& whole,

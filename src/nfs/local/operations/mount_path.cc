@@ -102,6 +102,8 @@ LocalFileSystem::Async<fs::Handle> LocalFileSystem::mount(const access::Caller& 
   if (path.size() > fs::kMaxPathBytes) co_return fs::Failure::kNameTooLong;
   if (std::ranges::count(io::path_components(path), "..") > 0) co_return fs::Failure::kAccessDenied;
   co_await learn_name(caller);
+  access::Caller mounter = caller;
+  mounter.exemption = access::Exemption::kAnywhere;
   std::string current(path);
   std::shared_ptr<const ServedExport> top;
   bool has_refreshed = false;
@@ -112,7 +114,7 @@ LocalFileSystem::Async<fs::Handle> LocalFileSystem::mount(const access::Caller& 
     if (!served) co_return served.error();
     if (detours == 0) top = {table, table->with_name((*served)->top_name())};
 
-    const auto root = co_await resolve(caller, (*served)->root);
+    const auto root = co_await resolve(mounter, (*served)->root);
     fs::Result<Walked> walked = root ? fs::Failure::kTryLater : root.error();
     if (root) {
       AdmittedFile& admitted = AdmittedFile::of(*root);

@@ -21,7 +21,7 @@ namespace {
 bool may_see_quota(const access::Caller& caller, const Admission& admission, fs::QuotaOwner owner) {
   if (!caller.credentials) return false;
   const access::Credentials& stated = *caller.credentials;
-  if (stated.uid == 0 && admission.served->settings.identities.uid(0) == 0) return true;
+  if (stated.uid == 0 && admission.terms.identities.uid(0) == 0) return true;
   if (owner.kind == fs::QuotaKind::kUser) return owner.id == stated.uid;
   return owner.kind == fs::QuotaKind::kGroup &&
          (owner.id == stated.gid ||

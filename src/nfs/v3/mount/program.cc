@@ -90,6 +90,12 @@ void encode_export(rpc::XdrWriter& out, const access::Export& exported) {
   out.boolean(false);
 }
 
+// Each of Kerberos's services has a number of its own (RFC 2623, 2.7 and section 4).
+uint32_t flavor_number_of(rpc::Security security) {
+  constexpr std::array<uint32_t, 4> kNumbers{1, 390003, 390004, 390005};
+  return kNumbers.at(static_cast<size_t>(security));
+}
+
 Handled handle_mount(const CallContext& context, std::string_view path, MountTable& table) {
   const auto root = co_await context.files.mount(context.caller, path);
   const std::string host = context.caller.peer.host_text();
@@ -103,8 +109,9 @@ Handled handle_mount(const CallContext& context, std::string_view path, MountTab
   table.add({host, std::string(path)});
   encode_status(context.out, Status::kOk);
   context.out.opaque(root->bytes());
-  context.out.u32(1);  // The number of flavors.
-  context.out.u32(static_cast<uint32_t>(rpc::AuthFlavor::kSys));
+  const access::Securities securities = context.files.securities(context.caller, *root);
+  context.out.u32(static_cast<uint32_t>(securities.size()));
+  for (const rpc::Security security : securities) context.out.u32(flavor_number_of(security));
   co_return rpc::Status::kSuccess;
 }
 

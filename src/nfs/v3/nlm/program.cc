@@ -53,7 +53,7 @@ LockStatus LockProgram::status_of_failure(fs::Failure failure) {
 
 // In the order of arrival: a CANCEL that overtook its LOCK would leave that lock behind.
 io::Task<LockResults> LockProgram::decide(rpc::Call& call, const LockArguments& request) {
-  const access::Caller caller = access::caller_of(call);
+  const access::Caller caller = access::caller_of(call, access::Exemption::kAnywhere);
   // From its arrival, since it may wait for its turn, for the file and for statd.
   std::optional<state::GracePeriod::Reclaim> reclaim;
   if (request.reclaim) reclaim = state_thread_.grace().admit_reclaim(caller.peer.host_text());
@@ -173,7 +173,7 @@ io::Task<> LockProgram::on_reboot(const RebootNotice& notice) {
 }
 
 io::Task<> LockProgram::free_all(rpc::Call& call) {
-  const access::Caller caller = access::caller_of(call);
+  const access::Caller caller = access::caller_of(call, access::Exemption::kAnywhere);
   const bool allowed = co_await may_free_all(caller);
   if (!allowed) {
     io::log(io::LogLevel::kWarning,

@@ -13,7 +13,7 @@ ShareTable::Key key_of(const ShareArguments& request) {
 }  // namespace
 
 io::Task<LockStatus> LockProgram::share(rpc::Call& call, const ShareArguments& request) {
-  const access::Caller caller = access::caller_of(call);
+  const access::Caller caller = access::caller_of(call, access::Exemption::kAnywhere);
   state::GracePeriod& grace = state_thread_.grace();
   std::optional<state::GracePeriod::Reclaim> reclaim;
   if (request.reclaim) reclaim = grace.admit_reclaim(caller.peer.host_text());
@@ -59,7 +59,7 @@ io::Task<fs::Result<void>> LockProgram::try_to_share(const access::Caller& calle
 }
 
 io::Task<LockStatus> LockProgram::unshare(rpc::Call& call, const ShareArguments& request) {
-  const access::Caller caller = access::caller_of(call);
+  const access::Caller caller = access::caller_of(call, access::Exemption::kAnywhere);
   Turn turn(queues_, {caller.peer.host(), 0, request.file});
   co_await turn.wait();
   const std::optional<LockStatus> objection = co_await objection_to(caller, request.file);

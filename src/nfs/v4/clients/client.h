@@ -10,15 +10,13 @@
 
 namespace nfs::v4 {
 
-// The user that a call is from. None: AUTH_NONE.
-using Principal = std::optional<uint32_t>;
-
 // What a client says of itself.
 struct Introduction {
   std::string owner;
   uint64_t verifier = 0;  // It changes when the client reboots.
   Principal principal;
   io::Address address;  // Its state is charged to this, whichever address it later calls from.
+  bool protects_state = false;  // SP4_MACH_CRED.
 };
 
 // What changes.
@@ -75,6 +73,12 @@ class Client {
 
   Locked lock() { return {mutex_, state_}; }
   std::mutex& mutex() { return mutex_; }  // For an io::Waiter.
+
+  // Whether the call may make or end this client's sessions, or end the client.
+  bool is_managed_by(const rpc::Envelope& call) const {
+    return Principal::of(call).may_use_state_of(who.principal) &&
+           (!who.protects_state || call.security != rpc::Security::kKrb5);
+  }
 
   state::LockOwner lock_owner(std::string_view owner) const {
     return {.client = lock_name, .name = std::string(owner), .host = who.address.host_text()};

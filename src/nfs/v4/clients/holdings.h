@@ -10,6 +10,7 @@
 #include "nfs/fs/open_file.h"
 #include "nfs/fs/read_lease.h"
 #include "nfs/v4/clients/allowance.h"
+#include "nfs/v4/clients/principal.h"
 #include "nfs/v4/wire/identifiers.h"
 #include "nfs/v4/wire/status.h"
 
@@ -61,7 +62,7 @@ struct Holding {
 
   // kOpen and kDelegation.
   std::vector<Part> parts;
-  std::optional<uint32_t> opener;  // The user whose rights were checked.
+  Principal opener;  // The user whose rights were checked.
   bool has_several_openers = false;
   Route route;  // Of the call that was admitted.
 

@@ -21,6 +21,14 @@ void skip_implementation_id(rpc::XdrReader& in) {
   in.fixed(12);               // and date.
 }
 
+// BIND_CONN_TO_SESSION, EXCHANGE_ID, CREATE_SESSION, DESTROY_SESSION and DESTROY_CLIENTID are kept
+// for the client's principal, which may do nothing for its users.
+void encode_protected_operations(rpc::XdrWriter& out) {
+  uint32_t second_word = 0;
+  for (const uint32_t operation : {41, 42, 43, 44, 57}) second_word |= 1U << (operation - 32);
+  for (const uint32_t word : {2U, 0U, second_word, 0U}) out.u32(word);
+}
+
 }  // namespace
 
 Status handle_exchange_id(Compound& compound) {
@@ -30,11 +38,16 @@ Status handle_exchange_id(Compound& compound) {
   introduction.owner = in.string(kMaxOwnerBytes);
   const uint32_t flags = in.u32();
   const StateProtection protection{in.u32_up_to(static_cast<uint32_t>(StateProtection::kSecret))};
-  if (protection == StateProtection::kNone) skip_implementation_id(in);
+  introduction.protects_state = protection == StateProtection::kMachineCredentials;
+  if (introduction.protects_state) {
+    Bitmap::decode(in);  // The operations that it would keep for its principal,
+    Bitmap::decode(in);  // and those that it would let that principal do for its users.
+  }
+  if (protection != StateProtection::kSecret) skip_implementation_id(in);
   if (!in.ok()) return Status::kBadXdr;
   if (protection == StateProtection::kSecret) return Status::kEncryptionUnsupported;
-  // Machine credentials need RPCSEC_GSS.
-  if (protection != StateProtection::kNone || (flags & ~kExchangeFlagsOfClients) != 0) {
+  const bool has_integrity = compound.call.security >= rpc::Security::kKrb5i;
+  if ((introduction.protects_state && !has_integrity) || (flags & ~kExchangeFlagsOfClients) != 0) {
     return Status::kInvalid;
   }
 
@@ -51,7 +64,8 @@ Status handle_exchange_id(Compound& compound) {
     out.u32(state->create_sequence + 1);
     out.u32(kServesWithoutLayouts | (state->last_created ? kClientIsConfirmed : 0));
   }
-  out.u32(static_cast<uint32_t>(StateProtection::kNone));
+  out.u32(static_cast<uint32_t>(protection));
+  if (protection == StateProtection::kMachineCredentials) encode_protected_operations(out);
   // The same owner and scope at every address let a client trunk them, and reclaim.
   const std::string owner =
       fmt::format("nfs-rdma-proxy {:016x}", compound.shared.settings.identity);
@@ -68,6 +82,7 @@ Status handle_destroy_client(Compound& compound) {
   ClientTable& clients = compound.shared.clients;
   const ClientRef client = clients.find(id);
   if (!client) return Status::kStaleClientId;
+  if (!client->is_managed_by(compound.call)) return Status::kWrongCredentials;
   const bool removed = clients.remove_if(client, [](const ClientState& state) {
     return state.sessions.empty() && state.holdings.empty();
   });
@@ -82,6 +97,7 @@ Status handle_reclaim_complete(Compound& compound) {
     return compound.current.is_set() ? Status::kOk : Status::kNoFileHandle;
 
   Client& client = *compound.client;
+  if (!client.is_managed_by(compound.call)) return Status::kWrongCredentials;
   if (std::exchange(client.lock()->has_finished_reclaiming, true)) return Status::kCompleteAlready;
   compound.shared.record.forget_earlier(client.recorded_name);
   compound.shared.grace.forget(client.recorded_name);

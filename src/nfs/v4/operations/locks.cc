@@ -97,7 +97,7 @@ Result<Locker> decode_new_locker(Compound& compound, state::LockMode mode) {
 
   const fs::Handle& file = compound.current.handle;
   const Client::Locked state = compound.client->lock();
-  const auto open = state->holdings.check(open_stateid, file, Holding::Kind::kOpen);
+  const auto open = compound.check_own(state->holdings, open_stateid, Holding::Kind::kOpen);
   if (!open) return open.error();
   if (!(*open)->file_for(access_for(mode))) return Status::kOpenMode;
   Holding* lock = state->holdings.find(Holding::Kind::kLock, file, owner);
@@ -116,7 +116,7 @@ Result<Locker> decode_known_locker(Compound& compound, state::LockMode mode) {
   compound.in.u32();
   if (!compound.in.ok()) return Status::kBadXdr;
   const Client::Locked state = compound.client->lock();
-  const auto lock = state->holdings.check(stateid, compound.current.handle, Holding::Kind::kLock);
+  const auto lock = compound.check_own(state->holdings, stateid, Holding::Kind::kLock);
   if (!lock) return lock.error();
   return locker_of(state->holdings, **lock, mode);
 }
@@ -249,7 +249,7 @@ Handled handle_unlock(Compound& compound) {
   state::LockRequest request{compound.current.handle, {}, *range};
   {
     const Client::Locked state = compound.client->lock();
-    const auto lock = state->holdings.check(stateid, request.file, Holding::Kind::kLock);
+    const auto lock = compound.check_own(state->holdings, stateid, Holding::Kind::kLock);
     if (!lock) co_return lock.error();
     request.owner = compound.client->lock_owner((*lock)->owner);
   }

@@ -53,34 +53,11 @@ FoundHandle find_nested_export(Compound& compound, std::string_view name) {
   co_return Status::kNotFound;
 }
 
-FoundHandle find_parent(Compound& compound) {
-  co_await compound.files.learn_name(compound.caller);
-  const std::shared_ptr<const PseudoRoot> tree = compound.worker.pseudo_root();
-  if (const Node* const node = tree->find(compound.current.handle)) {
-    if (node->parent == nullptr) co_return Status::kNotFound;
-    auto handle = co_await handle_at(compound, *node->parent);
-    co_return std::move(handle);
-  }
-  if (!compound.current.file) co_return Status::kStale;
-  std::optional<fs::Attributes> directory;
-  const auto parent = co_await compound.files.look_up(compound.current.file, "..", directory);
-  if (!parent) co_return status_of(parent.error());
-  co_return parent->handle;
-}
-
 Handled copy_location(Compound& compound, const Location& from, Location& to) {
   if (!from.is_set()) co_return Status::kNoFileHandle;
   const Status status = co_await compound.move_to(to, from.handle);
   to.stateid = from.stateid;
   co_return status;
-}
-
-// It uses up the current handle (RFC 8881, 2.6.3.1.1.8).
-Status answer_security(Compound& compound) {
-  compound.out.u32(1);
-  compound.out.u32(static_cast<uint32_t>(rpc::AuthFlavor::kSys));
-  compound.current = {};
-  return Status::kOk;
 }
 
 }  // namespace
@@ -99,7 +76,7 @@ FoundHandle find_child(Compound& compound, std::string_view name,
                        std::optional<fs::Attributes>& directory) {
   if (!compound.in.ok()) co_return Status::kBadXdr;
   if (const Status status = check_name(name); status != Status::kOk) co_return status;
-  if (!compound.current.file) {
+  if (!compound.current.file && !compound.current.is_barred) {
     auto handle = co_await find_in_pseudo_root(compound, name);
     co_return std::move(handle);
   }
@@ -107,13 +84,30 @@ FoundHandle find_child(Compound& compound, std::string_view name,
     auto nested = co_await find_nested_export(compound, name);
     if (nested || nested.error() != Status::kNotFound) co_return std::move(nested);
   }
+  if (compound.current.is_barred) co_return Status::kWrongSecurity;
   const auto entry = co_await compound.files.look_up(compound.current.file, name, directory);
   if (!entry) co_return status_of(entry.error());
   co_return entry->handle;
 }
 
+FoundHandle find_parent(Compound& compound) {
+  co_await compound.files.learn_name(compound.caller);
+  const std::shared_ptr<const PseudoRoot> tree = compound.worker.pseudo_root();
+  if (const Node* const node = tree->find(compound.current.handle)) {
+    if (node->parent == nullptr) co_return Status::kNotFound;
+    auto handle = co_await handle_at(compound, *node->parent);
+    co_return std::move(handle);
+  }
+  if (compound.current.is_barred) co_return Status::kWrongSecurity;
+  if (!compound.current.file) co_return Status::kStale;
+  std::optional<fs::Attributes> directory;
+  const auto parent = co_await compound.files.look_up(compound.current.file, "..", directory);
+  if (!parent) co_return status_of(parent.error());
+  co_return parent->handle;
+}
+
 Handled handle_put_handle(Compound& compound) {
-  return compound.move_to(compound.current, fs::Handle(compound.in.opaque(kMaxHandleBytes)));
+  return compound.put(fs::Handle(compound.in.opaque(kMaxHandleBytes)));
 }
 
 Handled handle_put_root(Compound& compound) {
@@ -121,7 +115,7 @@ Handled handle_put_root(Compound& compound) {
   const Node& root = compound.worker.pseudo_root()->root();
   const fs::Handle handle =
       root.admits(compound.caller) ? root.entrance(compound.caller) : root.handle();
-  const Status status = co_await compound.move_to(compound.current, handle);
+  const Status status = co_await compound.put(handle);
   co_return status;
 }
 
@@ -151,22 +145,6 @@ Handled handle_look_up_parent(Compound& compound) {
   if (!handle) co_return handle.error();
   const Status status = co_await compound.move_to(compound.current, *handle);
   co_return status;
-}
-
-Handled handle_security_of_name(Compound& compound) {
-  std::optional<fs::Attributes> directory;
-  const auto handle = co_await find_child(compound, decode_name(compound.in), directory);
-  co_return handle ? answer_security(compound) : handle.error();
-}
-
-Handled handle_security(Compound& compound) {
-  const bool of_parent = compound.in.boolean();
-  if (!compound.in.ok()) co_return Status::kBadXdr;
-  if (of_parent) {
-    const auto parent = co_await find_parent(compound);
-    if (!parent) co_return parent.error();
-  }
-  co_return answer_security(compound);
 }
 
 }  // namespace nfs::v4

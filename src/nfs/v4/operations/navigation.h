@@ -12,5 +12,6 @@ Status check_name(std::string_view name);
 // In the current directory, whose attributes it gives if it reads them.
 io::Task<Result<fs::Handle>> find_child(Compound& compound, std::string_view name,
                                         std::optional<fs::Attributes>& directory);
+io::Task<Result<fs::Handle>> find_parent(Compound& compound);
 
 }  // namespace nfs::v4

@@ -266,6 +266,7 @@ void Opening::encode_delegation() const {
 Handled handle_open(Compound& compound) {
   const auto arguments = decode_open(compound);
   if (!arguments) co_return arguments.error();
+  if (compound.current.is_barred) co_return Status::kWrongSecurity;
   const auto admission = admit_state(compound, arguments->claim == OpenArguments::Claim::kReclaim);
   if (!admission) co_return admission.error();
   auto charge = compound.shared.clients.charge(

@@ -27,7 +27,9 @@ struct SequenceArguments {
 uint64_t fingerprint_of(const Compound& compound) {
   const rpc::Bytes rest = compound.call.message.xdr.subspan(compound.in.position());
   const rpc::Bytes first = rest.first(std::min(rest.size(), kFingerprintedBytes));
-  return std::hash<std::string_view>()(rpc::as_text(first)) + compound.principal.value_or(0);
+  const Principal& from = compound.principal;
+  return std::hash<std::string_view>()(rpc::as_text(first)) + from.uid.value_or(0) +
+         from.kerberos.low + static_cast<uint64_t>(compound.call.security);
 }
 
 Status check_limits(const Compound& compound, const SequenceArguments& arguments) {

@@ -72,6 +72,7 @@ CallbackTerms decode_callback_terms(rpc::XdrReader& in) {
 Status bind_connection(Compound& compound, const SessionId& id, bool for_callbacks) {
   const ClientRef client = compound.shared.clients.find(id.client);
   if (!client) return Status::kBadSession;
+  if (!client->is_managed_by(compound.call)) return Status::kWrongCredentials;
   const Client::Locked state = client->lock();
   const std::shared_ptr<Session> session = state->session(id);
   if (!session) return Status::kBadSession;
@@ -98,6 +99,7 @@ Status handle_create_session(Compound& compound) {
   ClientTable& clients = compound.shared.clients;
   const ClientRef client = clients.find(client_id);
   if (!client) return Status::kStaleClientId;
+  if (!client->is_managed_by(compound.call)) return Status::kClientIdInUse;
   const bool has_backchannel =
       (flags & kUsesConnectionForCallbacks) != 0 && back.slots > 0 && back.operations >= 2;
   const SessionTerms wanted{{}, compound.minor_version, lowered(fore), back, has_backchannel};
@@ -124,6 +126,7 @@ Status handle_destroy_session(Compound& compound) {
   }
   const ClientRef client = compound.shared.clients.find(id.client);
   if (!client) return Status::kBadSession;
+  if (!client->is_managed_by(compound.call)) return Status::kWrongCredentials;
   const Client::Locked state = client->lock();
   const std::shared_ptr<Session> session = state->session(id);
   if (!session) return Status::kBadSession;
@@ -150,6 +153,7 @@ Status handle_bind_connection(Compound& compound) {
 Status handle_control_backchannel(Compound& compound) {
   CallbackTerms terms = decode_callback_terms(compound.in);
   if (!compound.in.ok()) return Status::kBadXdr;
+  if (!compound.client->is_managed_by(compound.call)) return Status::kWrongCredentials;
   if (!terms.is_usable) return Status::kEncryptionUnsupported;
   const Client::Locked state = compound.client->lock();
   compound.session->callback_terms = std::move(terms);

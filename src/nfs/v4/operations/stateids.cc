@@ -11,7 +11,7 @@ Status give_up(Compound& compound, const Stateid& stateid, Holding::Kind kind) {
   if (!compound.in.ok()) return Status::kBadXdr;
   Dropped dropped;
   const Client::Locked state = compound.client->lock();
-  const auto holding = state->holdings.check(stateid, compound.current.handle, kind);
+  const auto holding = compound.check_own(state->holdings, stateid, kind);
   if (!holding) return holding.error();
   state->holdings.remove(stateid.serial, dropped);
   compound.shared.clients.release_locks(*compound.client, dropped);
@@ -39,7 +39,7 @@ Status handle_downgrade(Compound& compound) {
 
   std::vector<Holding::Part> parts;  // Those that go are closed after the lock.
   const Client::Locked state = compound.client->lock();
-  const auto open = state->holdings.check(stateid, compound.current.handle, Holding::Kind::kOpen);
+  const auto open = compound.check_own(state->holdings, stateid, Holding::Kind::kOpen);
   if (!open) return open.error();
   Share kept;
   for (const Holding::Part& part : (*open)->parts) {

@@ -46,6 +46,11 @@ constexpr Operation untimed(Operation operation) {
   return operation;
 }
 
+constexpr Operation judging(Operation operation) {
+  operation.judges_flavor = true;
+  return operation;
+}
+
 constexpr std::array kServedOperations{
     on_file(row(3, "ACCESS", handle_access)),
     on_file(row(4, "CLOSE", handle_close), Status::kBadStateid, kStateidBytes),
@@ -58,33 +63,33 @@ constexpr std::array kServedOperations{
     on_file(row(12, "LOCK", handle_lock), Status::kIsDirectory, kStateidBytes),
     on_file(row(13, "LOCKT", handle_test_lock), Status::kIsDirectory),
     on_file(row(14, "LOCKU", handle_unlock), Status::kIsDirectory, kStateidBytes),
-    on_file(row(15, "LOOKUP", handle_look_up)),
-    on_file(row(16, "LOOKUPP", handle_look_up_parent)),
+    judging(on_file(row(15, "LOOKUP", handle_look_up))),
+    judging(on_file(row(16, "LOOKUPP", handle_look_up_parent))),
     on_file(row(17, "NVERIFY", handle_verify_different)),
-    on_file(row(18, "OPEN", handle_open), Status::kOk, 96),
+    judging(on_file(row(18, "OPEN", handle_open), Status::kOk, 96)),
     on_file(row(21, "OPEN_DOWNGRADE", handle_downgrade), Status::kBadStateid, kStateidBytes),
-    untimed(row(22, "PUTFH", handle_put_handle)),
-    row(23, "PUTPUBFH", handle_put_root),
-    row(24, "PUTROOTFH", handle_put_root),
+    judging(untimed(row(22, "PUTFH", handle_put_handle))),
+    judging(row(23, "PUTPUBFH", handle_put_root)),
+    judging(row(24, "PUTROOTFH", handle_put_root)),
     on_file(row(kReadOperation, "READ", handle_read), Status::kIsDirectory),
     on_file(row(26, "READDIR", handle_list)),
     on_file(row(27, "READLINK", handle_read_link), Status::kWrongType),
     on_file(row(28, "REMOVE", handle_remove), Status::kReadOnly, kChangeBytes),
     on_two_files(row(29, "RENAME", handle_rename), Status::kReadOnly, 2 * kChangeBytes),
-    untimed(row(31, "RESTOREFH", handle_restore_handle)),
+    judging(untimed(row(31, "RESTOREFH", handle_restore_handle))),
     on_file(untimed(row(32, "SAVEFH", handle_save_handle))),
-    on_file(row(33, "SECINFO", handle_security_of_name)),
+    judging(on_file(row(33, "SECINFO", handle_security_of_name))),
     on_file(row(kSetAttributesOperation, "SETATTR", handle_set_attributes), Status::kReadOnly,
             kBitmapBytes),
     on_file(row(37, "VERIFY", handle_verify_same)),
     on_file(row(kWriteOperation, "WRITE", handle_write), Status::kIsDirectory, 16),
     row(40, "BACKCHANNEL_CTL", handle_control_backchannel),
     placed(row(41, "BIND_CONN_TO_SESSION", handle_bind_connection), Place::kAlone),
-    placed(row(42, "EXCHANGE_ID", handle_exchange_id), Place::kInSessionOrAlone, 104),
+    placed(row(42, "EXCHANGE_ID", handle_exchange_id), Place::kInSessionOrAlone, 120),
     placed(row(43, "CREATE_SESSION", handle_create_session), Place::kInSessionOrAlone, 80),
     placed(row(44, "DESTROY_SESSION", handle_destroy_session), Place::kInSessionOrAlone),
     row(45, "FREE_STATEID", handle_free_stateid),
-    on_file(row(52, "SECINFO_NO_NAME", handle_security)),
+    judging(on_file(row(52, "SECINFO_NO_NAME", handle_security))),
     placed(untimed(row(53, "SEQUENCE", handle_sequence)), Place::kFirst),
     row(55, "TEST_STATEID", handle_test_stateids),
     placed(row(57, "DESTROY_CLIENTID", handle_destroy_client), Place::kInSessionOrAlone),

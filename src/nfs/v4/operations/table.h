@@ -34,6 +34,8 @@ struct Operation {
   uint32_t result_bytes = 0;            // The most, if it changes anything.
   Place place = Place::kInSession;
   bool is_timed = true;  // Reading the clock would cost the quickest more than their own work.
+  // Putting a handle just before it never fails for the flavor (RFC 8881, 2.6.3.1.1).
+  bool judges_flavor = false;
 };
 
 // The illegal operation, for a number that the minor version lacks.

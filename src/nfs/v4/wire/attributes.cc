@@ -48,7 +48,7 @@ void encode_time(rpc::XdrWriter& out, const fs::Time& time) {
 }
 
 void encode_file_attribute(rpc::XdrWriter& out, Attribute attribute, const fs::Handle& handle,
-                           const fs::FileInfo& info) {
+                           const fs::FileInfo& info, OwnerNames* names) {
   const fs::Attributes& file = info.attributes;
   switch (attribute) {
     case kType:
@@ -63,7 +63,7 @@ void encode_file_attribute(rpc::XdrWriter& out, Attribute attribute, const fs::H
     case kListingError:
       return out.u32(0);
     case kAcl:
-      return encode_aces(out, aces_of(*info.acls, file.type == fs::FileType::kDirectory));
+      return encode_aces(out, aces_of(*info.acls, file.type == fs::FileType::kDirectory), names);
     case kHandle:
       return out.opaque(handle.bytes());
     case kMode:
@@ -71,9 +71,9 @@ void encode_file_attribute(rpc::XdrWriter& out, Attribute attribute, const fs::H
     case kLinks:
       return out.u32(file.links);
     case kOwner:
-      return encode_owner(out, file.uid);
+      return encode_owner(out, OwnerKind::kUser, file.uid, names);
     case kGroup:
-      return encode_owner(out, file.gid);
+      return encode_owner(out, OwnerKind::kGroup, file.gid, names);
     case kDevice:
       out.u32(file.device.major_number);
       return out.u32(file.device.minor_number);
@@ -161,7 +161,9 @@ void encode_attributes(rpc::XdrWriter& out, const Bitmap& wanted, const Dialect&
   const size_t length_position = out.size();
   out.u32(0);
   given.for_each([&](Attribute attribute) {
-    if (kOfFile.has(attribute)) return encode_file_attribute(out, attribute, handle, info);
+    if (kOfFile.has(attribute)) {
+      return encode_file_attribute(out, attribute, handle, info, dialect.owner_names);
+    }
     encode_file_system_attribute(out, attribute, dialect, info);
   });
   out.overwrite_u32(length_position,

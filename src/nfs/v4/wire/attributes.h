@@ -4,6 +4,7 @@
 #include "io/time.h"
 #include "nfs/fs/types.h"
 #include "nfs/v4/wire/bitmap.h"
+#include "nfs/v4/wire/owner_names.h"
 
 namespace nfs::v4 {
 
@@ -21,6 +22,7 @@ struct Dialect {
 
   uint32_t minor_version = 0;
   io::Duration lease{};
+  OwnerNames* owner_names = nullptr;  // Null: owners are numbers.
 };
 
 // What to ask the file system for, to report `wanted`.

@@ -19,18 +19,19 @@ Status store(Result<T> decoded, Into& into) {
   return Status::kOk;
 }
 
-Status decode_new_value(rpc::XdrReader& in, Attribute attribute, NewAttributes& wanted) {
+Status decode_new_value(rpc::XdrReader& in, Attribute attribute, NewAttributes& wanted,
+                        OwnerNames* names) {
   fs::NewAttributes& values = wanted.values;
   switch (attribute) {
     case Attribute::kSize:
       values.size_bytes = in.u64();
       return Status::kOk;
     case Attribute::kAcl:
-      return store(decode_aces(in), wanted.aces);
+      return store(decode_aces(in, names), wanted.aces);
     case Attribute::kOwner:
-      return store(decode_owner(in), values.uid);
+      return store(decode_owner(in, OwnerKind::kUser, names), values.uid);
     case Attribute::kGroup:
-      return store(decode_owner(in), values.gid);
+      return store(decode_owner(in, OwnerKind::kGroup, names), values.gid);
     case Attribute::kSetAccessed:
       values.accessed = decode_new_time(in);
       return Status::kOk;
@@ -54,13 +55,15 @@ Result<NewAttributes> decode_new_attributes(rpc::XdrReader& in, const Dialect& d
   if (!wanted.given.is_within(dialect.supported())) return Status::kAttributeNotSupported;
   if (!wanted.given.is_within(kSettableAttributes)) return Status::kInvalid;
 
+  OwnerNames* const names = dialect.owner_names;
   Status status = Status::kOk;
   wanted.given.for_each([&](Attribute attribute) {
-    if (status == Status::kOk) status = decode_new_value(values, attribute, wanted);
+    if (status == Status::kOk) status = decode_new_value(values, attribute, wanted, names);
   });
   if (!values.ok()) return Status::kBadXdr;
   if (status != Status::kOk) return status;
   if (values.remaining() > 0) return Status::kBadXdr;
+  if (names != nullptr && names->lacks_any()) return Status::kDelay;
   return wanted;
 }
 

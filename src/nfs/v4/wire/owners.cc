@@ -12,7 +12,12 @@ constexpr uint32_t kMaxAces = 2048;
 // In the order of Ace::Who.
 constexpr std::array<std::string_view, 3> kSpecialOwners{"OWNER@", "GROUP@", "EVERYONE@"};
 
-Result<uint32_t> id_of(std::string_view name) {
+OwnerKind kind_of(const Ace& ace) {
+  return (ace.flags & Ace::kIdentifierGroup) != 0 ? OwnerKind::kGroup : OwnerKind::kUser;
+}
+
+Result<uint32_t> id_of(std::string_view name, OwnerKind kind, OwnerNames* names) {
+  if (names != nullptr && name.find('@') != name.npos) return names->id_of(kind, name);
   uint32_t id = 0;
   const auto parsed = std::from_chars(name.data(), name.data() + name.size(), id);
   // To the kernel, -1 means "leave it as it is".
@@ -23,28 +28,31 @@ Result<uint32_t> id_of(std::string_view name) {
 
 }  // namespace
 
-void encode_owner(rpc::XdrWriter& out, uint32_t id) {
+void encode_owner(rpc::XdrWriter& out, OwnerKind kind, uint32_t id, OwnerNames* names) {
+  if (names != nullptr) return names->encode(out, kind, id);
   std::array<char, 10> digits;
   out.string({digits.data(), std::to_chars(digits.begin(), digits.end(), id).ptr});
 }
 
-Result<uint32_t> decode_owner(rpc::XdrReader& in) { return id_of(in.string(kMaxOwnerBytes)); }
+Result<uint32_t> decode_owner(rpc::XdrReader& in, OwnerKind kind, OwnerNames* names) {
+  return id_of(in.string(kMaxOwnerBytes), kind, names);
+}
 
-void encode_aces(rpc::XdrWriter& out, std::span<const Ace> aces) {
+void encode_aces(rpc::XdrWriter& out, std::span<const Ace> aces, OwnerNames* names) {
   out.u32(static_cast<uint32_t>(aces.size()));
   for (const Ace& ace : aces) {
     out.u32(ace.type);
     out.u32(ace.flags);
     out.u32(ace.mask);
     if (ace.who == Ace::Who::kNamed) {
-      encode_owner(out, ace.id);
+      encode_owner(out, kind_of(ace), ace.id, names);
     } else {
       out.string(kSpecialOwners.at(static_cast<size_t>(ace.who)));
     }
   }
 }
 
-Result<std::vector<Ace>> decode_aces(rpc::XdrReader& in) {
+Result<std::vector<Ace>> decode_aces(rpc::XdrReader& in, OwnerNames* names) {
   const uint32_t count = in.u32();
   if (count > kMaxAces) return Status::kTooLarge;
   std::vector<Ace> aces;
@@ -54,7 +62,7 @@ Result<std::vector<Ace>> decode_aces(rpc::XdrReader& in) {
     ace.who = static_cast<Ace::Who>(std::find(kSpecialOwners.begin(), kSpecialOwners.end(), name) -
                                     kSpecialOwners.begin());
     if (ace.who != Ace::Who::kNamed) continue;
-    const auto id = id_of(name);
+    const auto id = id_of(name, kind_of(ace), names);
     if (!id) return id.error();
     ace.id = *id;
   }

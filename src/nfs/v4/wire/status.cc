@@ -63,6 +63,8 @@ Status status_of(fs::Failure failure) {
       return Status::kLocked;  // OPEN has a status of its own for this.
     case kTryLater:
       return Status::kDelay;
+    case kWrongSecurity:
+      return Status::kWrongSecurity;
     case kNoAttribute:
       return Status::kNoXattr;
     case kAttributeTooLarge:

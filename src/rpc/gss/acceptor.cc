@@ -1,0 +1,159 @@
+#include "rpc/gss/acceptor.h"
+
+#include <gssapi/gssapi_ext.h>
+#include <gssapi/gssapi_krb5.h>
+
+#include <algorithm>
+
+namespace rpc::gss {
+namespace {
+
+// Releases what the library has put in `value`.
+template <class T, auto release>
+struct Held {
+  Held() = default;
+  Held(const Held&) = delete;
+  ~Held() {
+    OM_uint32 unused = 0;
+    release(&unused, &value);
+  }
+
+  T value{};
+};
+
+void delete_context(OM_uint32* minor, gss_ctx_id_t* context) {
+  gss_delete_sec_context(minor, context, GSS_C_NO_BUFFER);
+}
+
+void free_exported(OM_uint32* minor, void** exported) {
+  if (*exported != nullptr) gss_krb5_free_lucid_sec_context(minor, *exported);
+}
+
+using HeldBuffer = Held<gss_buffer_desc, gss_release_buffer>;
+using HeldName = Held<gss_name_t, gss_release_name>;
+
+Bytes bytes_of(const gss_buffer_desc& buffer) {
+  return {static_cast<const std::byte*>(buffer.value), buffer.length};
+}
+
+gss_buffer_desc buffer_of(Bytes bytes) {
+  return {bytes.size(), const_cast<std::byte*>(bytes.data())};
+}
+
+std::string describe_status(OM_uint32 major, OM_uint32 minor) {
+  HeldBuffer text;
+  OM_uint32 unused = 0;
+  OM_uint32 more = 0;
+  gss_display_status(&unused, minor != 0 ? minor : major,
+                     minor != 0 ? GSS_C_MECH_CODE : GSS_C_GSS_CODE, GSS_C_NO_OID, &more,
+                     &text.value);
+  return std::string(as_text(bytes_of(text.value)));
+}
+
+// Each step gives false once it has noted why it failed.
+class Handshake {
+ public:
+  Acceptance run(const std::string& keytab, Bytes token) && {
+    if (open_keytab(keytab) && accept(token)) make_context();
+    return std::move(result_);
+  }
+
+  io::Result<void> check(const std::string& keytab) && {
+    if (open_keytab(keytab)) return {};
+    return io::Error(ENOKEY, std::move(result_.problem));
+  }
+
+ private:
+  bool succeeds(OM_uint32 major) {
+    if (major == GSS_S_COMPLETE) return true;
+    // Kerberos needs only one round, so a client that is asked for another could never finish.
+    result_.major_status = GSS_ERROR(major) != 0 ? major : GSS_S_DEFECTIVE_TOKEN;
+    result_.minor_status = minor_;
+    result_.problem = describe_status(major, minor_);
+    return false;
+  }
+
+  void refuse(std::string problem) {
+    result_ = {nullptr, GSS_S_FAILURE, 0, {}, std::move(problem)};
+  }
+
+  // It needs no replay cache. A copied token gives a context with another handle, and every call's
+  // checksum covers its handle.
+  bool open_keytab(const std::string& keytab) {
+    gss_buffer_desc service = buffer_of(as_bytes(kServiceName));
+    HeldName name;
+    std::array<gss_key_value_element_desc, 2> places{
+        {{"keytab", keytab.c_str()}, {"rcache", "none:"}}};
+    const gss_key_value_set_desc store{places.size(), places.data()};
+    std::array types = kEncryptionTypes;
+    return succeeds(gss_import_name(&minor_, &service, GSS_C_NT_HOSTBASED_SERVICE, &name.value)) &&
+           succeeds(gss_acquire_cred_from(&minor_, name.value, GSS_C_INDEFINITE, gss_mech_set_krb5,
+                                          GSS_C_ACCEPT, &store, &keys_.value, nullptr, nullptr)) &&
+           succeeds(
+               gss_krb5_set_allowable_enctypes(&minor_, keys_.value, types.size(), types.data()));
+  }
+
+  bool accept(Bytes token) {
+    gss_buffer_desc input = buffer_of(token);
+    HeldBuffer output;
+    const OM_uint32 major = gss_accept_sec_context(
+        &minor_, &context_.value, keys_.value, &input, GSS_C_NO_CHANNEL_BINDINGS, &client_.value,
+        nullptr, &output.value, nullptr, &seconds_left_, nullptr);
+    const Bytes answer = bytes_of(output.value);
+    result_.token.assign(answer.begin(), answer.end());
+    return succeeds(major);
+  }
+
+  void make_context() {
+    HeldBuffer name;
+    Held<void*, free_exported> exported;
+    if (!succeeds(gss_display_name(&minor_, client_.value, &name.value, nullptr)) ||
+        !succeeds(
+            gss_krb5_export_lucid_sec_context(&minor_, &context_.value, 1, &exported.value))) {
+      return;
+    }
+    if (name.value.length > kMaxPrincipalBytes) return refuse("its principal's name is too long");
+
+    const auto& agreed = *static_cast<const gss_krb5_lucid_context_v1_t*>(exported.value);
+    const bool has_subkey = agreed.cfx_kd.have_acceptor_subkey != 0;
+    const gss_krb5_lucid_key_t& key =
+        has_subkey ? agreed.cfx_kd.acceptor_subkey : agreed.cfx_kd.ctx_key;
+    std::unique_ptr<Tokens> tokens =
+        Tokens::of({static_cast<int32_t>(key.type), bytes_of({key.length, key.data}), has_subkey,
+                    agreed.send_seq});
+    if (!tokens) return refuse("its key is not for AES; give the nfs principal AES keys");
+    result_.context =
+        std::make_shared<Context>(std::string(as_text(bytes_of(name.value))), std::move(tokens),
+                                  io::Clock::now() + std::chrono::seconds(seconds_left_));
+  }
+
+  Acceptance result_;
+  OM_uint32 minor_ = 0;
+  OM_uint32 seconds_left_ = 0;  // The ticket's, and the allowance for clocks that differ.
+  Held<gss_cred_id_t, gss_release_cred> keys_;
+  Held<gss_ctx_id_t, delete_context> context_;
+  HeldName client_;
+};
+
+}  // namespace
+
+std::optional<Acceptance> refuse_at_sight(Control control, Bytes token) {
+  if (control != Control::kInit) {
+    return Acceptance{.major_status = GSS_S_NO_CONTEXT, .problem = "it continues no set-up"};
+  }
+  // A tag and a length come before the mechanism's name (RFC 2743, 3.1).
+  constexpr size_t kStartBytes = 20;
+  const Bytes mechanism = bytes_of({gss_mech_krb5->length, gss_mech_krb5->elements});
+  const Bytes start = token.first(std::min(token.size(), kStartBytes));
+  if (!std::ranges::search(start, mechanism).empty()) return std::nullopt;
+  return Acceptance{.major_status = GSS_S_DEFECTIVE_TOKEN,
+                    .problem = "its token is not one of Kerberos 5"};
+}
+
+Acceptance accept_token(const std::string& keytab, Bytes token) {
+  return Handshake().run(keytab, token);
+}
+
+io::Result<void> check_keytab(const std::string& keytab) { return Handshake().check(keytab); }
+
+}  // namespace rpc::gss
