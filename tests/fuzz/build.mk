@@ -2,7 +2,7 @@
 
 $(call test_program,tests/fuzz): $(LAYERS_server)
 
-FUZZ_TARGETS ?= transport-header records arguments compound upstream-reply conf
+FUZZ_TARGETS ?= transport-header records arguments compound upstream-reply gss conf
 FUZZ_SECONDS ?= 600
 FUZZER := $(OUT)/fuzzer
 
@@ -14,7 +14,7 @@ fuzz:
 fuzz-targets: $(addprefix fuzzed/,$(FUZZ_TARGETS))
 
 $(FUZZER): $(call objects,tests/fuzz/driver) $(OBJ)/tests/fuzz/targets.o \
-  $(OBJ)/tests/fuzz/compound.o $(LAYERS_server)
+  $(OBJ)/tests/fuzz/compound.o $(OBJ)/tests/fuzz/gss.o $(LAYERS_server)
 	$(call say,LINK,$@) $(LINK) -fsanitize=fuzzer $^ $(SERVER_LIBS) -o $@
 
 fuzzed/%: $(FUZZER)

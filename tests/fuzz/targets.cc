@@ -15,6 +15,7 @@
 #include "rpc/tcp/records.h"
 #include "server/conf/load.h"
 #include "tests/fuzz/compound.h"
+#include "tests/fuzz/gss.h"
 #include "tests/fuzz/support.h"
 
 namespace fuzz {
@@ -320,6 +321,7 @@ constexpr Target kTargets[] = {
     {"arguments", run_arguments, argument_seeds},
     {"compound", run_compound, compound_seeds},
     {"upstream-reply", run_upstream_reply, upstream_reply_seeds},
+    {"gss", run_gss, gss_seeds},
     {"conf", run_conf, conf_seeds},
 };
 

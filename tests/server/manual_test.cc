@@ -55,8 +55,8 @@ TEST(Manual, TheExamplesAreValidAndTheirCommentsShowTheDefaults) {
 
 TEST(Manual, ItsConfFilesAreValid) {
   constexpr std::string_view kFence = "```ini\n";
-  for (const char* path :
-       {"docs/configuration.md", "docs/pool-sizing.md", "docs/operating.md", "docs/proxy.md"}) {
+  for (const char* path : {"docs/configuration.md", "docs/pool-sizing.md", "docs/operating.md",
+                           "docs/proxy.md", "docs/kerberos.md"}) {
     const std::string page = file_text(path);
     EXPECT_TRUE(has(page, kFence));
     for (size_t at = page.find(kFence); at != page.npos; at = page.find(kFence, at)) {

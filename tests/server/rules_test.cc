@@ -1,5 +1,6 @@
 // Several rules for one export, from sections and from an exports file.
 #include "server/conf/client_rules.h"
+#include "server/conf/flavors.h"
 #include "server/conf/unresolved_hosts.h"
 #include "tests/nfs/local/fake_names.h"
 #include "tests/nfs/v3/scratch.h"
@@ -221,15 +222,15 @@ TEST(ExportsFile, DefaultOptionsAreForTheRestOfTheirLine) {
 }
 
 TEST(ExportsFile, WhatCannotBeEnforcedRefusesItsClientsAndOnlyThose) {
-  for (const char* option : {"sec=krb5", "sec=krb5i:krb5p", "sec=none", "sec=", "xprtsec=tls",
-                             "xprtsec=tls:mtls", "refer=/b@other", "squash_uids=0-50", "readonly",
-                             "RO", "anonuid=-1", "anongid=staff", "mp=disk"}) {
+  for (const char* option :
+       {"sec=spkm3", "sec=none", "sec=", "xprtsec=tls", "xprtsec=tls:mtls", "refer=/b@other",
+        "squash_uids=0-50", "readonly", "RO", "anonuid=-1", "anongid=staff", "mp=disk"}) {
     const std::string text = fmt::format("/a 192.0.2.7(rw,{}) 192.0.2.0/24(rw) *(rw)", option);
     EXPECT_EQ(access_to(exports_of(text), "/a", "192.0.2.7"), "refused") << option;
     EXPECT_EQ(access_to(exports_of(text), "/a", "192.0.2.8"), "read-write") << option;
     EXPECT_TRUE(has(warnings_of(text), "/etc/exports:1: /a is refused to 192.0.2.7: "));
   }
-  EXPECT_TRUE(exports_of("/a -sec=krb5 *(rw)").exports.at(0).refuse);
+  EXPECT_TRUE(exports_of("/a -sec=none *(rw)").exports.at(0).refuse);
 }
 
 TEST(ExportsFile, TheOptionsOfAnotherFlavorDoNotLoosenSys) {
@@ -241,12 +242,24 @@ TEST(ExportsFile, TheOptionsOfAnotherFlavorDoNotLoosenSys) {
   }
 }
 
+TEST(ExportsFile, EachFlavorKeepsItsOwnOptions) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"rw", "sys"},
+      {"rw,sec=krb5p:krb5i", "krb5p, krb5i"},
+      {"sec=krb5p,rw,sec=sys,ro", "krb5p:rw, sys"},
+      {"sec=krb5p,rw,no_root_squash,sec=krb5,ro,root_squash", "krb5p, krb5:ro:root_squash"}};
+  for (const auto& [options, flavors] : cases) {
+    EXPECT_EQ(conf::join(conf::words_of(rule_with(options).sec)), flavors);
+    EXPECT_FALSE(rule_with(options).refuse) << options;
+  }
+}
+
 TEST(ExportsFile, WarnsOfWhatMayNotBeMeant) {
   const std::pair<std::string, std::string_view> cases[] = {
       {"/a *(nohide)", "nohide has no effect"},
       {"/a *(subtree_check)", "subtree_check has no effect"},
       {"/a *(fsid=7)", "fsid has no effect"},
-      {"/a *(sec=krb5:sys)", "there is no Kerberos"},
+      {"/a *(sec=none:sys)", "sec=none has no effect"},
       {"/a *(rw,async)", "async: if this machine crashes"},
       {"/a 192.0.2.7 (rw)", "(rw) follows a blank, so it is for everybody"},
       {"/a", "names no client"},

@@ -4,8 +4,9 @@ needs=(bin/nfs-rdma-proxy)
 
 MIB=$((1024 * 1024))
 
+# load_passes_through_8_mib EXPORT [OPTIONS]
 load_passes_through_8_mib() {
-  mount_ours /mnt/data nconnect=4 "$1"
+  mount_ours /mnt/data "nconnect=4${2:+,$2}" "$1"
   defer unmount /mnt/data
   # With calls of one size, the peak says how many were served at once.
   verified_load /mnt/data --iodepth=16 --iodepth_batch_submit=16 --size=16m --bssplit=1m/100

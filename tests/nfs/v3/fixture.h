@@ -9,6 +9,20 @@
 
 namespace testing_nfs {
 
+// What the fixtures make each call seem to have come with.
+struct Protection {
+  void apply_to(rpc::Call& call) const {
+    call.security = security;
+    call.principal = principal;
+  }
+
+  static Protection current;
+
+  rpc::Security security = rpc::Security::kSys;
+  rpc::PrincipalId principal;
+};
+inline Protection Protection::current;
+
 // Gives each call the limits that RDMA would set, and lets a test watch it being handled.
 class Instrumented final : public rpc::Program {
  public:
@@ -21,6 +35,7 @@ class Instrumented final : public rpc::Program {
   }
   io::Task<rpc::Status> handle(rpc::Call& call) override {
     call.room = room_;
+    Protection::current.apply_to(call);
     is_handling = true;
     const rpc::Status status = co_await program_->handle(call);
     is_handling = false;

@@ -15,6 +15,7 @@ class Restartable final : public rpc::Program {
   rpc::ProgramInfo info() const override { return {100003, {4, 4}}; }
   io::Task<rpc::Status> handle(rpc::Call& call) override {
     call.room = room_;
+    testing_nfs::Protection::current.apply_to(call);
     return program->handle(call);
   }
   void on_closed(rpc::Connection& connection) override { program->on_closed(connection); }

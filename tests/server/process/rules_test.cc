@@ -56,7 +56,7 @@ TEST_F(WithExportsFile, PatternsAndNetgroupsApplyFromTheFirstCallAndAReloadReads
   EXPECT_EQ(write_from("127.0.0.3"), Status::kRoFs);
   EXPECT_EQ(write_from("127.0.0.4"), Status::kAcces);
 
-  export_to("*.example.net(rw,sec=krb5) @lab(rw) *");
+  export_to("*.example.net(rw,xprtsec=tls) @lab(rw) *");
   const Outcome reloaded = run({"reload"});
   EXPECT_EQ(reloaded.status, 0);
   EXPECT_TRUE(has(reloaded.errors, "is refused to *.example.net"));

@@ -1,0 +1,1 @@
+$(OUT)/lab/gss-probe: $(LAYERS_rpc)
