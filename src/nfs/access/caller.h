@@ -22,7 +22,7 @@ struct Credentials {
 };
 
 // Where a call may have a flavor that the export does not take. Clients mount and lock with
-// AUTH_SYS, whatever their files' flavor (RFC 2623, 2.3.2 and section 4).
+// AUTH_SYS, whatever their files' flavor (RFC 2623, 2.3.2).
 enum class Exemption : uint8_t { kNone, kAtRoot, kAnywhere };
 
 struct Caller {

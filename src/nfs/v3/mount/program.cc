@@ -90,7 +90,7 @@ void encode_export(rpc::XdrWriter& out, const access::Export& exported) {
   out.boolean(false);
 }
 
-// Each of Kerberos's services has a number of its own (RFC 2623, 2.7 and section 4).
+// Each of Kerberos's services has a number of its own (RFC 2623, 2.7 and 4.2).
 uint32_t flavor_number_of(rpc::Security security) {
   constexpr std::array<uint32_t, 4> kNumbers{1, 390003, 390004, 390005};
   return kNumbers.at(static_cast<size_t>(security));
