@@ -156,7 +156,6 @@ TEST(Gss, NoFlippedBitGoesUnnoticed) {
   const auto client = served.log_in();
   const Wire arguments = arguments_of(7, Probe::kPut, 9);
   const size_t header_bytes = client->call({7, probe(Probe::kPut)}, {}).size();
-  constexpr size_t kCredentialStart = 24;
   for (const Security security : {Security::kKrb5i, Security::kKrb5p}) {
     const size_t bytes = client->call({7, probe(Probe::kPut), security}, arguments).size();
     for (size_t at = 0; at < bytes; ++at) {
@@ -165,8 +164,6 @@ TEST(Gss, NoFlippedBitGoesUnnoticed) {
       const Wire reply = served.ask(call);
       rpc::XdrReader in(reply);
       const std::optional<Status> status = rpc::decode_reply(in);
-      // This server gives a call of any flavor to the one authenticator.
-      if (at >= kCredentialStart && at < kCredentialStart + 4) continue;
       EXPECT_NE(status, Status::kSuccess) << at;
       if (at >= header_bytes) {
         EXPECT_EQ(status, Status::kGarbageArguments) << at;
