@@ -40,13 +40,11 @@ gss_buffer_desc buffer_of(Bytes bytes) {
   return {bytes.size(), const_cast<std::byte*>(bytes.data())};
 }
 
-std::string describe_status(OM_uint32 major, OM_uint32 minor) {
+std::string describe_status(OM_uint32 status, int kind) {
   HeldBuffer text;
   OM_uint32 unused = 0;
   OM_uint32 more = 0;
-  gss_display_status(&unused, minor != 0 ? minor : major,
-                     minor != 0 ? GSS_C_MECH_CODE : GSS_C_GSS_CODE, GSS_C_NO_OID, &more,
-                     &text.value);
+  gss_display_status(&unused, status, kind, GSS_C_NO_OID, &more, &text.value);
   return std::string(as_text(bytes_of(text.value)));
 }
 
@@ -69,7 +67,9 @@ class Handshake {
     // Kerberos needs only one round, so a client that is asked for another could never finish.
     result_.major_status = GSS_ERROR(major) != 0 ? major : GSS_S_DEFECTIVE_TOKEN;
     result_.minor_status = minor_;
-    result_.problem = describe_status(major, minor_);
+    const bool has_detail = major == GSS_S_FAILURE || major == GSS_S_NO_CRED;
+    result_.problem = has_detail ? describe_status(minor_, GSS_C_MECH_CODE)
+                                 : describe_status(result_.major_status, GSS_C_GSS_CODE);
     return false;
   }
 

@@ -17,7 +17,7 @@ LAB = {
   kdc = $MAIN_ADDRESS
 }
 END
-  printf '[General]\nDomain = lab\n' >/etc/idmapd.conf
+  printf '[General]\nDomain = lab\n[Mapping]\nNobody-Group = nogroup\n' >/etc/idmapd.conf
 }
 
 # The clients' keys go to /out, which both guests see. The realm knows carol, and no machine does.
