@@ -22,9 +22,7 @@ struct CallKey {
   ServiceId service;
   uint32_t xid;
   Procedure procedure;
-  AuthFlavor flavor;
-  Security security;
-  uint64_t user;
+  uint64_t sender;
   size_t argument_bytes;
   size_t checksum;
 
@@ -32,17 +30,21 @@ struct CallKey {
   size_t hash() const { return checksum ^ xid; }
 };
 
+// The flavor and the user. Results that were encrypted never go to a call with less protection.
+uint64_t sender_of(const Call& call) {
+  if (call.principal) return static_cast<uint64_t>(call.security) << 62 | call.principal.low >> 2;
+  return static_cast<uint64_t>(call.header.flavor) << 32 |
+         (call.user ? call.user->uid : UINT32_MAX);
+}
+
 CallKey key_of(const Call& call) {
   const Bytes arguments = call.message.xdr.subspan(call.header.size);
   const Bytes first = arguments.first(std::min(arguments.size(), kChecksumBytes));
-  const uint32_t uid = call.user ? call.user->uid : UINT32_MAX;
   return {call.connection().peer().host(),
           call.connection().service().id,
           call.header.xid,
           call.header.procedure,
-          call.header.flavor,
-          call.security,
-          call.principal ? call.principal.low : uid,
+          sender_of(call),
           call.message.whole_size() - call.header.size,
           std::hash<std::string_view>()(as_text(first))};
 }
