@@ -1,6 +1,6 @@
 # shellcheck shell=bash disable=SC2034
 # Kerberos on a directory export, with the kernel's client. The whole matrix adds the size sweep and
-# fio for each flavor, renewal, a new key, locks and a small pool.
+# fio for each flavor, renewal, a new key and a small pool.
 # shellcheck source=tests/lab/scenarios/pressure.sh
 . "${REPO:-/repo}/tests/lab/scenarios/pressure.sh"
 # shellcheck source=tests/lab/kerberos/realm.sh
@@ -114,19 +114,16 @@ the_doctor_is_content() {
 
 # sizes_and_fio VERSION FLAVOR
 sizes_and_fio() {
+  local copied
   mounted_with "$@"
   /busybox rm -f /srv/data/load.*
   as_user alice file-sizes /mnt/data /srv/data
+  copied=$(stats_value rdma.copied_payload_bytes)
   verified_load /mnt/data --size=4m
   expect_number "$(rdma_counter /mnt/data read_chunks)" -gt 0
   expect_number "$(rdma_counter /mnt/data bad_replies)" -eq 0
   expect_number "$(rdma_counter /mnt/data connects)" -eq 1
-  # Only krb5 may place file data by itself.
-  if [[ $2 == krb5 ]]; then
-    expect_number "$(rdma_counter /mnt/data write_chunks)" -gt 0
-  else
-    expect_number "$(rdma_counter /mnt/data write_chunks)" -eq 0
-  fi
+  expect_equal "$(stats_value rdma.copied_payload_bytes)" "$copied"
 }
 
 renew_until_told() {
@@ -168,21 +165,6 @@ io_goes_on() {
   wait $renewer
 }
 
-# Linux locks with AUTH_SYS on version 3, whatever the mount's flavor.
-a_lock_is_held() {
-  statd_start
-  restart_with
-  mounted_with "$1" krb5p "${2:-}"
-  install -m 600 -o alice /dev/null /srv/data/locked
-  as_user alice flock /mnt/data/locked /busybox sh -c \
-    ': >/tmp/holding; until [ -e /tmp/seen ]; do /busybox sleep 1; done' &
-  wait_until 90 test -e /tmp/holding
-  stats_is locks.locks -eq 1
-  : >/tmp/seen
-  wait $!
-  /busybox rm /tmp/holding /tmp/seen
-}
-
 under_pressure() {
   /busybox rm -f /srv/data/load.*
   restart_with pool.max_size=8M server.workers=2
@@ -211,8 +193,6 @@ scenario() {
     done
   done
   matrix_check groups_are_the_servers
-  matrix_check lock-v3 a_lock_is_held 3 lock
-  matrix_check lock-v4.2 a_lock_is_held 4.2
   matrix_check renewal-v3 io_goes_on 3 krb5i
   matrix_check renewal-v4.2 io_goes_on 4.2 krb5p
   for flavor in krb5i krb5p; do matrix_check "pressure-$flavor" under_pressure $flavor; done

@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2034
-# What a capture of the cable between two guests shows under each Kerberos flavor.
+# What a capture of the cable between two guests shows under each Kerberos flavor, and file locks.
 # shellcheck source=tests/lab/kerberos/realm.sh
 . "${REPO:-/repo}/tests/lab/kerberos/realm.sh"
 needs=(bin/nfs-rdma-proxy)
@@ -41,9 +41,29 @@ capture_shows() {
   for marker in "${markers[@]}"; do expect_number "$(count_in_capture "$marker")" "$3" 0; done
 }
 
+hold_lock() {
+  mount_ours /mnt/data "$1,sec=krb5p"
+  as_user alice flock /mnt/data/locked /busybox sh -c \
+    'until [ -e /tmp/seen ]; do /busybox sleep 1; done'
+  /busybox rm /tmp/seen
+  unmount /mnt/data
+}
+
+# On version 3, Linux locks with AUTH_SYS whatever the mount's flavor.
+a_lock_is_held() {
+  install -m 600 -o alice /dev/null /srv/data/locked
+  on_peer hold_lock "$1" &
+  wait_until 60 stats_is locks.locks -eq 1
+  on_peer /busybox touch /tmp/seen
+  wait $!
+  wait_until 60 stats_is locks.locks -eq 0
+}
+
 scenario() {
   local version
   prepare realm_start
+  prepare statd_start
+  prepare on_peer statd_start
   prepare server_start "${KERBEROS_SETTINGS[@]}"
   prepare make_marked_file readable-marker /srv/data/readable
   prepare on_peer kerberos_client_start
@@ -51,4 +71,6 @@ scenario() {
     check "krb5-shows-the-data-v$version" capture_shows $version krb5 -gt
     check "krb5p-hides-it-v$version" capture_shows $version krb5p -eq
   done
+  check lock-v3 a_lock_is_held vers=3,lock
+  check lock-v4.2 a_lock_is_held vers=4.2
 }

@@ -34,6 +34,7 @@ measure_flavors() {
     mount_ours /mnt/speed "sec=$flavor" "$2"
     as_user alice /busybox dd if=/mnt/speed/file of=/dev/null bs=4M count=1 iflag=direct
     record $flavor "$1" read-1m read-4k write-1m write-4k
+    [[ $flavor != krb5 ]] || expect_number "$(rdma_counter /mnt/speed write_chunks)" -gt 0
     unmount /mnt/speed
   done
 }
