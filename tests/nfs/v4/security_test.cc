@@ -34,7 +34,10 @@ class Flavors : public Served4 {
       return io::Errno{name == "down@test" ? EIO : ENOENT};
     };
   }
-  ~Flavors() override { Protection::current = {}; }
+  void TearDown() override {
+    Protection::current = {};
+    Served4::TearDown();
+  }
 
   static void use(Security security, uint64_t principal = 1) {
     Protection::current = {security, {0, security == Security::kSys ? 0 : principal}};

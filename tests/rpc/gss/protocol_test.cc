@@ -1,4 +1,6 @@
 // RPCSEC_GSS over TCP, between the server and a client whose context is GSSAPI's.
+#include <set>
+
 #include "rpc/gss/service.h"
 #include "tests/rpc/gss/realm.h"
 #include "tests/rpc/probe_program.h"
@@ -115,6 +117,25 @@ TEST(Gss, TheLargestCallsTakeOneReservationEach) {
   Kerberized served;
   expect_data_intact(served, *served.log_in(), 1 << 20);
   EXPECT_LE(served.server.memory->stats().peak_leased_bytes, rpc::kMaxMessageBytes);
+}
+
+// Threads start on demand, so a new one shows that work has left the loop.
+TEST(Gss, OnlyLargeBodiesLeaveTheLoop) {
+  const auto threads = [] {
+    const std::filesystem::directory_iterator tasks("/proc/self/task");
+    return std::set<std::filesystem::path>(begin(tasks), end(tasks));
+  };
+  for (const Probe procedure : {Probe::kPut, Probe::kGet}) {
+    Kerberized served;
+    const auto client = served.log_in();
+    served.ping(*client);
+    const auto before = threads();
+    for (const size_t size : {16 << 10, 64 << 10}) {
+      served.call(*client, {7, probe(procedure), Security::kKrb5p},
+                  arguments_of(7, procedure, size));
+      EXPECT_EQ(std::ranges::includes(before, threads()), size == 16 << 10);
+    }
+  }
 }
 
 TEST(Gss, AClientNeedNotAskTheServerToProveItself) {
