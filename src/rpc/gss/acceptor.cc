@@ -2,6 +2,7 @@
 
 #include <gssapi/gssapi_ext.h>
 #include <gssapi/gssapi_krb5.h>
+#include <krb5.h>
 
 #include <algorithm>
 
@@ -54,11 +55,6 @@ class Handshake {
   Acceptance run(const std::string& keytab, Bytes token) && {
     if (open_keytab(keytab) && accept(token)) make_context();
     return std::move(result_);
-  }
-
-  io::Result<void> check(const std::string& keytab) && {
-    if (open_keytab(keytab)) return {};
-    return io::Error(ENOKEY, std::move(result_.problem));
   }
 
  private:
@@ -151,9 +147,38 @@ std::optional<Acceptance> refuse_at_sight(Control control, Bytes token) {
 }
 
 Acceptance accept_token(const std::string& keytab, Bytes token) {
+  // GSSAPI would notice too, but MIT's 1.20 leaks memory each time that it does.
+  if (const auto usable = check_keytab(keytab); !usable) {
+    return {.major_status = GSS_S_NO_CRED, .problem = std::string(usable.error().message())};
+  }
   return Handshake().run(keytab, token);
 }
 
-io::Result<void> check_keytab(const std::string& keytab) { return Handshake().check(keytab); }
+io::Result<void> check_keytab(const std::string& keytab) {
+  krb5_context context = nullptr;
+  krb5_keytab table = nullptr;
+  krb5_kt_cursor cursor = nullptr;
+  krb5_error_code code = krb5_init_context(&context);
+  if (code == 0) code = krb5_kt_resolve(context, keytab.c_str(), &table);
+  if (code == 0) code = krb5_kt_start_seq_get(context, table, &cursor);
+  bool has_key = false;
+  if (code == 0) {
+    krb5_keytab_entry entry{};
+    while (!has_key && krb5_kt_next_entry(context, table, &entry, &cursor) == 0) {
+      const krb5_principal_data& name = *entry.principal;
+      has_key =
+          name.length == 2 && std::string_view(name.data->data, name.data->length) == kServiceName;
+      krb5_free_keytab_entry_contents(context, &entry);
+    }
+    krb5_kt_end_seq_get(context, table, &cursor);
+  }
+  const char* const message = krb5_get_error_message(context, code);
+  std::string problem = code != 0 ? message : "the keytab has no key for nfs/HOST";
+  krb5_free_error_message(context, message);
+  if (table != nullptr) krb5_kt_close(context, table);
+  krb5_free_context(context);
+  if (has_key) return {};
+  return io::Error(ENOKEY, std::move(problem));
+}
 
 }  // namespace rpc::gss

@@ -14,8 +14,8 @@ void Kerberos::apply(const conf::Config& config) {
   is_on_ = true;
   if (const auto usable = rpc::gss::check_keytab(config.server.keytab); !usable) {
     io::log_unlimited(io::LogLevel::kWarning,
-                      fmt::format("Kerberos mounts will fail until {} has a key for nfs/HOST: {}; "
-                                  "`nfs-rdma-proxy doctor` says how to add one",
+                      fmt::format("Kerberos mounts will fail with {}: {}; "
+                                  "`nfs-rdma-proxy doctor` says how to add a key",
                                   config.server.keytab, usable.error().message()));
   }
 }

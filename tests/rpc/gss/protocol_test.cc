@@ -308,7 +308,9 @@ TEST(Gss, OnlyATicketForNfsMakesAContext) {
   EXPECT_EQ(status_of(2, token), GSS_S_NO_CONTEXT);
   served.realm.replace_key("host/server.example@TEST");
   EXPECT_NE(served.set_up(*served.realm.log_in("alice")), GSS_S_COMPLETE);
-  EXPECT_EQ(served.service.stats().refused_tickets, 4U);
+  served.service.set_keytab(served.realm.keytab() + ".absent");
+  EXPECT_EQ(status_of(1, token), GSS_S_NO_CRED);
+  EXPECT_EQ(served.service.stats().refused_tickets, 5U);
   EXPECT_EQ(served.service.stats().contexts, 0U);
 }
 
