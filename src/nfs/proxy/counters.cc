@@ -2,6 +2,30 @@
 
 namespace nfs::proxy {
 
+void Stats::add_counts(const Stats& other) {
+  for (const auto count :
+       {&Stats::connects, &Stats::connect_failures, &Stats::connections_lost,
+        &Stats::forwarded_calls, &Stats::replies, &Stats::drained_replies, &Stats::dropped_replies,
+        &Stats::refused_calls, &Stats::squashed_calls, &Stats::callbacks, &Stats::callback_replies,
+        &Stats::pooled_reply_bytes, &Stats::copied_reply_bytes, &Stats::refused_changes}) {
+    this->*count += other.*count;
+  }
+  for (const auto count :
+       {&CacheStats::hits, &CacheStats::misses, &CacheStats::outdated_hits,
+        &CacheStats::trusted_answers, &CacheStats::saved_bytes, &CacheStats::fetched_bytes,
+        &CacheStats::refetched_bytes, &CacheStats::unsettled_bytes, &CacheStats::evictions,
+        &CacheStats::evictions_for_calls}) {
+    cache.*count += other.cache.*count;
+  }
+}
+
+void Stats::add_levels(const Stats& other) {
+  connections += other.connections;
+  calls_in_flight += other.calls_in_flight;
+  cache.size_bytes += other.cache.size_bytes;
+  cache.used_bytes += other.cache.used_bytes;
+}
+
 Counters& AllCounters::add_worker() {
   const std::lock_guard lock(mutex_);
   return workers_.emplace_back();

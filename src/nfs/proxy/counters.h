@@ -26,6 +26,10 @@ struct CacheStats {
 };
 
 struct Stats {
+  // Adds what `other` has counted since the start, and then what it has now.
+  void add_counts(const Stats& other);
+  void add_levels(const Stats& other);
+
   // Now.
   uint64_t connections = 0;
   uint64_t calls_in_flight = 0;  // Those that wait for a connection or for memory too.

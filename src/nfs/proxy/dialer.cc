@@ -91,9 +91,9 @@ io::Task<io::Result<io::Address>> Dialer::locate(io::Address nfs_address) {
       co_await rpc::portmap::look_up(portmapper, kMountProgram, kMountVersion, options);
   if (port) co_return nfs_address.with_port(*port);
   co_return io::Error(port.error().code(),
-                      fmt::format("cannot find its MOUNT port ({}); set mount_port in [upstream], "
+                      fmt::format("cannot find its MOUNT port ({}); set mount_port in [{}], "
                                   "or mount with NFSv4",
-                                  port.error().message()));
+                                  port.error().message(), settings.section));
 }
 
 io::Task<io::Result<void>> Dialer::connect(io::Address address) {

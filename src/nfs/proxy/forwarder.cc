@@ -2,6 +2,8 @@
 
 #include "io/log.h"
 #include "nfs/access/admission.h"
+#include "nfs/access/client_names.h"
+#include "nfs/access/rule_set.h"
 #include "nfs/proxy/outgoing_call.h"
 #include "nfs/proxy/reply_edits.h"
 #include "nfs/proxy/screening.h"
@@ -9,34 +11,57 @@
 namespace nfs::proxy {
 namespace {
 
+constexpr auto kNamePause = std::chrono::milliseconds(100);
 constexpr rpc::Procedure kAccess3{kNfsProgram, 3, static_cast<uint32_t>(Procedure3::kAccess)};
 
-// Null if there is none.
-const char* objection_to(const rpc::CallHeader& header, const access::Caller& caller,
-                         const Policy& policy) {
-  const bool secure = policy.secure && header.procedure.number != kNullProcedure;
-  if (const auto refusal = access::refusal_of(caller, policy.clients, secure)) {
-    return access::describe(*refusal);
+// The rule that lets the call in, or the objection to it.
+io::Result<const Policy*, std::string_view> admit(const rpc::CallHeader& header,
+                                                  access::Caller caller, const Policy& all) {
+  caller.privileged_port |= header.procedure.number == kNullProcedure;
+  const auto index = access::rule_for(caller, all);
+  if (!index) return std::string_view(access::describe(index.error()));
+  const Policy* const rule = all.rules ? &all.rules->rules()[*index] : &all;
+  if (header.flavor == rpc::AuthFlavor::kGss && rule->identities.squash != access::Squash::kNone) {
+    return std::string_view("Kerberos needs squash = none");
   }
-  if (header.flavor == rpc::AuthFlavor::kGss && policy.identities.squash != access::Squash::kNone) {
-    return "Kerberos needs squash = none";
-  }
-  return nullptr;
+  return rule;
 }
 
 }  // namespace
 
 io::Task<rpc::Status> Forwarder::forward(rpc::Call& call, Protocol protocol) {
+  const bool may_wait = call.connection().transport() == rpc::Transport::kUdp ||
+                        policy_.current()->clients.names != nullptr;
+  return may_wait ? wait_and_forward(call, protocol) : admit_and_forward(call, protocol);
+}
+
+io::Task<rpc::Status> Forwarder::wait_and_forward(rpc::Call& call, Protocol protocol) {
+  rpc::Connection& client = call.connection();
+  io::Timer limit([&client] { client.close("the upstream did not answer its datagram in time"); });
+  if (client.transport() == rpc::Transport::kUdp) limit.start(upstream_.settings.timeouts.datagram);
+  // A stranger is refused at once. For others, the proxy has no answer that means "try again".
+  while (!client.is_stranger() && !client.is_closed() &&
+         access::awaits_name(access::caller_of(call), *policy_.current())) {
+    const std::shared_ptr<access::ClientNames> names = policy_.current()->clients.names;
+    co_await names->wait_for(client.peer());
+    if (!names->find(client.peer())) co_await client.cancellation().changed.wait(kNamePause);
+  }
+  const rpc::Status status = co_await admit_and_forward(call, protocol);
+  co_return status;
+}
+
+io::Task<rpc::Status> Forwarder::admit_and_forward(rpc::Call& call, Protocol protocol) {
   rpc::Connection& client = call.connection();
   if (client.is_closed()) co_return rpc::Status::kDisconnect;
-  const Policy& policy = *policy_.current();  // Valid until the co_await.
   const access::Caller caller = access::caller_of(call);
-  if (const char* objection = objection_to(call.header, caller, policy)) {
-    io::log(io::LogLevel::kWarning, "refused a call from {}: {} in [upstream]",
-            client.peer().text(), objection);
+  const auto admitted = admit(call.header, caller, *policy_.current());
+  if (!admitted) {
+    io::log(io::LogLevel::kWarning, "refused a call from {}: {} in [{}]", client.peer().text(),
+            admitted.error(), upstream_.settings.section);
     counters_.refused_calls.add();
     co_return rpc::Status::kAuthTooWeak;
   }
+  const Policy& policy = **admitted;  // Valid until the co_await.
   if (const auto refusal = policy.read_only ? refuse_change(call) : std::nullopt) {
     call.note_refusal();
     counters_.refused_changes.add();
@@ -46,11 +71,11 @@ io::Task<rpc::Status> Forwarder::forward(rpc::Call& call, Protocol protocol) {
   UpstreamConnection* connection = find(client, protocol);
   std::shared_ptr<UpstreamConnection> opened;
   if (connection == nullptr || connection->is_ending()) {
-    if (upstream_.loops.is_own(client.peer(), client.local())) {
+    if (upstream_.loops->is_own(client.peer(), client.local())) {
       io::log(
           io::LogLevel::kError,
-          "the upstream at {} is this proxy itself; correct address or mount_port in [upstream]",
-          client.local().text());
+          "the upstream at {} is this proxy itself; correct address or mount_port in [{}]",
+          client.local().text(), upstream_.settings.section);
       co_return rpc::Status::kSystemError;
     }
     opened = open(client, protocol);
@@ -104,6 +129,11 @@ io::Task<rpc::Status> Forwarder::screen_and_send(Passage& passage) {
   const bool hides_rights =
       passage.is_read_only && !plan.sealed && (is_compound || call.header.procedure == kAccess3);
   if (hides_rights && !is_compound) plan.shape = ReplyShape::kSmall;
+  // A datagram's reply can have no bulk item.
+  if (call.connection().transport() == rpc::Transport::kUdp) {
+    plan.shape = ReplyShape::kSmall;
+    plan.is_edited = true;
+  }
 
   const Bans bans{.changes = passage.is_read_only,
                   .read_plus = plan.has_read_plus && upstream_.blocks.is_on()};
@@ -135,7 +165,11 @@ void Forwarder::forget_changed_file(const CallPlan& plan) {
 }
 
 bool Forwarder::allows(const rpc::Call& call) {
-  return objection_to(call.header, access::caller_of(call), *policy_.current()) == nullptr;
+  const access::Caller caller = access::caller_of(call);
+  const Policy& policy = *policy_.current();
+  // One whose name is still being looked up may yet be let in, and must not then run twice.
+  return admit(call.header, caller, policy).ok() ||
+         (!call.connection().is_stranger() && access::awaits_name(caller, policy));
 }
 
 UpstreamConnection* Forwarder::find(const rpc::Connection& client, Protocol protocol) {

@@ -37,6 +37,8 @@ class Forwarder {
     CallPlan plan;
   };
 
+  io::Task<rpc::Status> wait_and_forward(rpc::Call& call, Protocol protocol);
+  io::Task<rpc::Status> admit_and_forward(rpc::Call& call, Protocol protocol);
   io::Task<rpc::Status> read_through_cache(Passage& passage, ReadCall read);
   io::Task<rpc::Status> screen_and_send(Passage& passage);
   void forget_changed_file(const CallPlan& plan);

@@ -79,13 +79,20 @@ io::Result<void> Proxy::check(const Settings& settings) {
   return settings.reserved_port ? check_reserved_ports() : io::Result<void>();
 }
 
-io::Result<std::unique_ptr<Proxy>> Proxy::create(Settings settings, rpc::Memory& memory) {
+io::Result<std::unique_ptr<Proxy>> Proxy::create(Settings settings, rpc::Memory& memory,
+                                                 std::shared_ptr<LoopDetector> loops) {
   if (const auto possible = check(settings); !possible) return possible.error();
-  return std::unique_ptr<Proxy>(new Proxy(std::move(settings), memory));
+  auto upstream = std::make_unique<Upstream>(std::move(settings), std::move(loops));
+  return std::unique_ptr<Proxy>(new Proxy(std::move(upstream), memory));
 }
 
-Proxy::Proxy(Settings settings, rpc::Memory& memory)
-    : memory_(memory), upstream_(std::make_unique<Upstream>(std::move(settings))) {
+size_t Proxy::most_record_bytes(const CacheSettings& cache, size_t pool_bytes) {
+  return BlockCache::most_record_bytes(cache.size_bytes, pool_bytes) +
+         TrustedAnswers::most_bytes(cache);
+}
+
+Proxy::Proxy(std::unique_ptr<Upstream> upstream, rpc::Memory& memory)
+    : memory_(memory), upstream_(std::move(upstream)) {
   memory_.add_cache(upstream_->blocks);
 }
 
@@ -103,6 +110,13 @@ bool Proxy::admits(const io::Address& peer, const io::Address& local) const {
   return upstream_->policy.ask(
       [&](const Policy& policy) { return policy.clients.allows(peer, local); });
 }
+
+bool Proxy::awaits_name(const io::Address& peer, const io::Address& local) const {
+  return upstream_->policy.ask(
+      [&](const Policy& policy) { return policy.clients.awaits_name(peer, local); });
+}
+
+const Settings& Proxy::first_settings() const { return upstream_->settings; }
 
 Stats Proxy::stats() const { return upstream_->counters.sum(upstream_->blocks.stats()); }
 

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "nfs/proxy/counters.h"
+#include "nfs/proxy/loop_detector.h"
 #include "nfs/proxy/settings.h"
 #include "rpc/dispatch/program.h"
 #include "rpc/memory/memory.h"
@@ -12,14 +13,18 @@ namespace nfs::proxy {
 
 struct Upstream;
 
-// One for the whole server. Thread-safe.
+// One for each upstream. Thread-safe.
 class Proxy {
  public:
   // Fails if `settings` cannot be honoured, as when this process may not bind a reserved port.
   static io::Result<void> check(const Settings& settings);
   // Likewise. It does not contact the upstream, which need not be up. `memory` must outlive the
-  // proxy.
-  static io::Result<std::unique_ptr<Proxy>> create(Settings settings, rpc::Memory& memory);
+  // proxy. The proxies of one server share `loops`, since a loop may lead through several.
+  static io::Result<std::unique_ptr<Proxy>> create(
+      Settings settings, rpc::Memory& memory,
+      std::shared_ptr<LoopDetector> loops = std::make_shared<LoopDetector>());
+  // The most heap that a cache takes beside its blocks, in a pool of `pool_bytes`.
+  static size_t most_record_bytes(const CacheSettings& cache, size_t pool_bytes);
   ~Proxy();
 
   // For the calling worker. Destroy them before the Proxy.
@@ -30,11 +35,13 @@ class Proxy {
   void set_cache(const CacheSettings& cache);
   // For rpc::Admission.
   bool admits(const io::Address& peer, const io::Address& local) const;
+  bool awaits_name(const io::Address& peer, const io::Address& local) const;
 
+  const Settings& first_settings() const;
   Stats stats() const;
 
  private:
-  Proxy(Settings settings, rpc::Memory& memory);
+  Proxy(std::unique_ptr<Upstream> upstream, rpc::Memory& memory);
 
   rpc::Memory& memory_;
   std::unique_ptr<Upstream> upstream_;

@@ -1,4 +1,4 @@
-// The [upstream] section of the conf file.
+// An [upstream] section of the conf file.
 #pragma once
 
 #include <optional>
@@ -19,14 +19,10 @@ struct Target {
   bool operator==(const Target&) const = default;
 };
 
-// What the proxy enforces itself, since the upstream sees only the proxy's address. There is no
-// manage_gids: a forwarder cannot enforce it, so a conf file must refuse it.
-struct Policy {
-  access::ClientList clients;
-  access::IdentityMap identities;
-  bool secure = false;  // TCP clients must call from a port below 1024.
-  bool read_only = false;
-};
+// What the proxy enforces itself, since the upstream sees only the proxy's address: one rule, or
+// what access::combine_rules() made of several. Of a rule it reads only `clients`, `identities`,
+// `secure`, `read_only` and `refuse`, so a conf file must refuse the others.
+using Policy = access::Export;
 
 struct CacheSettings {
   size_t size_bytes = 0;  // 0: there is none.
@@ -44,11 +40,20 @@ struct Timeouts {
   io::Duration drain = std::chrono::minutes(2);
   // Meanwhile, an NFSv3 call that has been unanswered for this long is sent once more.
   io::Duration resend = std::chrono::seconds(30);
+  // Nothing else would end the wait of a datagram, whose sender soon sends another.
+  io::Duration datagram = std::chrono::seconds(10);
   // The cache keeps a new file's data once its version has been seen to last this long.
   io::Duration settle = std::chrono::seconds(3);
 };
 
 struct Settings {
+  // Whether a proxy with these settings can take on the other's without a new start.
+  bool connects_like(const Settings& other) const {
+    return addresses == other.addresses && mount_port == other.mount_port &&
+           reserved_port == other.reserved_port && source_address == other.source_address;
+  }
+
+  std::string section = "upstream";  // For the log.
   std::vector<Target> addresses;  // Ways to reach one and the same server, tried in turn.
   uint16_t mount_port = 0;        // 0 asks the upstream's portmapper.
   uint16_t portmap_port = 111;    // No conf key.

@@ -13,7 +13,8 @@ namespace nfs::proxy {
 
 // Each part is thread-safe.
 struct Upstream {
-  explicit Upstream(Settings initial) : settings(std::move(initial)), policy(settings.policy) {
+  Upstream(Settings initial, std::shared_ptr<LoopDetector> detector)
+      : settings(std::move(initial)), policy(settings.policy), loops(std::move(detector)) {
     set_cache(settings.cache);
   }
 
@@ -26,7 +27,7 @@ struct Upstream {
   access::Reloadable<Policy> policy;
   AllCounters counters;
   AddressRotation addresses;
-  LoopDetector loops;
+  const std::shared_ptr<LoopDetector> loops;
   BlockCache blocks{settings.timeouts.settle};
   TrustedAnswers answers;
 };

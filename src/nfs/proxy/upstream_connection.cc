@@ -86,7 +86,7 @@ io::Detached UpstreamConnection::run(std::function<void(UpstreamConnection&)> on
   if (dialed && state_ == State::kConnecting) {
     channel_ =
         std::make_unique<Channel>(std::move(*dialed), upstream_.settings.timeouts.reply, counters_);
-    upstream_.loops.add_own(channel_->local, channel_->remote);
+    upstream_.loops->add_own(channel_->local, channel_->remote);
     counters_.connects.add();
     counters_.connections.add();
     state_ = State::kOpen;
@@ -97,7 +97,7 @@ io::Detached UpstreamConnection::run(std::function<void(UpstreamConnection&)> on
     lose(is_garbage ? "it sent something that is not RPC; check the address and port"
                     : io::describe_errno(failure.code));
     counters_.connections.subtract();
-    upstream_.loops.remove_own(channel_->local, channel_->remote);
+    upstream_.loops->remove_own(channel_->local, channel_->remote);
   }
   while (!unanswered_.empty()) unanswered_.front().finish(rpc::Status::kDisconnect);
   on_ended(*this);

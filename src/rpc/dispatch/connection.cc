@@ -26,9 +26,9 @@ Connection::Connection(Endpoint& endpoint, Transport transport, const io::Addres
       transport_(transport),
       peer_(peer),
       local_(local),
-      service_(endpoint.services_.at(local)),
+      service_(endpoint.services_.enter(local)),
       transport_counters_(counters_of(endpoint.counters(), transport)),
-      account_(endpoint.memory().account_of(peer)) {
+      account_(endpoint.memory().account_of(peer, service_.memory_share)) {
   account_->count_opened_connection();
   transport_counters_.connections.add();
   endpoint_.connections_.on_created(*this);
@@ -40,7 +40,8 @@ Connection::~Connection() {
     if (callbacks_) callbacks_->on_closed();
   }
   transport_counters_.connections.subtract();
-  endpoint_.connections_.on_destroyed(transport_);
+  endpoint_.connections_.on_destroyed(*this);
+  endpoint_.services_.leave(service_);
 }
 
 std::shared_ptr<CallbackChannel> Connection::callbacks() {
@@ -63,7 +64,7 @@ void Connection::close(std::string_view reason) {
   }
   on_close();
   if (callbacks_) callbacks_->on_closed();
-  for (const CountedProgram* counted : service_.programs) counted->program->on_closed(*this);
+  for (const auto& counted : service_.programs) counted->program->on_closed(*this);
 }
 
 void Connection::close_as_stalled(std::string_view reason) {

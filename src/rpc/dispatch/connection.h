@@ -78,7 +78,7 @@ class Connection : public io::ListNode, public std::enable_shared_from_this<Conn
   const Transport transport_;
   const io::Address peer_;
   const io::Address local_;
-  const Service& service_;
+  Service& service_;
   TransportCounters& transport_counters_;
   std::shared_ptr<ClientAccount> account_;
   std::shared_ptr<CallbackChannel> callbacks_;  // Made when it is first asked for.

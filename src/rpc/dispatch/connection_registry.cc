@@ -2,6 +2,8 @@
 
 #include <vector>
 
+#include "rpc/dispatch/service_table.h"
+
 namespace rpc {
 namespace {
 
@@ -46,14 +48,20 @@ io::Task<> ConnectionRegistry::drain(io::Duration patience) {
   while (connection_count_ > 0) co_await progress_.wait();
 }
 
+size_t ConnectionRegistry::descriptors_for(const Connection& connection) const {
+  return descriptors_of(connection.transport()) +
+         std::max(share_.opened_for_each_connection,
+                  connection.service().descriptors_for_each_connection);
+}
+
 void ConnectionRegistry::on_created(Connection& connection) {
   connections_.push_back(connection);
   ++connection_count_;
-  descriptor_count_ += descriptors_for(connection.transport());
+  descriptor_count_ += descriptors_for(connection);
 }
 
-void ConnectionRegistry::on_destroyed(Transport transport) {
-  descriptor_count_ -= descriptors_for(transport);
+void ConnectionRegistry::on_destroyed(const Connection& connection) {
+  descriptor_count_ -= descriptors_for(connection);
   memory_.note_freed_heap(HeapBudget::kConnectionBytes);
   memory_.note_activity();
   if (--connection_count_ == 0) progress_.notify_all();

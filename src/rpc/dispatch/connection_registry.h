@@ -41,7 +41,7 @@ class ConnectionRegistry {
   bool is_draining() const { return draining_; }
 
   void on_created(Connection& connection);
-  void on_destroyed(Transport transport);
+  void on_destroyed(const Connection& connection);
   void on_call_begun() { ++calls_in_flight_; }
   void on_call_ended() {
     memory_.note_activity();
@@ -53,6 +53,7 @@ class ConnectionRegistry {
   size_t descriptors_for(Transport transport) const {
     return descriptors_of(transport) + share_.opened_for_each_connection;
   }
+  size_t descriptors_for(const Connection& connection) const;
 
   Memory& memory_;
   const size_t max_connections_;

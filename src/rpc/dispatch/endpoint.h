@@ -37,17 +37,26 @@ class Endpoint {
         dispatcher_(reply_cache, counters_),
         connections_(memory, settings_.max_connections, settings_.descriptor_share) {}
 
-  // Only before the first connection. See Service for the arguments.
-  void add_service(ProgramSet& programs, std::vector<io::Address> addresses = {},
-                   Admission admission = {}, Admission awaits_name = {}) {
-    services_.add(programs, std::move(addresses), std::move(admission), std::move(awaits_name));
+  // After a change, call close_unadmitted().
+  ServiceTable& services() { return services_; }
+  // The same as services().add(), for programs that outlive the endpoint's last connection.
+  ServiceId add_service(ProgramSet& programs, std::vector<io::Address> addresses = {},
+                        Admission admission = {}, Admission awaits_name = {}) {
+    return services_.add({{std::shared_ptr<void>(), &programs},
+                          std::move(addresses),
+                          std::move(admission),
+                          std::move(awaits_name)});
   }
   // A single program, at the addresses that no service has.
   void add(Program& program) { services_.add_to_first(program); }
 
   io::Task<> shut_down(io::Duration patience) { return connections_.drain(patience); }
-  // Closes the connections of hosts that their service no longer lets in.
+  // Closes the connections of hosts that their service no longer lets in, and those whose address
+  // now leads to another service.
   void close_unadmitted() {
+    connections_.close_if(
+        [this](Connection& open) { return &open.service() != &services_.at(open.local()); },
+        "its address no longer leads to the same service");
     connections_.close_if([this](Connection& open) { return !admits(open.peer(), open.local()); },
                           "its host is no longer in a client list");
   }
@@ -56,7 +65,7 @@ class Endpoint {
   Memory& memory() const { return memory_; }
   const EndpointSettings& settings() const { return settings_; }
   Counters& counters() { return counters_; }
-  const std::deque<CountedProgram>& programs() const { return services_.programs(); }
+  std::vector<const ProgramCounters*> program_counters() const { return services_.counters(); }
 
   // The rest is for transports.
 
@@ -74,15 +83,14 @@ class Endpoint {
   };
 
   bool admits(const io::Address& peer, const io::Address& local) const {
-    return services_.at(local).admits(peer, local);
+    return services_.admits(peer, local);
   }
   bool has_room_for_stranger() const { return connections_.has_room_for_stranger(); }
   void on_stranger_came() { connections_.on_stranger_came(); }
   void on_stranger_left() { connections_.on_stranger_left(); }
   // Ask this first, and again until it is false. Any thread may.
   bool awaits_name(const io::Address& peer, const io::Address& local) const {
-    const Admission& awaits = services_.at(local).awaits_name;
-    return awaits && awaits(peer, local);
+    return services_.awaits_name(peer, local);
   }
   bool has_room_for(const io::Address& peer, Transport transport) const {
     return connections_.has_room_for(peer, transport);

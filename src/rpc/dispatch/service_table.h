@@ -3,10 +3,14 @@
 
 #include <deque>
 #include <functional>
+#include <list>
+#include <mutex>
 #include <vector>
 
+#include "io/loop.h"
 #include "rpc/dispatch/counters.h"
 #include "rpc/dispatch/program.h"
+#include "rpc/memory/service_share.h"
 #include "rpc/wire/program_search.h"
 
 namespace rpc {
@@ -15,25 +19,33 @@ namespace rpc {
 // connection, and over TCP only enough of one to be told that they are refused.
 using Admission = std::function<bool(const io::Address& peer, const io::Address& local)>;
 
-struct CountedProgram {
-  Program* program;
+// Of one program, in all services that have or had it.
+struct ProgramCounters {
   ProgramInfo info;
   std::vector<ProcedureCounters> procedures;
 };
 
-// The same on every worker, since all add their services in the same order.
+struct CountedProgram {
+  Program* program;
+  ProgramInfo info;
+  std::span<ProcedureCounters> procedures;
+};
+
+// The same on every worker, since all add their services in the same order. It is never reused.
 enum class ServiceId : size_t {};
 
-struct Service {
-  ServiceId id{};
+struct ServiceSettings {
+  std::shared_ptr<ProgramSet> program_set;
   // Those of the server's that lead here; their ports are ignored. None: all that others leave.
   std::vector<io::Address> addresses;
   Admission admission;  // Unset: everybody.
-  const ProgramSet* program_set = nullptr;
-  std::vector<CountedProgram*> programs;
   // Whether `admission` may soon answer otherwise, once the host's name is known. Unset: never.
   Admission awaits_name;
+  std::shared_ptr<ServiceShare> memory_share;  // Null: it has no limit of its own.
+  size_t descriptors_for_each_connection = 0;  // That its programs open.
+};
 
+struct Service : ServiceSettings {
   bool admits(const io::Address& peer, const io::Address& local) const {
     return !admission || admission(peer, local);
   }
@@ -41,28 +53,52 @@ struct Service {
   Authenticator* authenticator_for(const CallHeader& header) const;
   // Null if there is none; `search` then says why.
   CountedProgram* find(ProgramSearch& search) const;
+
+  ServiceId id{};
+  std::vector<std::unique_ptr<CountedProgram>> programs;
+  size_t connections = 0;
+  bool is_removed = false;
 };
 
-// Threads: fill it before the first call. Any thread may then read it.
+// Threads: the worker's loop. Any thread may call admits(), awaits_name() and counters().
+// Ownership: a service that is removed lasts until its last connection has been destroyed.
 class ServiceTable {
  public:
   // It starts with a service that has no programs and no addresses, and lets in `fallback`.
   explicit ServiceTable(Admission fallback);
+  ~ServiceTable() { loop_.retract(reap_); }
 
-  // With no `addresses`, it takes over from that first service.
-  void add(ProgramSet& programs, std::vector<io::Address> addresses, Admission admission,
-           Admission awaits_name = {});
+  // With no addresses, it takes over from that first service.
+  ServiceId add(ServiceSettings settings);
   void add_to_first(Program& program) { add_to(services_.front(), program); }
+  // These two leave connections as they are.
+  void move(ServiceId id, std::vector<io::Address> addresses);
+  void remove(ServiceId id);
 
-  const Service& at(const io::Address& local) const;
-  // Of all services, in the order that they were added.
-  const std::deque<CountedProgram>& programs() const { return programs_; }
+  const Service& at(const io::Address& local) const { return *find(local); }
+  bool admits(const io::Address& peer, const io::Address& local) const;
+  bool awaits_name(const io::Address& peer, const io::Address& local) const;
+
+  // For a connection, at its start and at its end.
+  Service& enter(const io::Address& local);
+  void leave(Service& service);
+
+  // In the order that they were added. They last as long as the table.
+  std::vector<const ProgramCounters*> counters() const;
 
  private:
+  Service* find(const io::Address& local) const;
+  Service& with_id(ServiceId id);
   void add_to(Service& service, Program& program);
+  void reap();
 
-  std::deque<Service> services_;
-  std::deque<CountedProgram> programs_;
+  io::Loop& loop_ = io::Loop::current();
+  mutable std::mutex mutex_;  // Held to change the two lists, and by other threads to read them.
+  std::deque<ProgramCounters> counters_;
+  mutable std::list<Service> services_;
+  size_t added_ = 0;
+  // Later, since a connection may end inside one of its service's programs.
+  io::Callback reap_{[this] { reap(); }};
 };
 
 }  // namespace rpc

@@ -22,17 +22,36 @@ ClientAccount::ClientAccount(Memory& memory, const io::Address& address)
       running_heap_(memory.running_heap_, memory.heap_budget_.running_per_client_bytes),
       waiting_heap_(memory.waiting_heap_, memory.heap_budget_.waiting_per_client_bytes) {}
 
-ClientAccount::~ClientAccount() { memory_.forget_account(address_); }
+ClientAccount::ClientAccount(std::shared_ptr<ClientAccount> whole,
+                             std::shared_ptr<ServiceShare> service)
+    : memory_(whole->memory_),
+      address_(whole->address_),
+      service_(std::move(service)),
+      main_(std::move(whole)),
+      share_(service_->client_limit_bytes_),
+      running_heap_(service_->running_heap_, memory_.heap_budget_.running_per_client_bytes),
+      waiting_heap_(memory_.waiting_heap_, 0) {}
+
+ClientAccount::~ClientAccount() { memory_.forget_account(address_, service_.get()); }
+
+void ClientAccount::refund_shares(size_t footprint_bytes) {
+  if (service_) service_->calls_.refund(footprint_bytes);
+  share_.refund(footprint_bytes);
+}
 
 void ClientAccount::refund(size_t footprint_bytes) {
   memory_.all_calls_.refund(footprint_bytes);
-  share_.refund(footprint_bytes);
+  refund_shares(footprint_bytes);
 }
 
 bool ClientAccount::try_add(size_t footprint_bytes) {
   if (!share_.try_charge(footprint_bytes)) return false;
+  if (service_ && !service_->calls_.try_charge(footprint_bytes)) {
+    share_.refund(footprint_bytes);
+    return false;
+  }
   if (memory_.all_calls_.try_charge(footprint_bytes)) return true;
-  share_.refund(footprint_bytes);
+  refund_shares(footprint_bytes);
   return false;
 }
 
@@ -64,9 +83,14 @@ io::Task<Reservation> ClientAccount::reserve(size_t bytes, MemoryKind kind,
   Allowance::Turn turn(share_);
   const bool within_share = co_await turn.charge(footprint, cancellation, io::kForever);
   if (!within_share) co_return Reservation();
+  const bool within_service = co_await charge_service(footprint, cancellation);
+  if (!within_service) {
+    share_.refund(footprint);
+    co_return Reservation();
+  }
   const bool within_budget = co_await charge_all_calls(footprint, cancellation);
   if (!within_budget) {
-    share_.refund(footprint);
+    refund_shares(footprint);
     co_return Reservation();
   }
   auto buffer = co_await memory_.supply_.take(bytes, kind, cancellation);
@@ -76,6 +100,13 @@ io::Task<Reservation> ClientAccount::reserve(size_t bytes, MemoryKind kind,
   }
   memory_.count_reserved(bytes);
   co_return Reservation(rdmapool::Slice(std::move(*buffer)), footprint, shared_from_this());
+}
+
+io::Task<bool> ClientAccount::charge_service(size_t footprint_bytes, Cancellation& cancellation) {
+  if (!service_) co_return true;
+  Allowance::Turn turn(service_->calls_);
+  const bool charged = co_await turn.charge(footprint_bytes, cancellation, io::kForever);
+  co_return charged;
 }
 
 io::Task<bool> ClientAccount::charge_all_calls(size_t footprint_bytes, Cancellation& cancellation) {

@@ -83,6 +83,8 @@ class HeapLedger {
   explicit HeapLedger(size_t limit_bytes) : limit_bytes_(limit_bytes) {}
 
   size_t held_bytes() const { return held_bytes_; }
+  // Those that wait see it at the next refund.
+  void set_limit(size_t bytes) { limit_bytes_ = bytes; }
 
  private:
   friend class HeapAccount;
@@ -91,7 +93,7 @@ class HeapLedger {
   HeapAccount::Obstacle grant_first(HeapAccount& account);
   void grant_all_that_fit(HeapAccount& changed);
 
-  const size_t limit_bytes_;
+  std::atomic<size_t> limit_bytes_;
   std::atomic<size_t> held_bytes_ = 0;
   std::atomic<size_t> listed_accounts_ = 0;
   std::mutex mutex_;

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <set>
+
 namespace rpc {
 
 QueueMemory::~QueueMemory() {
@@ -37,11 +39,15 @@ void Memory::update_budget() {
   note_activity();       // New limits must take hold even if no call comes.
 }
 
-std::shared_ptr<ClientAccount> Memory::account_of(const io::Address& peer) {
+std::shared_ptr<ClientAccount> Memory::account_of(const io::Address& peer,
+                                                  const std::shared_ptr<ServiceShare>& service) {
+  const std::shared_ptr<ClientAccount> whole = service ? account_of(peer) : nullptr;
   const std::lock_guard lock(mutex_);
-  std::weak_ptr<ClientAccount>& known = accounts_[peer.host()];
+  std::weak_ptr<ClientAccount>& known = accounts_[{peer.host(), service.get()}];
   std::shared_ptr<ClientAccount> account = known.lock();
-  if (!account) known = account = std::make_shared<ClientAccount>(*this, peer.with_port(0));
+  if (account) return account;
+  known = account = service ? std::make_shared<ClientAccount>(whole, service)
+                            : std::make_shared<ClientAccount>(*this, peer.with_port(0));
   return account;
 }
 
@@ -60,10 +66,10 @@ io::Task<io::Result<QueueMemory>> Memory::acquire_queue(size_t bytes, Cancellati
   co_return QueueMemory(std::move(*buffer), *this);
 }
 
-void Memory::forget_account(const io::Address& address) {
+void Memory::forget_account(const io::Address& address, const ServiceShare* service) {
   const std::lock_guard lock(mutex_);
   // The client may have a new account by now.
-  const auto found = accounts_.find(address.host());
+  const auto found = accounts_.find({address.host(), service});
   if (found != accounts_.end() && found->second.expired()) accounts_.erase(found);
 }
 
@@ -83,13 +89,27 @@ MemoryStats Memory::stats() {
   std::vector<std::shared_ptr<ClientAccount>> accounts;  // Outlives the lock: each takes it to end.
   {
     const std::lock_guard lock(mutex_);
-    for (const auto& [host, known] : accounts_) {
+    for (const auto& [key, known] : accounts_) {
       if (auto account = known.lock()) accounts.push_back(std::move(account));
     }
   }
   MemoryStats stats{waits_, queue_bytes_, reserved_bytes_, peak_reserved_bytes_};
-  for (const auto& account : accounts) stats.clients.push_back(account->stats());
+  std::set<const ServiceShare*> services;
+  for (const auto& account : accounts) {
+    const ClientStats part = account->stats();
+    if (account->service() == nullptr) {
+      stats.clients.push_back(part);
+      continue;
+    }
+    // It follows the client's main account.
+    stats.clients.back().held_bytes += part.held_bytes;
+    stats.clients.back().waiting_calls += part.waiting_calls;
+    services.insert(account->service());
+  }
   stats.heap_bytes = running_heap_.held_bytes() + waiting_heap_.held_bytes();
+  for (const ServiceShare* service : services) {
+    stats.heap_bytes += service->running_heap_.held_bytes();
+  }
   return stats;
 }
 

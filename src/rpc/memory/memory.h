@@ -61,7 +61,9 @@ class Memory {
   // Call after the pool's limits change.
   void update_budget();
 
-  std::shared_ptr<ClientAccount> account_of(const io::Address& peer);
+  // With no `service`, the client's main account.
+  std::shared_ptr<ClientAccount> account_of(const io::Address& peer,
+                                            const std::shared_ptr<ServiceShare>& service = {});
   // Hosts in no client list share one, since there may be any number of them.
   size_t footprint(size_t bytes) const { return footprint_of(bytes, region_bytes_); }
   HeapAccount& strangers_heap() { return strangers_heap_; }
@@ -93,7 +95,7 @@ class Memory {
 
   Memory(rdmapool::Pool& pool, rdmapool::Partition queues, rdmapool::Partition remote_writable,
          const HeapBudget& heap_budget);
-  void forget_account(const io::Address& address);
+  void forget_account(const io::Address& address, const ServiceShare* service);
   void count_wait() { ++waits_; }
   void count_reserved(size_t bytes);
   void count_released(size_t bytes);
@@ -117,7 +119,7 @@ class Memory {
   std::atomic<size_t> peak_reserved_bytes_ = 0;
   std::atomic<uint64_t> waits_ = 0;
   std::mutex mutex_;
-  std::map<io::Host, std::weak_ptr<ClientAccount>> accounts_;
+  std::map<std::pair<io::Host, const ServiceShare*>, std::weak_ptr<ClientAccount>> accounts_;
 };
 
 }  // namespace rpc

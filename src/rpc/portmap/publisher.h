@@ -16,6 +16,8 @@ struct Offer {
   uint32_t version = 0;
   uint16_t port = 0;
   Reach reach = Reach::kTcp;
+
+  bool operator==(const Offer&) const = default;
 };
 
 // How a notice names a program that another server has registered, and what it advises.

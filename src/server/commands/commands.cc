@@ -93,7 +93,7 @@ int check_client(const cli::Arguments& arguments, const conf::Loaded& loaded) {
 int check(const cli::Arguments& arguments, const conf::Loaded& loaded) {
   if (!arguments.client.empty()) return check_client(arguments, loaded);
   complain(io::LogLevel::kWarning, loaded.obstacles);
-  if (!loaded.config.upstream) {
+  if (!loaded.config.is_only_proxy()) {
     const auto fit = nfs::local::LocalExports::check_privileges();
     if (!fit) io::log_unlimited(io::LogLevel::kWarning, fit.error().message());
   }

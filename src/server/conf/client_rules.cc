@@ -72,6 +72,10 @@ ClientRules rules_for_client(const Config& config, const io::Address& address, b
   for (const nfs::access::Export& rule : config.exports) {
     groups.insert(rule.clients.groups.begin(), rule.clients.groups.end());
   }
+  for (const Upstream& section : config.upstreams) {
+    const nfs::access::HostGroups& more = section.proxy.policy.clients.groups;
+    groups.insert(more.begin(), more.end());
+  }
   if (!groups.empty()) {
     client.named = nfs::access::look_up_client(service, address, groups);
     result.names = client.named.names;
@@ -80,10 +84,10 @@ ClientRules rules_for_client(const Config& config, const io::Address& address, b
   for (std::vector<nfs::access::Export>& rules : nfs::access::rules_by_name(config.exports)) {
     result.exports.push_back(rule_for_client(std::move(rules), client));
   }
-  if (config.upstream) {
-    const bool is_listed = config.upstream->policy.clients.allows(client.peer, client.local);
-    result.exports.push_back({"upstream", is_listed ? "admitted" : "refused",
-                              is_listed ? "it is in clients" : "it is not in clients"});
+  for (const Upstream* upstream : config.distinct_upstreams()) {
+    RuleForClient& found =
+        result.exports.emplace_back(rule_for_client(config.rules_of(*upstream), client));
+    if (found.rule) found.upstream.emplace(*upstream).proxy.policy = *found.rule;
   }
   return result;
 }

@@ -7,10 +7,11 @@
 namespace server::conf {
 
 struct RuleForClient {
-  std::string name;         // The export's, or "upstream".
-  std::string_view access;  // "read-write", "read-only", "admitted" or "refused".
+  std::string name;         // The export's, "upstream" or "upstream NAME".
+  std::string_view access;  // "read-write", "read-only" or "refused".
   std::string reason;
   std::optional<nfs::access::Export> rule;
+  std::optional<Upstream> upstream;  // The section that has `rule`, unless it is an export's.
 };
 
 struct ClientRules {

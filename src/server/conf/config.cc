@@ -34,6 +34,23 @@ bool Listen::is_loopback_only() const {
                                     [](const io::Address& one) { return one.is_loopback(); });
 }
 
+std::vector<const Upstream*> Config::distinct_upstreams() const {
+  std::set<std::string_view> names;
+  std::vector<const Upstream*> distinct;
+  for (const Upstream& section : upstreams) {
+    if (names.insert(section.name).second) distinct.push_back(&section);
+  }
+  return distinct;
+}
+
+std::vector<nfs::access::Export> Config::rules_of(const Upstream& upstream) const {
+  std::vector<nfs::access::Export> rules;
+  for (const Upstream& section : upstreams) {
+    if (section.name == upstream.name) rules.push_back(section.proxy.policy);
+  }
+  return rules;
+}
+
 std::string text_of(const nfs::proxy::Target& target) {
   if (target.host.find(':') == std::string::npos)
     return fmt::format("{}:{}", target.host, target.port);
@@ -52,7 +69,7 @@ Config merge_reloadable(Config running, const Config& wanted) {
   running.server.exports_file_manage_gids = wanted.server.exports_file_manage_gids;
   const HostAddresses known = resolved_hosts(running);
   running.exports = wanted.exports;
-  if (running.upstream) running.upstream->policy = wanted.upstream->policy;
+  running.upstreams = wanted.upstreams;
   keep_unanswered_hosts(running, known);
   return running;
 }

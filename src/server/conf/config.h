@@ -62,13 +62,31 @@ struct ServerSettings {
   bool exports_file_manage_gids = false;
 };
 
+// One [upstream] section. Those of one name differ only in `proxy.policy`, which is one rule.
+struct Upstream {
+  // As it stands between the brackets.
+  std::string title() const { return name.empty() ? "upstream" : "upstream " + name; }
+
+  std::string name;                 // Empty for a bare [upstream].
+  std::vector<io::Address> listen;  // None: all the addresses that others leave.
+  nfs::proxy::Settings proxy;
+};
+
 struct Config {
   ServerSettings server;
   rdmapool::PoolSettings pool{.trim_delay = std::chrono::seconds(1)};
   rpc::rdma::Settings rdma;
   // The rules: one for each [export] section, and then those of the exports file.
   std::vector<nfs::access::Export> exports;
-  std::optional<nfs::proxy::Settings> upstream;
+  std::vector<Upstream> upstreams;  // One for each section.
+
+  // Such a server stores nothing, and has no locks of its own.
+  bool is_only_proxy() const {
+    return !upstreams.empty() && exports.empty() && server.exports_file.empty();
+  }
+  // The first section of each name, which stands for the upstream.
+  std::vector<const Upstream*> distinct_upstreams() const;
+  std::vector<nfs::access::Export> rules_of(const Upstream& upstream) const;
 
   // False if the conf alone rules RDMA out.
   bool wants_rdma() const {

@@ -69,40 +69,6 @@ void check_server(Draft& draft) {
   }
 }
 
-void check_upstream(Draft& draft) {
-  const Config& config = draft.loaded.config;
-  const Place& place = draft.place_of("upstream");
-  if (!config.exports.empty()) {
-    draft.fail(place, fmt::format("[upstream] cannot be served together with [export {}]; remove "
-                                  "one, or run two servers",
-                                  config.exports.front().name));
-  }
-  if (!draft.is_set("upstream.address") ||
-      (config.upstream->addresses.empty() && draft.errors.empty())) {
-    draft.fail(place, "[upstream] has no address; add address = HOST");
-  }
-  const nfs::access::ClientList& clients = config.upstream->policy.clients;
-  check_clients(draft, clients, draft.place_of("upstream.clients"));
-  if (!clients.groups.empty()) {
-    draft.fail(
-        draft.place_of("upstream.clients"),
-        fmt::format("clients: a proxy takes no patterns or netgroups, such as {}; list hosts "
-                    "or networks",
-                    *clients.groups.begin()));
-  }
-  const auto& own = config.server.listen.addresses;
-  for (const nfs::proxy::Target& upstream : config.upstream->addresses) {
-    const auto address = io::Address::parse(upstream.host);
-    if (!address || upstream.port != config.server.tcp_port) continue;
-    if (std::count(own.begin(), own.end(), *address) > 0 ||
-        (config.server.listen.everywhere && address->is_loopback())) {
-      draft.fail(draft.place_of("upstream.address"),
-                 fmt::format("address: {} is this server itself; correct it, or change tcp_port",
-                             text_of(upstream)));
-    }
-  }
-}
-
 }  // namespace
 
 void cross_check(Draft& draft, const std::optional<Machine>& machine) {
@@ -110,9 +76,8 @@ void cross_check(Draft& draft, const std::optional<Machine>& machine) {
   check_server(draft);
   check_pool(draft, machine);
   check_rules(draft);
-  if (config.upstream) {
-    check_upstream(draft);
-  } else if (config.exports.empty()) {
+  check_upstreams(draft, machine);
+  if (config.upstreams.empty() && config.exports.empty()) {
     draft.loaded.obstacles.push_back(Draft::at(draft.whole,
                                                "there is nothing to serve; add an [export /name] "
                                                "or an [upstream] section, or set exports_file"));

@@ -49,6 +49,13 @@ struct Draft {
     return place_of(is_set(setting) ? setting : section);
   }
 
+  static std::string section_of_upstream(size_t index) { return fmt::format("upstream {}", index); }
+  const Place& place_in_upstream(size_t index, std::string_view key = {}) const {
+    const std::string section = section_of_upstream(index);
+    const std::string setting = fmt::format("{}.{}", section, key);
+    return place_of(is_set(setting) ? setting : section);
+  }
+
   std::function<bool(const std::string& path)> may_look_at;  // See Source.
   Loaded loaded;
   Place whole;
@@ -68,6 +75,9 @@ void add_names_below_root(Draft& draft);
 // Gives each export's rules its path, and adds what is wrong with them.
 void check_rules(Draft& draft);
 void check_clients(Draft& draft, const nfs::access::ClientList& clients, const Place& place);
+
+// Gives an upstream's sections the keys that hold for all of them, and adds what is wrong.
+void check_upstreams(Draft& draft, const std::optional<Machine>& machine);
 
 // Adds what no single key shows: contradictions, omissions and obstacles.
 void cross_check(Draft& draft, const std::optional<Machine>& machine);

@@ -84,7 +84,8 @@ Key number_or_auto_key(std::string_view name, Number& field, uint64_t most) {
           [&field] { return field == kAutomatic ? word_value("auto") : number_value(field); }};
 }
 
-Key time_key(std::string_view name, Milliseconds& field, Milliseconds least) {
+template <class Time>
+Key time_key(std::string_view name, Time& field, Milliseconds least) {
   return {name,
           [&field, least](const Input& input) -> io::Result<void> {
             auto time = rdmapool::parse_duration(scalar_of(input));
@@ -94,7 +95,7 @@ Key time_key(std::string_view name, Milliseconds& field, Milliseconds least) {
             }
             return store(field, std::move(time));
           },
-          [&field] { return time_value(field); }};
+          [&field] { return time_value(std::chrono::duration_cast<Milliseconds>(field)); }};
 }
 
 Key path_key(std::string_view name, std::string& field) {
@@ -263,6 +264,60 @@ Key upstreams_key(std::vector<nfs::proxy::Target>& field) {
           }};
 }
 
+Key upstream_listen_key(std::vector<io::Address>& field) {
+  const auto set = [&field](const Input& input) -> io::Result<void> {
+    auto listen = parse_listen(input.text, input.resolve);
+    if (!listen) return listen.error();
+    const std::vector<io::Address>& addresses = listen->addresses;
+    if (std::any_of(addresses.begin(), addresses.end(), std::mem_fn(&io::Address::is_wildcard)) ||
+        (listen->everywhere && listen->spelling.size() > 1)) {
+      return invalid("list single addresses, or write just * for all that the others leave");
+    }
+    field = addresses;
+    return {};
+  };
+  const auto get = [&field] {
+    std::vector<std::string> hosts;
+    if (field.empty()) hosts.emplace_back("*");
+    for (const io::Address& address : field) hosts.push_back(address.host_text());
+    return list_value(hosts);
+  };
+  return {"listen", set, get};
+}
+
+Key source_address_key(std::optional<io::Address>& field) {
+  const auto set = [&field](const Input& input) -> io::Result<void> {
+    std::string_view text = scalar_of(input);
+    if (text.starts_with('[') && text.ends_with(']')) text = text.substr(1, text.size() - 2);
+    field = io::Address::parse(text);
+    if (field && field->is_wildcard()) {
+      field.reset();
+    } else if (!field && canonical_name(text) != "auto") {
+      return invalid(fmt::format(
+          "'{}' is not an address; write one of this machine's, with no port, or auto", text));
+    }
+    return {};
+  };
+  return {"source_address", set,
+          [&field] { return word_value(field ? field->host_text() : "auto"); }};
+}
+
+Key cache_size_key(size_t& field) {
+  const auto set = [&field](const Input& input) -> io::Result<void> {
+    constexpr size_t kLeastBytes = size_t{1} << 20;
+    constexpr size_t kMostBytes = size_t{1} << 50;
+    const std::string_view text = scalar_of(input);
+    const auto yes = parse_boolean(text);
+    auto bytes = rdmapool::parse_size(yes && !*yes ? "0" : text);
+    if (bytes && *bytes != 0 && (*bytes < kLeastBytes || *bytes > kMostBytes)) {
+      return invalid(fmt::format(
+          "{} is out of range; write a size from 1M to 1024T, or 0 for no cache", text));
+    }
+    return store(field, std::move(bytes));
+  };
+  return {"cache_size", set, [&field] { return size_value(field); }};
+}
+
 Key squash_key(nfs::access::IdentityMap& map) {
   return reloadable(choice_key("squash", map.squash, {"root", "all", "none"}));
 }
@@ -407,23 +462,30 @@ std::vector<Key> keys_of(nfs::access::Export& settings) {
   };
 }
 
-std::vector<Key> keys_of(nfs::proxy::Settings& settings) {
+std::vector<Key> keys_of(Upstream& settings) {
+  nfs::proxy::Settings& proxy = settings.proxy;
   return {
-      upstreams_key(settings.addresses),
-      number_or_auto_key("mount_port", settings.mount_port, UINT16_MAX),
-      clients_key(settings.policy.clients),
-      squash_key(settings.policy.identities),
-      id_key("anon_uid", settings.policy.identities.anon_uid),
-      id_key("anon_gid", settings.policy.identities.anon_gid),
-      reloadable(flag_key("secure", settings.policy.secure)),
-      flag_key("reserved_port", settings.reserved_port),
+      reloadable(upstreams_key(proxy.addresses)),
+      reloadable(upstream_listen_key(settings.listen)),
+      reloadable(number_or_auto_key("mount_port", proxy.mount_port, UINT16_MAX)),
+      reloadable(source_address_key(proxy.source_address)),
+      reloadable(flag_key("reserved_port", proxy.reserved_port)),
+      reloadable(cache_size_key(proxy.cache.size_bytes)),
+      reloadable(time_key("cache_trust", proxy.cache.trust, 0s)),
+      clients_key(proxy.policy.clients),
+      reloadable(flag_key("read_only", proxy.policy.read_only)),
+      squash_key(proxy.policy.identities),
+      id_key("anon_uid", proxy.policy.identities.anon_uid),
+      id_key("anon_gid", proxy.policy.identities.anon_gid),
+      reloadable(flag_key("secure", proxy.policy.secure)),
+      reloadable(flag_key("refuse", proxy.policy.refuse)),
   };
 }
 
 std::vector<Section> describe(Config config) {
   std::vector<Section> sections{section_of("server", config.server),
                                 section_of("pool", config.pool), section_of("rdma", config.rdma)};
-  if (config.upstream) sections.push_back(section_of("upstream", *config.upstream));
+  for (Upstream& one : config.upstreams) sections.push_back(describe_rule(std::move(one)));
   for (nfs::access::Export& one : config.exports) sections.push_back(describe_rule(std::move(one)));
   return sections;
 }
@@ -434,17 +496,20 @@ Section describe_rule(nfs::access::Export rule) {
   return section;
 }
 
+Section describe_rule(Upstream section) { return section_of("upstream", section, section.name); }
+
 std::vector<Section> describe_defaults() {
   return describe({.server = {.state_dir = "/var/lib/nfs-rdma-proxy"},
                    .exports = {{.name = "/"}},
-                   .upstream = nfs::proxy::Settings()});
+                   .upstreams = {Upstream()}});
 }
 
 std::vector<std::string> keys_needing_restart(const Config& running, const Config& wanted) {
   std::vector<std::string> keys;
   const std::vector<Section> before = describe(running);
   for (const Section& section : describe(wanted)) {
-    if (section.kind == "export") continue;  // A reload applies all of their keys.
+    // A reload applies all of their keys.
+    if (section.kind == "export" || section.kind == "upstream") continue;
     const auto same = std::find_if(before.begin(), before.end(), [&](const Section& other) {
       return other.kind == section.kind && other.name == section.name;
     });

@@ -35,7 +35,7 @@ std::vector<Key> keys_of(ServerSettings& settings);
 std::vector<Key> keys_of(rdmapool::PoolSettings& settings);
 std::vector<Key> keys_of(rpc::rdma::Settings& settings);
 std::vector<Key> keys_of(nfs::access::Export& settings);
-std::vector<Key> keys_of(nfs::proxy::Settings& settings);
+std::vector<Key> keys_of(Upstream& settings);
 
 struct Setting {
   std::string_view key;
@@ -45,13 +45,14 @@ struct Setting {
 
 struct Section {
   std::string_view kind;
-  std::string name;  // Only an export has one.
+  std::string name;  // Only an export or an upstream has one.
   std::vector<Setting> settings;
   std::string read_from;  // "file:line", for a rule of the exports file.
 };
 
 std::vector<Section> describe(Config config);
 Section describe_rule(nfs::access::Export rule);
+Section describe_rule(Upstream section);
 
 // Every kind of section, with root's defaults.
 std::vector<Section> describe_defaults();

@@ -78,7 +78,7 @@ std::string_view home_of(std::string_view key) {
 std::string explain_unknown_key(const std::string& key, const std::string& section,
                                 const std::vector<Key>& keys) {
   const std::string_view home = home_of(key);
-  if (section == "upstream" && home.starts_with("export")) {
+  if (section.starts_with("upstream") && key != "path" && home.starts_with("export")) {
     return fmt::format("a proxy cannot enforce {}; set it on the upstream server", key);
   }
   if (!home.empty()) {
@@ -103,7 +103,7 @@ std::string explain_unknown_section(const std::string& kind) {
   const std::string_view guess = nearest(kind, kSectionKinds);
   if (!guess.empty()) return fmt::format("unknown section [{}]; did you mean [{}]?", kind, guess);
   return fmt::format(
-      "unknown section [{}]; write [server], [pool], [rdma], [export /name] or [upstream]", kind);
+      "unknown section [{}]; write [server], [pool], [rdma], [export /name] or [upstream NAME]", kind);
 }
 
 // An exports file may name one host on every line, and a name server may be slow to fail.
@@ -194,6 +194,7 @@ class Reader {
 
   void open_section(const std::string& kind, std::string_view name, const Place& place) {
     if (kind == "export") return open_export(name, place);
+    if (kind == "upstream") return open_upstream(name, place);
     if (std::count(kSectionKinds.begin(), kSectionKinds.end(), kind) == 0) {
       return refuse_section(place,
                             explain_unknown_section(kind.empty() ? std::string(name) : kind));
@@ -203,9 +204,43 @@ class Reader {
     }
     if (kind == "server") return enter(kind, config().server, place);
     if (kind == "pool") return enter(kind, config().pool, place);
-    if (kind == "rdma") return enter(kind, config().rdma, place);
-    if (!config().upstream) config().upstream.emplace();
-    enter(kind, *config().upstream, place);
+    enter(kind, config().rdma, place);
+  }
+
+  void enter_upstream(size_t index, const Place& place) {
+    enter(Draft::section_of_upstream(index), config().upstreams[index], place);
+    title_ = config().upstreams[index].title();
+  }
+
+  void open_upstream(std::string_view text, const Place& place) {
+    const auto name = parse_upstream_name(text);
+    if (!name) return refuse_section(place, name.error().message());
+    std::vector<Upstream>& all = config().upstreams;
+    // A bare one that is repeated continues the first, as [server] does.
+    for (size_t index = 0; name->empty() && index < all.size(); ++index) {
+      if (all[index].name.empty()) return enter_upstream(index, place);
+    }
+    Upstream& added = all.emplace_back();
+    added.name = *name;
+    added.proxy.section = added.title();
+    added.proxy.policy = {.name = added.title(), .origin = place.text};
+    enter_upstream(all.size() - 1, place);
+  }
+
+  // In each section of that name, or with no name in every section. One that is missing is added.
+  void set_in_upstream(std::string_view text, const std::string& key, std::string_view value,
+                       const Place& place) {
+    const auto name = parse_upstream_name(text);
+    bool exists = false;
+    for (size_t index = 0; name && index < config().upstreams.size(); ++index) {
+      if (!name->empty() && config().upstreams[index].name != *name) continue;
+      exists = true;
+      enter_upstream(index, place);
+      set(key, value, place);
+    }
+    if (exists) return;
+    open_upstream(text, place);
+    set(key, value, place);
   }
 
   void open_export(std::string_view text, const Place& place) {
@@ -227,8 +262,10 @@ class Reader {
     if (key == keys_.end()) return draft_.fail(place, explain_unknown_key(name, title_, keys_));
     const std::string full_name = section_ + "." + name;
     if (place.line != Place::kAfterTheFile && draft_.is_set(full_name)) {
-      return draft_.fail(place, fmt::format("{} is repeated: line {} sets it too; keep one", name,
-                                            draft_.place_of(full_name).line));
+      const char* const other_cure =
+          title_ == "upstream" ? ", or give the sections names, as in [upstream nas1]" : "";
+      return draft_.fail(place, fmt::format("{} is repeated: line {} sets it too; keep one{}", name,
+                                            draft_.place_of(full_name).line, other_cure));
     }
     draft_.places[full_name] = place;
     if (trim(value).empty()) {
@@ -279,7 +316,8 @@ class Reader {
     set(key, value, place);
   }
 
-  // section.key=value, export./name.key=value, or export.key=value for every export.
+  // section.key=value, export./name.key=value, or export.key=value for every export. Upstreams go
+  // likewise.
   void apply_override(std::string_view assignment) {
     const Place place{fmt::format("--set {}", assignment)};
     const std::string_view target = assignment.substr(0, assignment.find('='));
@@ -289,10 +327,11 @@ class Reader {
     }
     const std::string key = canonical_name(target.substr(key_dot + 1));
     const std::string_view value = unquote(trim(assignment.substr(target.size() + 1)));
-    const size_t kind_end = std::min(target.find('.'), target.find('/'));
+    const size_t kind_end = target.find_first_of("./");
     const std::string kind = canonical_name(target.substr(0, kind_end));
     std::string_view name = target.substr(kind_end, key_dot - kind_end);
     if (name.starts_with('.')) name.remove_prefix(1);
+    if (kind == "upstream") return set_in_upstream(name, key, value, place);
     if (kind != "export") {
       open_section(kind, name, place);
       return set(key, value, place);

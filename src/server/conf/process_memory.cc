@@ -5,6 +5,7 @@
 #include "io/log_queue.h"
 #include "io/task.h"
 #include "nfs/access/client_names.h"
+#include "nfs/proxy/proxy.h"
 #include "nfs/state/server_state.h"
 #include "nfs/v3/mount/table.h"
 #include "nfs/v3/nlm/service.h"
@@ -12,6 +13,7 @@
 #include "rpc/dispatch/recycled.h"
 #include "rpc/dispatch/reply_cache.h"
 #include "rpc/memory/budget.h"
+#include "rpc/memory/service_share.h"
 
 namespace server::conf {
 namespace {
@@ -36,7 +38,7 @@ constexpr size_t kPoolBytesPerRecordByte = 32;
 
 size_t heap_of_connections(const Config& config, size_t tcp, size_t rdma) {
   constexpr size_t kEach = rpc::HeapBudget::kConnectionBytes;
-  const size_t upstream = config.upstream ? 2 * kEach : 0;
+  const size_t upstream = config.upstreams.empty() ? 0 : 2 * kEach;
   const size_t all = std::min<size_t>(tcp + rdma, config.server.max_connections);
   return all * (kEach + upstream) + rdma * config.rdma.device_queue_bytes();
 }
@@ -56,8 +58,26 @@ size_t heap_of_worker(const Config& config) {
 
 size_t heap_of_names(const Config& config) {
   const auto has_groups = [](const auto& rule) { return !rule.clients.groups.empty(); };
-  if (std::none_of(config.exports.begin(), config.exports.end(), has_groups)) return 0;
-  return nfs::access::ClientNames::kMaxClients * kNamedClientBytes;
+  size_t tables = std::ranges::any_of(config.exports, has_groups) ? 1 : 0;
+  for (const Upstream* upstream : config.distinct_upstreams()) {
+    if (std::ranges::any_of(config.rules_of(*upstream), has_groups)) ++tables;
+  }
+  return tables * nfs::access::ClientNames::kMaxClients * kNamedClientBytes;
+}
+
+size_t heap_of_running_calls(const Config& config) {
+  const rpc::HeapBudget heap;
+  const size_t shares = config.distinct_upstreams().size();
+  return (config.is_only_proxy() ? heap.running_for_strangers_bytes : heap.running_bytes) +
+         (shares == 0 ? 0 : shares * rpc::ServiceShare::heap_bytes_of_each(shares));
+}
+
+size_t heap_of_caches(const Config& config, size_t pool_bytes) {
+  size_t bytes = 0;
+  for (const Upstream* upstream : config.distinct_upstreams()) {
+    bytes += nfs::proxy::Proxy::most_record_bytes(upstream->proxy.cache, pool_bytes);
+  }
+  return bytes;
 }
 
 size_t heap_of_locks(size_t descriptor_limit) {
@@ -75,17 +95,18 @@ ProcessMemory ProcessMemory::of(const Config& config, size_t descriptor_limit,
   const size_t workers = config.server.workers;
   const size_t pool_bytes = std::min<size_t>(config.pool.max_size, SIZE_MAX / 4);
   const size_t cached_files = std::min(descriptor_limit / 3, kMostCachedFiles);
-  const auto for_exports = [&config](size_t bytes) { return config.upstream ? 0 : bytes; };
+  const auto for_exports = [&config](size_t bytes) { return config.is_only_proxy() ? 0 : bytes; };
 
   ProcessMemory memory;
   memory.terms = {
       {"pool_bytes", "the pool and its records", pool_bytes + pool_bytes / kPoolBytesPerRecordByte},
       {"call_bytes", "calls and unread replies",
-       heap.running_bytes + (config.wants_rdma() ? heap.waiting_bytes : 0)},
+       heap_of_running_calls(config) + (config.wants_rdma() ? heap.waiting_bytes : 0)},
       {"connection_bytes", "connections",
        heap_of_connections(config, tcp_connections, rdma_connections)},
       {"worker_bytes", "workers' spare objects", workers * heap_of_worker(config)},
       {"reply_cache_bytes", "reply cache", rpc::ReplyCache::most_bytes()},
+      {"read_cache_bytes", "read caches' records", heap_of_caches(config, pool_bytes)},
       {"open_file_bytes", "open-file cache", for_exports(cached_files * kCachedFileBytes)},
       {"listing_index_bytes", "listing indexes", for_exports(kListingIndexBytes)},
       {"inode_search_bytes", "search for inodes", for_exports(kInodeSearchBytes)},

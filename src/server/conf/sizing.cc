@@ -136,7 +136,7 @@ size_t descriptor_limit() {
 // Exports need most descriptors for files and locks. A proxy has none of those, and opens a
 // connection to the upstream's NFS and to its MOUNT for each client's.
 rpc::DescriptorShare descriptor_share(const Config& config, size_t descriptor_limit) {
-  if (config.upstream) return {descriptor_limit / 4 * 3, 2};
+  if (config.is_only_proxy()) return {descriptor_limit / 4 * 3, 2};
   return {descriptor_limit / 4, 0};
 }
 

@@ -6,7 +6,7 @@ namespace {
 template <class AnyConfig, class Visitor>
 void for_each_client_list(AnyConfig& config, const Visitor& visit) {
   for (auto& rule : config.exports) visit(rule.clients);
-  if (config.upstream) visit(config.upstream->policy.clients);
+  for (auto& section : config.upstreams) visit(section.proxy.policy.clients);
 }
 
 // True if `addresses` has the name.

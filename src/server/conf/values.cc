@@ -29,6 +29,22 @@ io::Result<bool> parse_boolean(std::string_view text) {
   return invalid(fmt::format("'{}' is neither yes nor no; write one of those", text));
 }
 
+io::Result<std::string> parse_upstream_name(std::string_view text) {
+  constexpr size_t kLongestName = 64;
+  std::string name(text);
+  for (char& letter : name) {
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  }
+  if (name.size() <= kLongestName &&
+      name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789._-") == std::string::npos) {
+    return name;
+  }
+  return invalid(fmt::format(
+      "'{}' cannot name an upstream; use up to {} letters, digits, dots, - and _, as in "
+      "[upstream nas1]",
+      text, kLongestName));
+}
+
 io::Result<Versions> parse_versions(std::string_view text) {
   Versions versions{false, false, false};
   for (std::string_view item : split_list(text)) {

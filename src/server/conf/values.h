@@ -19,6 +19,8 @@ io::Result<uint32_t> parse_id(std::string_view text);
 // Absolute, with no `.` and no doubled or final slash. A relative path starts at `base`.
 io::Result<std::string> parse_path(std::string_view text, std::string_view base);
 io::Result<std::string> parse_export_name(std::string_view text);
+// In lower case. It may be empty.
+io::Result<std::string> parse_upstream_name(std::string_view text);
 io::Result<Versions> parse_versions(std::string_view text);
 
 io::Result<Listen> parse_listen(std::string_view text, const Resolver& resolve);

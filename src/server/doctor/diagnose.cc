@@ -25,9 +25,8 @@ class Diagnosis {
     check_huge_pages();
     check_ports();
     check_portmap();
-    if (config_.upstream) {
-      check_upstreams();
-    } else {
+    diagnose_upstreams(config_, facts_, findings_);
+    if (!config_.is_only_proxy()) {
       check_io_uring();
       check_locks();
       check_exports();
@@ -275,29 +274,6 @@ class Diagnosis {
     if (facts_.state_dir_error == 0) return ok(server_.state_dir + " can be written");
     fail(fmt::format("{}: {}", server_.state_dir, io::describe_errno(facts_.state_dir_error)),
          "sudo install -d -m 700 -o \"$USER\" " + shell_word(server_.state_dir));
-  }
-
-  void check_upstreams() {
-    topic_ = "upstream";
-    if (!facts_.proxy_problem.empty()) fail(facts_.proxy_problem, "");
-    const bool any_answers = std::any_of(facts_.upstreams.begin(), facts_.upstreams.end(),
-                                         [](const auto& report) { return report.problem.empty(); });
-    for (const UpstreamReport& report : facts_.upstreams) {
-      if (!report.problem.empty()) {
-        add(any_answers ? Verdict::kWarning : Verdict::kFailure, report.problem,
-            "correct address in [upstream], or on that host: sudo systemctl start nfs-server");
-        continue;
-      }
-      const bool has_both = report.has_version_3 && report.has_version_4;
-      ok(fmt::format("{} answers NFS version {}", report.target,
-                     has_both               ? "3 and 4"
-                     : report.has_version_3 ? "3"
-                                            : "4"));
-      if (report.mount_problem.empty()) continue;
-      add(has_both ? Verdict::kWarning : Verdict::kFailure,
-          "version 3 cannot be mounted: " + report.mount_problem,
-          "set mount_port in [upstream], or on that host: sudo systemctl start rpcbind nfs-mountd");
-    }
   }
 
   const conf::Config& config_;

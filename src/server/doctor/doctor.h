@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "io/loop.h"
 #include "rpc/rdma/addresses.h"
 #include "server/conf/sizing.h"
 
@@ -26,12 +27,18 @@ struct BusyPort {
   int error = 0;
 };
 
+enum class UpstreamAccess : uint8_t { kNotRefused, kNoExport, kWrongPort, kNoExportOrWrongPort };
+
+// Of one of an upstream's addresses.
 struct UpstreamReport {
   std::string target;
   std::string problem;  // Empty if it answers in some version.
   bool has_version_3 = false;
   bool has_version_4 = false;
   std::string mount_problem;
+  UpstreamAccess access = UpstreamAccess::kNotRefused;
+  std::string upstream;               // Its name.
+  bool lacks_source_address = false;  // Then it was not asked.
 };
 
 struct PathReport {
@@ -77,11 +84,14 @@ struct Finding {
 // Blocks for a few seconds at most for each server that it asks. The thread must have no loop.
 io::Result<Facts> examine(const conf::Config& config);
 void examine_rdma(const conf::Config& config, Facts& facts);
+void examine_upstreams(io::Loop& loop, const conf::Config& config, Facts& facts);
 
 // For these, `config` has been through resolve_auto().
 std::vector<Finding> diagnose(const conf::Config& config, const Facts& facts);
 void diagnose_fabric(const conf::Config& config, const Facts& facts,
                      std::vector<Finding>& findings);
+void diagnose_upstreams(const conf::Config& config, const Facts& facts,
+                        std::vector<Finding>& findings);
 std::string mount_instructions(const conf::Config& config, const Facts& facts);
 
 std::string text_of(const std::vector<Finding>& findings);

@@ -9,10 +9,7 @@
 
 #include "io/socket.h"
 #include "nfs/local/local_exports.h"
-#include "nfs/proxy/proxy.h"
-#include "nfs/v3/mount/program.h"
 #include "nfs/v3/nlm/service.h"
-#include "nfs/v3/protocol.h"
 #include "rpc/portmap/look_up.h"
 #include "server/doctor/doctor.h"
 #include "server/run/control.h"
@@ -20,8 +17,6 @@
 
 namespace server::doctor {
 namespace {
-
-constexpr auto kAskTimeout = std::chrono::seconds(3);
 
 std::string start_of_file(const char* path) {
   const io::Fd fd(open(path, O_RDONLY | O_CLOEXEC));
@@ -51,7 +46,7 @@ int state_dir_error(const std::string& path) {
 // A proxy's socket can be reached by anybody, so a refusal shows that it is there.
 bool is_running(const conf::Config& config) {
   const auto answer = run::ask_server(config, run::kStatsRequest);
-  return answer || (config.upstream && answer.error().code() == EACCES);
+  return answer || (config.is_only_proxy() && answer.error().code() == EACCES);
 }
 
 int bind_error(const io::Address& address) {
@@ -78,61 +73,6 @@ void examine_tcp_ports(const conf::ServerSettings& server, Facts& facts) {
   facts.can_publish = server.portmap == conf::AutoOrOff::kAuto &&
                       (bind_error(hosts.front().with_port(rpc::portmap::kPort)) != EACCES ||
                        access(rpc::portmap::PublisherSettings().rpcbind_socket.c_str(), W_OK) == 0);
-}
-
-// The error's text, or nothing if the program answers.
-io::Task<std::string> ping(io::Address address, uint32_t program, uint32_t version) {
-  rpc::Client client(address, {.timeout = kAskTimeout, .privileged_port = true});
-  const rpc::Procedure null_procedure{program, version, 0};
-  const auto answer = co_await client.call(null_procedure, rpc::Bytes());
-  co_return answer ? std::string() : std::string(answer.error().message());
-}
-
-io::Task<std::string> ping_mount(io::Address host, const nfs::proxy::Settings& settings) {
-  uint16_t port = settings.mount_port;
-  if (port == conf::kAutomatic) {
-    const rpc::ClientOptions options{.timeout = kAskTimeout};
-    const io::Address portmapper = host.with_port(settings.portmap_port);
-    const auto found = co_await rpc::portmap::look_up(portmapper, nfs::v3::mount::kProgram,
-                                                      nfs::v3::mount::kVersion, options);
-    if (!found) co_return std::string(found.error().message());
-    port = *found;
-  }
-  const io::Address address = host.with_port(port);
-  std::string problem = co_await ping(address, nfs::v3::mount::kProgram, nfs::v3::mount::kVersion);
-  co_return problem;
-}
-
-io::Task<UpstreamReport> examine_upstream(const nfs::proxy::Target& target,
-                                          const nfs::proxy::Settings& settings) {
-  UpstreamReport report;
-  report.target = conf::text_of(target);
-  const auto addresses = io::Address::resolve(target.host, target.port);
-  if (!addresses) {
-    report.problem = addresses.error().message();
-    co_return report;
-  }
-  for (const io::Address& address : *addresses) {
-    const std::string version_3_problem = co_await ping(address, nfs::v3::kProgram, 3);
-    report.problem = co_await ping(address, nfs::v3::kProgram, 4);
-    report.has_version_3 = version_3_problem.empty();
-    report.has_version_4 = report.problem.empty();
-    if (report.has_version_3) {
-      report.problem.clear();
-      report.mount_problem = co_await ping_mount(address, settings);
-    }
-    if (report.problem.empty()) break;
-  }
-  co_return report;
-}
-
-void examine_proxy(io::Loop& loop, const nfs::proxy::Settings& settings, Facts& facts) {
-  if (const auto proxy = nfs::proxy::Proxy::check(settings); !proxy) {
-    facts.proxy_problem = proxy.error().message();
-  }
-  for (const nfs::proxy::Target& target : settings.addresses) {
-    facts.upstreams.push_back(loop.block_on(examine_upstream(target, settings)));
-  }
 }
 
 void examine_exports(io::Loop& loop, const conf::Config& config, Facts& facts) {
@@ -172,11 +112,8 @@ io::Result<Facts> examine(const conf::Config& config) {
   if (const auto& error = (*loop)->ring_error()) facts.io_uring_problem = error->message();
   examine_rdma(config, facts);
   examine_tcp_ports(config.server, facts);
-  if (config.upstream) {
-    examine_proxy(**loop, *config.upstream, facts);
-  } else {
-    examine_exports(**loop, config, facts);
-  }
+  examine_upstreams(**loop, config, facts);
+  if (!config.is_only_proxy()) examine_exports(**loop, config, facts);
   return facts;
 }
 

@@ -21,6 +21,58 @@ std::string fstab_field(std::string_view text) {
   return field;
 }
 
+// `upstream` is null for the exports.
+bool leads_to(const conf::Config& config, const conf::Upstream* upstream,
+              const io::Address& address) {
+  const auto has_it = [&](const conf::Upstream& one) {
+    return std::ranges::count(one.listen, address) > 0;
+  };
+  if (upstream != nullptr && !upstream->listen.empty()) return has_it(*upstream);
+  return std::ranges::none_of(config.upstreams, has_it);
+}
+
+std::string instructions_for(const conf::Config& config, const Facts& facts,
+                             const conf::Upstream* upstream) {
+  const conf::ServerSettings& server = config.server;
+  const auto leads_here = [&](const io::Address& one) { return leads_to(config, upstream, one); };
+  std::vector<LocalAddress> rdma = rdma_addresses(config, facts);
+  std::erase_if(rdma, [&](const LocalAddress& local) { return !leads_here(local.address); });
+  const bool has_own = upstream != nullptr && !upstream->listen.empty();
+  const std::vector<io::Address>& stated = has_own ? upstream->listen : server.listen.addresses;
+  const auto first = std::ranges::find_if(stated, leads_here);
+  io::Address address = first != stated.end() ? *first : *io::Address::parse("0.0.0.0");
+  if (!rdma.empty()) address = rdma.front().address;
+  const std::string_view family = address.family() == AF_INET6 ? "6" : "";
+
+  std::string_view version = server.versions.newest();
+  if (upstream != nullptr) {
+    const bool has_4 = std::ranges::any_of(facts.upstreams, [&](const UpstreamReport& report) {
+      return report.upstream == upstream->name && report.has_version_4;
+    });
+    version = has_4 ? "4" : "3";
+  }
+  const bool is_version_4 = version != "3";
+  std::string options =
+      fmt::format("vers={},proto={}{},port={}", version, rdma.empty() ? "tcp" : "rdma", family,
+                  rdma.empty() ? server.tcp_port : server.rdma_port);
+  // Beside another NFS server, the portmapper may well name that one's MOUNT service.
+  if (!is_version_4 && (!facts.can_publish || facts.kernel_server_is_running)) {
+    options += fmt::format(",mountport={},mountproto=tcp{}", server.mount_port, family);
+  }
+  std::string text;
+  if (!is_version_4 && (upstream != nullptr || !facts.can_publish || !facts.lock_problems.empty())) {
+    options += ",nolock";
+    text = "With nolock, a file lock does not keep other machines out.\n";
+  }
+  const std::string source =
+      fmt::format("{}:{}", host_for_clients(address, facts),
+                  upstream != nullptr || config.exports.empty() ? "/EXPORT" : config.exports.front().name);
+  return text + fmt::format(
+                    "On a client:\n  sudo mount -t nfs -o {0} {1} /mnt\n"
+                    "Or in its /etc/fstab:\n  {2} /mnt nfs {0},_netdev 0 0\n",
+                    options, shell_word(source), fstab_field(source));
+}
+
 }  // namespace
 
 std::string shell_word(std::string_view text) {
@@ -35,37 +87,13 @@ std::string shell_word(std::string_view text) {
 }
 
 std::string mount_instructions(const conf::Config& config, const Facts& facts) {
-  const conf::ServerSettings& server = config.server;
-  const std::vector<LocalAddress> rdma = rdma_addresses(config, facts);
-  io::Address address = *io::Address::parse("0.0.0.0");
-  if (!server.listen.everywhere) address = server.listen.addresses.front();
-  if (!rdma.empty()) address = rdma.front().address;
-  const std::string_view family = address.family() == AF_INET6 ? "6" : "";
-
-  const bool upstream_has_4 = std::any_of(facts.upstreams.begin(), facts.upstreams.end(),
-                                          [](const auto& report) { return report.has_version_4; });
-  std::string_view version = server.versions.newest();
-  if (config.upstream) version = upstream_has_4 ? "4" : "3";
-  const bool is_version_4 = version != "3";
-  std::string options =
-      fmt::format("vers={},proto={}{},port={}", version, rdma.empty() ? "tcp" : "rdma", family,
-                  rdma.empty() ? server.tcp_port : server.rdma_port);
-  // Beside another NFS server, the portmapper may well name that one's MOUNT service.
-  if (!is_version_4 && (!facts.can_publish || facts.kernel_server_is_running)) {
-    options += fmt::format(",mountport={},mountproto=tcp{}", server.mount_port, family);
+  std::string text = config.is_only_proxy() ? "" : instructions_for(config, facts, nullptr);
+  for (const conf::Upstream* upstream : config.distinct_upstreams()) {
+    if (!text.empty()) text += '\n';
+    if (!upstream->name.empty()) text += fmt::format("For [{}]:\n", upstream->title());
+    text += instructions_for(config, facts, upstream);
   }
-  std::string text;
-  if (!is_version_4 && (config.upstream || !facts.can_publish || !facts.lock_problems.empty())) {
-    options += ",nolock";
-    text = "With nolock, a file lock does not keep other machines out.\n";
-  }
-  const std::string source =
-      fmt::format("{}:{}", host_for_clients(address, facts),
-                  config.exports.empty() ? "/EXPORT" : config.exports.front().name);
-  return text + fmt::format(
-                    "On a client:\n  sudo mount -t nfs -o {0} {1} /mnt\n"
-                    "Or in its /etc/fstab:\n  {2} /mnt nfs {0},_netdev 0 0\n",
-                    options, shell_word(source), fstab_field(source));
+  return text;
 }
 
 }  // namespace server::doctor

@@ -32,6 +32,10 @@ std::string section_text(const conf::Section& section) {
                      conf::join(lines, "\n#"));
 }
 
+conf::Section section_for(const conf::RuleForClient& found) {
+  return found.upstream ? conf::describe_rule(*found.upstream) : conf::describe_rule(*found.rule);
+}
+
 std::string size_text(size_t bytes) { return readable_size(static_cast<double>(bytes)); }
 
 std::string budget_text(const conf::Config& config, const conf::Budget& budget) {
@@ -94,13 +98,13 @@ std::string readable_size(double bytes) {
 std::string settings_json(const conf::Config& config, const conf::Budget& budget) {
   Json json = Json::object();
   Json exports = Json::array();
+  Json upstreams = Json::array();
   for (const conf::Section& section : conf::describe(config)) {
-    if (section.name.empty()) {
-      json[section.kind] = json_of(section);
-    } else {
-      exports.push_back(json_of(section));
-    }
+    if (section.name.empty()) json[section.kind] = json_of(section);
+    if (section.kind == "export") exports.push_back(json_of(section));
+    if (section.kind == "upstream") upstreams.push_back(json_of(section));
   }
+  json["upstreams"] = std::move(upstreams);
   json["exports"] = std::move(exports);
   json["budget"] = {{"call_bytes", budget.call_bytes},
                     {"per_client_bytes", budget.per_client_bytes},
@@ -136,7 +140,7 @@ std::string client_json(const conf::ClientRules& client) {
     Json json{{"name", one.name}, {"access", one.access}, {"reason", one.reason}};
     if (one.rule) {
       json["origin"] = one.rule->origin;
-      json["rule"] = json_of(conf::describe_rule(*one.rule));
+      json["rule"] = json_of(section_for(one));
     }
     exports.push_back(std::move(json));
   }
@@ -154,7 +158,7 @@ std::string client_text(const conf::ClientRules& client) {
                         io::printable(one.reason));
     if (!one.rule || one.rule->refuse) continue;
     std::vector<std::string> settings;
-    for (const conf::Setting& setting : conf::describe_rule(*one.rule).settings) {
+    for (const conf::Setting& setting : section_for(one).settings) {
       if (setting.key == "clients" || setting.key == "refuse") continue;
       settings.push_back(fmt::format("{} = {}", setting.key, setting.value.text));
     }

@@ -32,6 +32,12 @@ Json json_of(const nfs::local::UnavailableExport& unavailable) {
   return {{"name", unavailable.name}, {"problem", unavailable.problem}};
 }
 
+Json json_of(const stats::Upstream& upstream) {
+  Json json{{"name", upstream.name}, {"address", upstream.address}};
+  for (const stats::Figure& figure : stats::figures_of(upstream)) json[figure.name] = figure.value;
+  return json;
+}
+
 Json json_of(const rdmapool::RegionInfo& region) {
   return {{"size_bytes", region.size_bytes}, {"in_use_bytes", region.in_use_bytes}};
 }
@@ -64,6 +70,7 @@ std::string stats_json(const stats::Snapshot& snapshot) {
   json["pool"]["fragmentation"] = snapshot.pool.fragmentation;
   if (snapshot.exports) json["stuck_exports"] = array_of(snapshot.exports->stuck);
   if (snapshot.exports) json["unavailable_exports"] = array_of(snapshot.exports->unavailable);
+  if (snapshot.upstream) json["upstreams"] = array_of(snapshot.upstreams);
   json["listeners"] = array_of(snapshot.listeners);
   json["clients"] = array_of(snapshot.memory.clients);
   json["procedures"] = Json::object();

@@ -69,6 +69,7 @@ class Table {
     add_listeners();
     add_transports();
     add_services();
+    add_upstreams();
     add_clients();
     add_procedures();
     for (const Json& advice : member(now_, "advice")) line("\nAdvice: {}", text_of(advice));
@@ -183,6 +184,21 @@ class Table {
           "\nUpstream  {} connections, {} calls in flight; {} failed connects, {} connections lost",
           count(upstream, "connections"), count(upstream, "calls_in_flight"),
           count(upstream, "connect_failures"), count(upstream, "connections_lost"));
+    }
+  }
+
+  void add_upstreams() {
+    constexpr std::string_view kRow = "{:<22}{:>10}{:>11}{:>11}{:>11}{:>11}{:>11}{:>11}";
+    const Json& upstreams = member(now_, "upstreams");
+    if (upstreams.empty()) return;
+    text_ += '\n';
+    line(kRow, "UPSTREAM", "IN FLIGHT", "HOLDS", "CACHED", "HITS", "MISSES", "SAVED", "EVICTIONS");
+    for (const Json& one : upstreams) {
+      const std::string name = text_of(member(one, "name"));
+      line(kRow, name.empty() ? text_of(member(one, "address")) : name,
+           count(one, "calls_in_flight"), size(one, "held_bytes"), size(one, "cache_used_bytes"),
+           count(one, "cache_hits"), count(one, "cache_misses"), size(one, "cache_saved_bytes"),
+           count(one, "cache_evictions"));
     }
   }
 

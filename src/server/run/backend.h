@@ -18,19 +18,17 @@ struct Ports {
   uint16_t nfs = 0;
   uint16_t mount = 0;
   uint16_t nlm = 0;
-  uint16_t mount_udp = 0;  // Not for the proxy.
+  uint16_t mount_udp = 0;  // Not for a server that is only a proxy.
   uint16_t nlm_udp = 0;
 };
 
 // NFSv3, with the helpers that both back ends have.
 std::vector<rpc::portmap::Offer> version_3_offers(const Ports& ports);
 
-// Threads: any. open() and reload() may block.
-// Ownership: it must outlive its program sets, and `memory` and `blocking` must outlive it.
+// Threads: any. reload() may block.
+// Ownership: it must outlive its program sets.
 class Backend {
  public:
-  static io::Result<std::unique_ptr<Backend>> open(const conf::Config& config, rpc::Memory& memory,
-                                                   io::BlockingPool& blocking);
   virtual ~Backend() = default;
 
   virtual std::unique_ptr<rpc::ProgramSet> make_programs() = 0;

@@ -29,7 +29,7 @@ class ControlAddress {
  public:
   explicit ControlAddress(const conf::Config& config) {
     const std::string name =
-        config.upstream ? abstract_name(config.server) : path_name(config.server);
+        config.is_only_proxy() ? abstract_name(config.server) : path_name(config.server);
     size_ = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) +
                                    name.copy(address_.sun_path, sizeof address_.sun_path - 1));
   }
@@ -66,7 +66,7 @@ io::Error cannot_connect(const conf::Config& config, int code) {
   if (code == EACCES) return not_for_this_user();
   if (code != ENOENT && code != ECONNREFUSED)
     return io::system_error("cannot reach the server", code);
-  const std::string which = config.upstream ? "this listen, tcp_port and state_dir"
+  const std::string which = config.is_only_proxy() ? "this listen, tcp_port and state_dir"
                                             : "state_dir " + config.server.state_dir;
   return {ESRCH, fmt::format("no server is running with {}; start one with `nfs-rdma-proxy "
                              "serve`, or give the --config and --set that it was given",
@@ -124,7 +124,7 @@ io::Result<std::string> ask_server(const conf::Config& config, std::string_view 
   }
   if (connect(fd.get(), address.raw(), address.size()) != 0) return cannot_connect(config, errno);
   // An abstract name has no permissions, so any user could have taken it.
-  if (config.upstream && !peer_is_owner(fd.get())) {
+  if (config.is_only_proxy() && !peer_is_owner(fd.get())) {
     return io::Error::fixed(
         EACCES, "the proxy's socket belongs to another user; run this as the proxy's user");
   }

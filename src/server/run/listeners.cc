@@ -81,9 +81,10 @@ io::Result<void> Listeners::open(const conf::Config& config) {
     warn_if_absent(host);
   }
 
-  // The proxy forwards each connection's calls over one of its own, so it can only refuse locks.
+  // A proxy needs a connection for each datagram that it forwards, so by itself it only refuses
+  // locks. Beside exports it forwards MOUNT, since the portmapper offers that at every address.
   udp_programs_ = {nfs::kLockProgram};
-  if (!config.upstream) {
+  if (!config.is_only_proxy()) {
     udp_programs_.insert(udp_programs_.end(), {nfs::kMountProgram, nfs::kQuotaProgram});
     if (auto opened = open_udp("mount", hosts, ports_.mount, ports_.mount_udp); !opened) {
       return opened;
@@ -92,12 +93,12 @@ io::Result<void> Listeners::open(const conf::Config& config) {
   if (auto opened = open_udp("nlm", hosts, ports_.nlm, ports_.nlm_udp); !opened) return opened;
 
   // Tools such as showmount ask on loopback. Another server may have it, and so may an upstream.
-  if (!reaches_loopback(hosts) && !config.upstream) {
+  if (!reaches_loopback(hosts) && !config.is_only_proxy()) {
     if (const auto opened = open_tcp(loopback()); !opened) {
       io::log(io::LogLevel::kDebug, "not on loopback: {}", opened.error().message());
     }
   }
-  lacks_loopback_udp_ = !config.upstream && !has_loopback_itself(hosts);
+  lacks_loopback_udp_ = !config.is_only_proxy() && !has_loopback_itself(hosts);
   open_loopback();
   return {};
 }

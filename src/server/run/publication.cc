@@ -31,6 +31,10 @@ Publication::Publication(const conf::ServerSettings& settings, Services& service
 
 io::Task<> Publication::renew() {
   co_await take_turn();
+  if (publisher_ && add_new_offers()) {
+    co_await publisher_->stop();
+    publisher_.reset();
+  }
   if (publisher_) {
     co_await publisher_->refresh();
   } else if (wanted_) {
@@ -41,6 +45,16 @@ io::Task<> Publication::renew() {
   locks_were_published_ |= publisher_ && publisher_->publishes(nfs::kLockProgram);
   co_await services_.begin(locks_were_published_);
   end_turn();
+}
+
+// A new upstream has every version, which the exports may not.
+bool Publication::add_new_offers() {
+  std::vector<rpc::portmap::Offer>& offers = wanted_->offers;
+  const size_t before = offers.size();
+  for (const rpc::portmap::Offer& offer : services_.offers(listeners_.ports())) {
+    if (std::ranges::count(offers, offer) == 0) offers.push_back(offer);
+  }
+  return offers.size() > before;
 }
 
 io::Detached Publication::check() {

@@ -27,6 +27,7 @@ class Publication {
   void add_stats(stats::Snapshot& snapshot) const;
 
  private:
+  bool add_new_offers();
   io::Detached check();
   io::Task<> take_turn();
   void end_turn();

@@ -67,7 +67,7 @@ io::Task<> Reloader::reload(const ReloadTargets& targets) {
   if (applied) {
     stated_ = std::move(*applied);
     late_hosts_.seek(conf::unresolved_hosts(stated_));
-    targets.workers.close_unadmitted();
+    targets.workers.follow_services();
     if (const auto registered = targets.listeners.register_preallocated(); !registered) {
       outcome.warnings.emplace_back(registered.error().message());
     }
@@ -142,8 +142,9 @@ io::Result<conf::Config> Reloader::read_and_apply(const ReloadTargets& targets,
   const conf::Loaded loaded = load_past_stuck_exports();
   outcome.errors = loaded.errors.empty() ? loaded.obstacles : loaded.errors;
   if (!outcome.errors.empty()) return conf::invalid("correct the conf file, and reload again");
-  if (loaded.config.upstream.has_value() != stated_.upstream.has_value()) {
-    return conf::invalid("changing between exports and [upstream] needs a restart");
+  if (loaded.config.is_only_proxy() != stated_.is_only_proxy()) {
+    return conf::invalid(
+        "adding the first export to a proxy, or removing its last one, needs a restart");
   }
   conf::Config merged = conf::merge_reloadable(stated_, loaded.config);
   const conf::Config config = conf::resolve_auto(merged, machine);

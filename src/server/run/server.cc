@@ -41,15 +41,14 @@ class LifeCycle {
   const conf::ServerSettings& settings() const { return reloader_.stated().server; }
 
   io::Result<void> open(const conf::Config& config) {
-    if (!config.upstream) {
+    if (!config.is_only_proxy()) {
       auto claimed = StateDir::claim(config.server.state_dir);
       if (!claimed) return claimed.error();
       state_dir_.emplace(std::move(*claimed));
     }
     if (auto opened = open_memory(config.pool); !opened) return opened;
-    auto services = Services::open(config, *memory_, loop_.blocking());
-    if (!services) return services.error();
-    services_.emplace(std::move(*services));
+    services_.emplace(*memory_);
+    if (auto opened = services_->open(config, loop_.blocking()); !opened) return opened;
     workers_.emplace(*services_, *memory_, loop_.blocking());
     if (auto started = workers_->start(config); !started) return started;
     listeners_.emplace(*memory_, workers_->endpoints());

@@ -34,29 +34,22 @@ void Workers::work(const conf::Config& config, const io::LoopThread::RunLoop& ru
   const conf::ServerSettings& settings = config.server;
   rpc::DescriptorShare share = conf::descriptor_share(config, conf::descriptor_limit());
   share.descriptors /= settings.workers;
-  std::vector<std::unique_ptr<rpc::ProgramSet>> program_sets;
   rpc::Endpoint endpoint(
       memory_, reply_cache_,
       {.max_connections = (settings.max_connections + settings.workers - 1) / settings.workers,
        .descriptor_share = share,
        .stall_timeout = settings.stall_timeout,
        .admits = [](const io::Address&, const io::Address&) { return false; }});
-  for (const Services::Entry& service : services_.entries()) {
-    Backend& backend = *service.backend;
-    endpoint.add_service(
-        *program_sets.emplace_back(backend.make_programs()), service.addresses,
-        [&backend](const io::Address& peer, const io::Address& local) {
-          return backend.admits(peer, local);
-        },
-        std::bind_front(&Backend::awaits_name, &backend));
-  }
+  WorkerServices services(endpoint);
+  services.follow(services_.entries());
   endpoints_.push_back(&endpoint);
+  worker_services_.push_back(&services);
   run_loop();
 }
 
-void Workers::close_unadmitted() {
-  for (rpc::Endpoint* endpoint : endpoints_) {
-    endpoint->loop().post([endpoint] { endpoint->close_unadmitted(); });
+void Workers::follow_services() {
+  for (WorkerServices* worker : worker_services_) {
+    worker->loop().post([worker, entries = services_.entries()] { worker->follow(entries); });
   }
 }
 

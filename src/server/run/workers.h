@@ -6,7 +6,7 @@
 
 #include "io/loop_thread.h"
 #include "rpc/dispatch/endpoint.h"
-#include "server/run/services.h"
+#include "server/run/worker_services.h"
 
 namespace server::run {
 
@@ -22,8 +22,8 @@ class Workers {
 
   const std::vector<rpc::Endpoint*>& endpoints() const { return endpoints_; }
 
-  // Soon, on each worker's loop.
-  void close_unadmitted();
+  // After a reload. It happens soon, on each worker's loop.
+  void follow_services();
   io::Task<> shut_down(io::Duration patience);
 
  private:
@@ -36,6 +36,7 @@ class Workers {
   io::Loop& owner_ = io::Loop::current();
   rpc::ReplyCache reply_cache_;
   std::vector<rpc::Endpoint*> endpoints_;
+  std::vector<WorkerServices*> worker_services_;
   std::vector<std::unique_ptr<io::LoopThread>> threads_;
   size_t draining_ = 0;
   io::Condition drained_;

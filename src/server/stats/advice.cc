@@ -49,6 +49,21 @@ std::string cure_for_churn(const Snapshot& snapshot) {
                      format_size(2 * settings.max_size));
 }
 
+// Data that was fetched again after an eviction is what a larger cache would have saved.
+std::optional<std::string> advice_on_cache(const Upstream& upstream, size_t max_size) {
+  constexpr uint64_t kTolerablePart = 10;
+  const nfs::proxy::CacheStats& cache = upstream.figures.cache;
+  const uint64_t read_bytes = cache.saved_bytes + cache.fetched_bytes;
+  if (cache.size_bytes == 0 || cache.refetched_bytes <= read_bytes / kTolerablePart) return {};
+  const bool pool_is_the_limit = cache.evictions_for_calls > cache.evictions / 2;
+  const size_t limit = pool_is_the_limit ? max_size : cache.size_bytes;
+  return fmt::format(
+      "{}% of what clients read from {} had been evicted from its cache; raise {} from {} to {}",
+      cache.refetched_bytes / std::max<uint64_t>(read_bytes / 100, 1),
+      upstream.name.empty() ? "the upstream" : upstream.name,
+      pool_is_the_limit ? "max_size" : "cache_size", format_size(limit), format_size(2 * limit));
+}
+
 }  // namespace
 
 std::vector<std::string> advice_for(const Snapshot& snapshot) {
@@ -73,6 +88,9 @@ std::vector<std::string> advice_for(const Snapshot& snapshot) {
     advice.emplace_back(
         "RDMA connections hold nearly all of their share of the pool, so new ones may be refused; "
         "raise max_size, or lower credits");
+  }
+  for (const Upstream& upstream : snapshot.upstreams) {
+    if (auto more = advice_on_cache(upstream, max_size)) advice.push_back(std::move(*more));
   }
   return advice;
 }

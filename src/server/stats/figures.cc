@@ -1,4 +1,5 @@
 #include <cmath>
+#include <map>
 #include <numeric>
 
 #include "server/stats/snapshot.h"
@@ -168,6 +169,22 @@ void add_upstream(Group group, const nfs::proxy::Stats& upstream) {
   group.counter("callback_replies", upstream.callback_replies, "Clients' replies to those");
   group.counter("pooled_reply_bytes", upstream.pooled_reply_bytes, "Read into pool buffers");
   group.counter("copied_reply_bytes", upstream.copied_reply_bytes, "Of those, by way of a copy");
+  group.counter("refused_changes", upstream.refused_changes, "Changes that read_only refused");
+  const nfs::proxy::CacheStats& cache = upstream.cache;
+  group.gauge("cache_size_bytes", cache.size_bytes, "The cache_size setting");
+  group.gauge("cache_used_bytes", cache.used_bytes, "Pool memory that the cache holds");
+  group.counter("cache_hits", cache.hits, "READs whose data came from the cache");
+  group.counter("cache_misses", cache.misses, "READs whose data came from the upstream");
+  group.counter("cache_outdated_hits", cache.outdated_hits, "READs of a cached file that changed");
+  group.counter("cache_trusted_answers", cache.trusted_answers, "Calls answered under cache_trust");
+  group.counter("cache_saved_bytes", cache.saved_bytes, "Data that the upstream did not send");
+  group.counter("cache_fetched_bytes", cache.fetched_bytes, "Data that it sent");
+  group.counter("cache_refetched_bytes", cache.refetched_bytes, "Sent again after an eviction");
+  group.counter("cache_unsettled_bytes", cache.unsettled_bytes,
+                "Not kept, because the file had just changed");
+  group.counter("cache_evictions", cache.evictions, "Blocks that were dropped for room");
+  group.counter("cache_evictions_for_calls", cache.evictions_for_calls,
+                "Of those, because the pool was full");
 }
 
 void add_calls(Procedure& total, const rpc::ProcedureCounters& counters) {
@@ -208,18 +225,28 @@ std::vector<Figure> figures_of(const Snapshot& snapshot) {
   return figures;
 }
 
+std::vector<Figure> figures_of(const Upstream& upstream) {
+  std::vector<Figure> figures;
+  Group group(figures, "upstreams");
+  add_upstream(group, upstream.figures);
+  group.gauge("held_bytes", upstream.held_bytes, "Pool memory that its calls hold");
+  group.gauge("share_bytes", upstream.share_bytes, "The most that they may hold");
+  return figures;
+}
+
 std::vector<Procedure> procedures_of(const Snapshot& snapshot) {
   std::vector<Procedure> procedures;
   if (snapshot.endpoints.empty()) return procedures;
-  // Every worker has the same programs, in the same order.
-  const auto& programs = snapshot.endpoints.front()->programs();
-  for (size_t program = 0; program < programs.size(); ++program) {
-    const rpc::ProgramInfo& info = programs[program].info;
-    for (size_t number = 0; number < info.procedure_names.size(); ++number) {
-      if (info.procedure_names[number].empty()) continue;
-      procedures.push_back({info.name, info.procedure_names[number]});
-      for (const rpc::Endpoint* endpoint : snapshot.endpoints) {
-        add_calls(procedures.back(), endpoint->programs()[program].procedures[number]);
+  std::map<std::pair<std::string_view, std::string_view>, size_t> positions;
+  for (const rpc::Endpoint* endpoint : snapshot.endpoints) {
+    for (const rpc::ProgramCounters* program : endpoint->program_counters()) {
+      for (size_t number = 0; number < program->procedures.size(); ++number) {
+        const std::string_view name = program->info.procedure_names[number];
+        if (name.empty()) continue;
+        const auto [at, is_new] =
+            positions.try_emplace({program->info.name, name}, procedures.size());
+        if (is_new) procedures.push_back({program->info.name, name});
+        add_calls(procedures[at->second], program->procedures[number]);
       }
     }
   }

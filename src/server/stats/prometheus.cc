@@ -38,6 +38,24 @@ class Exposition {
   std::string text_;
 };
 
+void begin_family(Exposition& out, const Figure& figure) {
+  const bool counts = figure.kind == Figure::Kind::kCounter;
+  out.family(fmt::format("{}_{}{}", figure.group, figure.name, counts ? "_total" : ""),
+             counts ? "counter" : "gauge", figure.help);
+}
+
+void add_each_upstream(Exposition& out, const std::vector<Upstream>& upstreams) {
+  std::vector<std::vector<Figure>> figures;
+  figures.reserve(upstreams.size());
+  for (const Upstream& upstream : upstreams) figures.push_back(figures_of(upstream));
+  for (size_t row = 0; !figures.empty() && row < figures.front().size(); ++row) {
+    begin_family(out, figures.front()[row]);
+    for (size_t i = 0; i < upstreams.size(); ++i) {
+      out.sample(figures[i][row].value, label("upstream", upstreams[i].name));
+    }
+  }
+}
+
 void add_histogram(Exposition& out, const Procedure& procedure) {
   const std::string labels =
       label("program", procedure.program) + "," + label("procedure", procedure.name);
@@ -64,11 +82,10 @@ std::string prometheus_text(const Snapshot& snapshot) {
   out.family("uptime_seconds", "gauge", "Time since the server started");
   out.sample(snapshot.uptime_seconds);
   for (const Figure& figure : figures_of(snapshot)) {
-    const bool counts = figure.kind == Figure::Kind::kCounter;
-    out.family(fmt::format("{}_{}{}", figure.group, figure.name, counts ? "_total" : ""),
-               counts ? "counter" : "gauge", figure.help);
+    begin_family(out, figure);
     out.sample(figure.value);
   }
+  add_each_upstream(out, snapshot.upstreams);
   out.family("listener_up", "gauge", "1 while clients can connect");
   for (const Listener& listener : snapshot.listeners) {
     out.sample(

@@ -37,6 +37,14 @@ struct Procedure {
   uint64_t microseconds_at(double fraction) const;
 };
 
+struct Upstream {
+  std::string name;  // Empty for a bare [upstream].
+  std::string address;
+  nfs::proxy::Stats figures;
+  size_t held_bytes = 0;  // Of the pool, by its calls.
+  size_t share_bytes = 0;
+};
+
 struct Snapshot {
   double uptime_seconds = 0;
   rdmapool::PoolSettings pool_settings;
@@ -47,7 +55,8 @@ struct Snapshot {
   std::optional<nfs::local::ExportStats> exports;
   std::optional<nfs::v3::nlm::Stats> locks;
   std::optional<nfs::v4::Stats> nfs4;
-  std::optional<nfs::proxy::Stats> upstream;
+  std::optional<nfs::proxy::Stats> upstream;  // Of all together, with those that were removed.
+  std::vector<Upstream> upstreams;
   std::vector<Listener> listeners;
   std::string_view portmap = "off";
   uint64_t unregistered_programs = 0;
@@ -68,6 +77,8 @@ struct Figure {
 };
 
 std::vector<Figure> figures_of(const Snapshot& snapshot);
+// The same ones for every upstream, in the same order.
+std::vector<Figure> figures_of(const Upstream& upstream);
 std::vector<Procedure> procedures_of(const Snapshot& snapshot);
 
 // Which setting to change, where the figures show a poor one.

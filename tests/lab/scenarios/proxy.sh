@@ -5,6 +5,8 @@ needs=(bin/nfs-rdma-proxy lab/file-sizes lab/long-handles)
 disks=(256M)
 # shellcheck source=tests/lab/proxy/nas.sh
 . "${REPO:-/repo}/tests/lab/proxy/nas.sh"
+# shellcheck source=tests/lab/proxy/cache.sh
+. "${REPO:-/repo}/tests/lab/proxy/cache.sh"
 
 # source_tree VERSION [EXPORT [SED_SCRIPT]]
 source_tree() {
@@ -204,6 +206,24 @@ a_name_is_looked_up_again() {
   unmount /mnt/a
 }
 
+# The scenario "upstreams" has the rest of this.
+a_cached_upstream_beside_an_export() {
+  local version
+  server_stop
+  server_start "server.listen=$ADDRESS $SECOND_ADDRESS" \
+    'upstream nas.'{address=nas,"listen=$SECOND_ADDRESS","clients=$SECOND_ADDRESS",read_only=yes,cache_size=16M}
+  mounted /mnt/local vers=3 /data
+  : >/mnt/local/own
+  [[ -e /srv/data/own ]]
+  for version in 3 4.2; do
+    random_file "/srv/kernel/cached-$version" 2
+    age_files
+    MOUNT_HOST=$SECOND_ADDRESS mounted "/mnt/$version" "vers=$version"
+    warm_pass nas "/mnt/$version/cached-$version" "/srv/kernel/cached-$version"
+    expect_failure 'Read-only|denied' /busybox touch "/mnt/$version/refused"
+  done
+}
+
 behind_ganesha() {
   [[ -e /run/lab/host-ganesha.pid ]] || {
     host_start ganesha 3
@@ -239,6 +259,7 @@ scenario() {
   check squash-and-clients squash_and_clients
   check no-reserved-port no_reserved_port
   check name-moves a_name_is_looked_up_again
+  check cache-beside-export a_cached_upstream_beside_an_export
   matrix_check ganesha-sizes-v4.1 behind_ganesha sizes 4.1 /ganesha /srv/disk/ganesha
   matrix_check ganesha-sizes-v3 behind_ganesha sizes 3 /ganesha /srv/disk/ganesha
   for version in 3 4.1; do

@@ -13,6 +13,10 @@ constexpr size_t kFewestBareFiles = 1024;
 // The call that is waited for has its own connection, which may have died.
 constexpr auto kPatienceWithFetch = std::chrono::seconds(10);
 
+size_t most_bare_files(size_t capacity_bytes) {
+  return std::max(capacity_bytes / kBytesForEachBareFile, kFewestBareFiles);
+}
+
 }  // namespace
 
 BlockCache::Visit::~Visit() {
@@ -85,6 +89,18 @@ void BlockCache::Visit::outdated_by(const FileVersion& version) {
   ++cache_.stats_.outdated_hits;
   if (!file_->is_forgotten) cache_.remove_blocks(*file_);
   cache_.observe(*file_, version, asked_);
+}
+
+size_t BlockCache::most_record_bytes(size_t capacity_bytes, size_t pool_bytes) {
+  if (capacity_bytes == 0) return 0;
+  constexpr size_t kNodeBytes = 64;  // What a container, a shared pointer or a slice adds.
+  constexpr size_t kFileBytes = sizeof(File) + sizeof(CachedName) + 2 * kNodeBytes;
+  constexpr size_t kBlockBytes = sizeof(Block) + 3 * kNodeBytes;
+  constexpr size_t kLeastBufferBytes = 64;
+  const size_t blocks =
+      std::min(capacity_bytes / kLeastChargeBytes, pool_bytes / kLeastBufferBytes);
+  return blocks * (kBlockBytes + kFileBytes) + most_bare_files(capacity_bytes) * kFileBytes +
+         EvictionOrder::trace_bytes(capacity_bytes);
 }
 
 void BlockCache::set_capacity(size_t bytes) {
@@ -243,8 +259,7 @@ size_t BlockCache::evict_one() {
 
 void BlockCache::trim() {
   while (order_.held_bytes() > order_.capacity_bytes()) evict_one();
-  const size_t most_bare =
-      std::max(order_.capacity_bytes() / kBytesForEachBareFile, kFewestBareFiles);
+  const size_t most_bare = most_bare_files(order_.capacity_bytes());
   while (bare_count_ > most_bare) remove(bare_files_.front());
 }
 

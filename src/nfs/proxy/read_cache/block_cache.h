@@ -69,6 +69,9 @@ class BlockCache final : public rpc::Evictable {
   // A new file's data is kept once its version has been seen to last for `watch_time`.
   explicit BlockCache(io::Duration watch_time) : settling_(watch_time) {}
 
+  // On the heap. Blocks never fill more than the pool, whatever the capacity.
+  static size_t most_record_bytes(size_t capacity_bytes, size_t pool_bytes);
+
   void set_capacity(size_t bytes);
   bool is_on() const { return is_on_.load(std::memory_order_relaxed); }
 

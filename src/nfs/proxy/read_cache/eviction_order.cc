@@ -13,10 +13,15 @@ constexpr auto kPressureMemory = std::chrono::seconds(10);
 
 }  // namespace
 
+size_t EvictionOrder::trace_bytes(size_t capacity_bytes) {
+  return std::clamp(capacity_bytes / kBytesForEachTrace, kFewestTraces, kMostTraces) *
+         sizeof(Trace);
+}
+
 void EvictionOrder::set_capacity(size_t bytes) {
   if (bytes == capacity_bytes_) return;
   capacity_bytes_ = bytes;
-  traces_ = std::vector<Trace>(std::clamp(bytes / kBytesForEachTrace, kFewestTraces, kMostTraces));
+  traces_ = std::vector<Trace>(trace_bytes(bytes) / sizeof(Trace));
 }
 
 bool EvictionOrder::add(Block& block) {

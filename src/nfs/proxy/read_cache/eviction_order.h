@@ -26,6 +26,8 @@ class EvictionOrder {
     bool is_protected = false;
   };
 
+  static size_t trace_bytes(size_t capacity_bytes);
+
   void set_capacity(size_t bytes);
   size_t capacity_bytes() const { return capacity_bytes_; }
   size_t held_bytes() const { return protected_bytes_ + passing_bytes_; }

@@ -12,13 +12,17 @@ size_t TrustedAnswers::Entry::charged_bytes() const {
   return question.size() + answer.size() + kEntryOverheadBytes;
 }
 
+size_t TrustedAnswers::most_bytes(const CacheSettings& settings) {
+  return settings.trust > io::Duration::zero() ? settings.size_bytes / kAnswersPartOfCache : 0;
+}
+
 void TrustedAnswers::configure(const CacheSettings& settings) {
-  const size_t limit_bytes = settings.size_bytes / kAnswersPartOfCache;
+  const size_t limit_bytes = most_bytes(settings);
   const std::lock_guard lock(mutex_);
   if (trust_ == settings.trust && limit_bytes_ == limit_bytes) return;
   trust_ = settings.trust;
   limit_bytes_ = limit_bytes;
-  is_on_ = limit_bytes > 0 && trust_ > io::Duration::zero();
+  is_on_ = limit_bytes > 0;
   by_question_.clear();
   held_bytes_ = 0;
 }

@@ -17,6 +17,8 @@ namespace nfs::proxy {
 // Thread-safe.
 class TrustedAnswers {
  public:
+  static size_t most_bytes(const CacheSettings& settings);
+
   // Forgets every answer if the settings differ.
   void configure(const CacheSettings& settings);
   bool is_on() const { return is_on_.load(std::memory_order_relaxed); }
