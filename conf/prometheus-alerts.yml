@@ -34,12 +34,12 @@ groups:
 
       - alert: NfsRdmaProxyUpstreamUnreachable
         expr: >
-          rate(nfs_rdma_proxy_upstream_connect_failures_total[1m]) > 0
-          and rate(nfs_rdma_proxy_upstream_replies_total[1m]) == 0
+          rate(nfs_rdma_proxy_upstreams_connect_failures_total[1m]) > 0
+          and rate(nfs_rdma_proxy_upstreams_replies_total[1m]) == 0
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} cannot reach its upstream, so its clients wait"
+          summary: "{{ $labels.instance }} cannot reach its upstream {{ $labels.upstream }}, so its clients wait"
 
       - alert: NfsRdmaProxyCallsWaitForMemory
         expr: rate(nfs_rdma_proxy_memory_waits_total[5m]) > 1

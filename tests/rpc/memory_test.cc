@@ -33,6 +33,23 @@ class Sharing : public testing::Test {
   std::string order;
 };
 
+TEST_F(Sharing, AServiceHoldsOnlyItsShareAndLeavesItsClientsTheRest) {
+  const auto share = std::make_shared<rpc::ServiceShare>();
+  share->resize(rpc::MemoryBudget::of(server.pool->settings()), 2, 1);
+  std::vector<std::vector<rpc::Reservation>> held;
+  for (const char* host : {"192.0.2.1", "192.0.2.2", "192.0.2.3"}) {
+    held.push_back(take_all(*server.memory->account_of(*io::Address::parse(host), share)));
+  }
+  EXPECT_LE(share->held_bytes(), share->limit_bytes());
+  EXPECT_EQ(server.memory->stats().clients.at(0).held_bytes, held[0].size() * kMebibyte);
+  wait_for_one(server.memory->account_of(*io::Address::parse("192.0.2.3"), share), 'a');
+  EXPECT_GE(take_all(*account("192.0.2.3")).size(), share->held_bytes() / kMebibyte);
+  EXPECT_EQ(order, "");
+  held.clear();
+  EXPECT_TRUE(server.run_until([&] { return order == "a"; }));
+  EXPECT_EQ(share->held_bytes(), 0U);
+}
+
 TEST_F(Sharing, OneAddressCannotTakeEverything) {
   const auto greedy = take_all(*account("192.0.2.1"));
   EXPECT_EQ(greedy.size(), 4);

@@ -85,5 +85,24 @@ TEST_F(Services, EachLetsInItsOwnClients) {
   EXPECT_TRUE(stays.exchange(probe_call(2, Probe::kNull)));
 }
 
+TEST_F(Services, OneThatIsRemovedLastsUntilItsConnectionsHaveGone) {
+  auto programs = std::make_shared<ProbeSet>();
+  const std::weak_ptr<ProbeSet> alive = programs;
+  server.endpoint.add_service(first);
+  const rpc::ServiceId id =
+      server.endpoint.services().add({std::move(programs), {host("127.0.0.2")}});
+  TestClient client(listen_at("127.0.0.2"));
+  ASSERT_TRUE(client.exchange(probe_call(100, Probe::kCount)));
+  server.endpoint.services().remove(id);
+  EXPECT_TRUE(client.exchange(probe_call(101, Probe::kCount)));
+  EXPECT_EQ(first.program.counted, 0);
+
+  server.endpoint.close_unadmitted();
+  EXPECT_FALSE(client.receive());
+  EXPECT_TRUE(server.run_until([&] { return alive.expired(); }));
+  EXPECT_EQ(count_at("127.0.0.2"), rpc::Status::kSuccess);
+  EXPECT_EQ(first.program.counted, 1);
+}
+
 }  // namespace
 }  // namespace testing_rpc

@@ -166,10 +166,10 @@ TEST(Conf, ClientListsLetInWhomTheyName) {
 }
 
 TEST(Conf, ReadsUpstreamAddresses) {
-  const auto upstream = *config_of(
+  const auto upstream = config_of(
                              "[upstream]\naddress = nas.example.net, 192.0.2.9:3049 "
                              "2001:db8::9 [2001:db8::9]:3049\nreserved-port = off\n")
-                             .upstream;
+                             .upstreams.at(0).proxy;
   const std::vector<nfs::proxy::Target> expected{
       {"nas.example.net", 2049}, {"192.0.2.9", 3049}, {"2001:db8::9", 2049}, {"2001:db8::9", 3049}};
   EXPECT_EQ(upstream.addresses, expected);
@@ -233,12 +233,11 @@ TEST(Conf, EachMistakeGetsItsLineItsCauseAndAFix) {
       {"\"/srv/a b\" *(ro)", 1, "exports_file in [server]"},
       {"[server]\nexports_file = yes", 2, "such as /etc/exports"},
       {"[server]\nlisten = node8.example.net", 2, "cannot resolve"},
-      {"[upstream]\naddress = nas\nclients = @lab", 3, "no patterns or netgroups"},
-      {in_export + "[upstream]\naddress = nas", 3, "together with [export /a]"},
+      {in_export + "[upstream]\naddress = nas", 3, "together with the exports"},
       {"[upstream]", 1, "add address ="},
       {"[upstream]\naddress = nas:/data", 2, "host:port"},
       {"[upstream]\naddress = 127.0.0.1", 2, "this server itself"},
-      {"[upstream]\naddress = nas\nread_only = yes", 3, "cannot enforce read_only"},
+      {"[upstream]\naddress = nas\nmanage_gids = yes", 3, "cannot enforce manage_gids"},
       {std::string("[pool]\0", 7), 1, "not a text file"}};
   for (const Mistake& mistake : mistakes) {
     const std::vector<std::string> errors = load_text(mistake.text).errors;
@@ -308,7 +307,8 @@ TEST(Conf, AReloadTakesExactlyTheKeysMarkedForIt) {
       "[rdma]\ncredits=2\ninline_size=1K\nshared_receive_queue=no\nremote_invalidation=no\n"
       "tos=8\nack_timeout=14\n"
       "[upstream]\naddress=b\nmount_port=5\nclients=*\nsquash=all\nanon_uid=6\nanon_gid=7\n"
-      "secure=yes\nreserved_port=no\n");
+      "secure=yes\nreserved_port=no\nlisten=192.0.2.1\nsource_address=192.0.2.1\ncache_size=1M\n"
+      "cache_trust=1\nread_only=yes\nrefuse=yes\n");
   const auto before = conf::describe(running);
   const auto after = conf::describe(wanted);
   const auto merged = conf::describe(conf::merge_reloadable(running, wanted));
