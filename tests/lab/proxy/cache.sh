@@ -1,8 +1,12 @@
 # shellcheck shell=bash
 # What checks of the read cache share.
 
-# The cache keeps a file at its first read only if its last change is a minute old.
-age_files() { /busybox date -s "@$((EPOCHSECONDS + 120))" >/dev/null; }
+# long_ago COMMAND...: the cache keeps a file at its first read only if it is a minute old.
+long_ago() {
+  /busybox date -s "@$((EPOCHSECONDS - 120))" >/dev/null
+  "$@"
+  /busybox date -s "@$((EPOCHSECONDS + 121))" >/dev/null
+}
 
 # random_file PATH MEBIBYTES
 random_file() { /busybox dd if=/dev/urandom of="$1" bs=1M count="$2" 2>/dev/null; }

@@ -216,8 +216,7 @@ a_cached_upstream_beside_an_export() {
   : >/mnt/local/own
   [[ -e /srv/data/own ]]
   for version in 3 4.2; do
-    random_file "/srv/kernel/cached-$version" 2
-    age_files
+    long_ago random_file "/srv/kernel/cached-$version" 2
     MOUNT_HOST=$SECOND_ADDRESS mounted "/mnt/$version" "vers=$version"
     warm_pass nas "/mnt/$version/cached-$version" "/srv/kernel/cached-$version"
     expect_failure 'Read-only|denied' /busybox touch "/mnt/$version/refused"

@@ -11,12 +11,10 @@ check_seconds=900
 # shellcheck source=tests/lab/proxy/cache.sh
 . "${REPO:-/repo}/tests/lab/proxy/cache.sh"
 
-set_up_files() {
-  nas_start
+make_files() {
   /busybox dd if=/dev/zero of=/srv/kernel/large bs=1M count=64
   /busybox mkdir /srv/kernel/small
   /busybox head -c $((200 * 16384)) /srv/kernel/large | /busybox split -b 16384 - /srv/kernel/small/
-  age_files
 }
 
 # read_rates: the medians of three warm runs, of 1 MiB and of 4 KiB reads a second on /mnt/a.
@@ -85,7 +83,8 @@ behind_a_slow_link() {
 }
 
 scenario() {
-  prepare set_up_files
+  prepare long_ago make_files
+  prepare nas_start
   check beside-rdma beside_the_upstreams_rdma
   check link-1gbit behind_a_slow_link 1gbit 1ms
   check link-100mbit behind_a_slow_link 100mbit 20ms

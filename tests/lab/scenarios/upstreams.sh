@@ -88,8 +88,7 @@ side_protocols() {
 
 # warm HOST VERSION
 warm() {
-  random_file "${ON_DISK[$1]}/warm-$2" 8
-  age_files
+  long_ago random_file "${ON_DISK[$1]}/warm-$2" 8
   mounted_from "$1" /mnt/a "vers=$2"
   warm_pass "$1" "/mnt/a/warm-$2" "${ON_DISK[$1]}/warm-$2"
   expect_number "$(figure "$1" cache_outdated_hits)" -gt 0
@@ -98,8 +97,7 @@ warm() {
 # eight_cold_readers HOST VERSION
 eight_cold_readers() {
   local before fetched reader jobs=() size=$((8 << 20))
-  random_file "${ON_DISK[$1]}/cold-$2" 8
-  age_files
+  long_ago random_file "${ON_DISK[$1]}/cold-$2" 8
   mounted_from "$1" /mnt/a "vers=$2,nconnect=4"
   before=$(sent_by "$1")
   for reader in {1..8}; do
@@ -133,8 +131,7 @@ read_only() {
 
 trusted_answers() {
   local before
-  random_file "${ON_DISK[nas]}/trusted" 1
-  age_files
+  long_ago random_file "${ON_DISK[nas]}/trusted" 1
   reload 'upstream nas.'{read_only=yes,cache_trust=10min}
   defer reload
   mounted_from nas /mnt/a vers=3,noac,lookupcache=none
