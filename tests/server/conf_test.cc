@@ -167,9 +167,10 @@ TEST(Conf, ClientListsLetInWhomTheyName) {
 
 TEST(Conf, ReadsUpstreamAddresses) {
   const auto upstream = config_of(
-                             "[upstream]\naddress = nas.example.net, 192.0.2.9:3049 "
-                             "2001:db8::9 [2001:db8::9]:3049\nreserved-port = off\n")
-                             .upstreams.at(0).proxy;
+                            "[upstream]\naddress = nas.example.net, 192.0.2.9:3049 "
+                            "2001:db8::9 [2001:db8::9]:3049\nreserved-port = off\n")
+                            .upstreams.at(0)
+                            .proxy;
   const std::vector<nfs::proxy::Target> expected{
       {"nas.example.net", 2049}, {"192.0.2.9", 3049}, {"2001:db8::9", 2049}, {"2001:db8::9", 3049}};
   EXPECT_EQ(upstream.addresses, expected);

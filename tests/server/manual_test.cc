@@ -55,8 +55,8 @@ TEST(Manual, TheExamplesAreValidAndTheirCommentsShowTheDefaults) {
 
 TEST(Manual, ItsConfFilesAreValid) {
   constexpr std::string_view kFence = "```ini\n";
-  for (const char* path :
-       {"docs/configuration.md", "docs/pool-sizing.md", "docs/operating.md", "docs/proxy.md", "docs/read-cache.md"}) {
+  for (const char* path : {"docs/configuration.md", "docs/pool-sizing.md", "docs/operating.md",
+                           "docs/proxy.md", "docs/read-cache.md"}) {
     const std::string page = file_text(path);
     EXPECT_TRUE(has(page, kFence));
     for (size_t at = page.find(kFence); at != page.npos; at = page.find(kFence, at)) {
@@ -72,7 +72,9 @@ TEST(Manual, ItsMemoryBudgetIsWhatCheckPrints) {
 }
 
 TEST(Manual, TheExampleAlertsUseOnlyMetricsThatExist) {
-  stats::Snapshot snapshot{.locks = nfs::v3::nlm::Stats(), .upstream = nfs::proxy::Stats(), .upstreams = {stats::Upstream()}};
+  stats::Snapshot snapshot{.locks = nfs::v3::nlm::Stats(),
+                           .upstream = nfs::proxy::Stats(),
+                           .upstreams = {stats::Upstream()}};
   const std::string metrics = stats::prometheus_text(snapshot);
   const std::string alerts = replaced(file_text("conf/prometheus-alerts.yml"), "_bucket", "");
   size_t used = 0;

@@ -101,7 +101,8 @@ TEST(Upstreams, DoctorJudgesEachAndSaysWhereToMountIt) {
       .machine = kMachine,
       .upstreams = {{.target = "a:2049", .has_version_4 = true, .upstream = "nas1"},
                     {.target = "b:2049", .problem = "b refused", .upstream = "nas2"}}};
-  EXPECT_TRUE(has(text_of(doctor::diagnose(config, facts)), "FAILED   upstream     nas2: b refused"));
+  EXPECT_TRUE(
+      has(text_of(doctor::diagnose(config, facts)), "FAILED   upstream     nas2: b refused"));
   const std::string mounts = doctor::mount_instructions(config, facts);
   EXPECT_TRUE(has(mounts, " 192.0.2.1:/data "));
   EXPECT_TRUE(has(mounts, "vers=4,proto=tcp,port=2049 192.0.2.11:/EXPORT"));

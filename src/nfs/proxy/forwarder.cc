@@ -72,10 +72,9 @@ io::Task<rpc::Status> Forwarder::admit_and_forward(rpc::Call& call, Protocol pro
   std::shared_ptr<UpstreamConnection> opened;
   if (connection == nullptr || connection->is_ending()) {
     if (upstream_.loops->is_own(client.peer(), client.local())) {
-      io::log(
-          io::LogLevel::kError,
-          "the upstream at {} is this proxy itself; correct address or mount_port in [{}]",
-          client.local().text(), upstream_.settings.section);
+      io::log(io::LogLevel::kError,
+              "the upstream at {} is this proxy itself; correct address or mount_port in [{}]",
+              client.local().text(), upstream_.settings.section);
       co_return rpc::Status::kSystemError;
     }
     opened = open(client, protocol);

@@ -54,9 +54,9 @@ struct Settings {
   }
 
   std::string section = "upstream";  // For the log.
-  std::vector<Target> addresses;  // Ways to reach one and the same server, tried in turn.
-  uint16_t mount_port = 0;        // 0 asks the upstream's portmapper.
-  uint16_t portmap_port = 111;    // No conf key.
+  std::vector<Target> addresses;     // Ways to reach one and the same server, tried in turn.
+  uint16_t mount_port = 0;           // 0 asks the upstream's portmapper.
+  uint16_t portmap_port = 111;       // No conf key.
   bool reserved_port = true;
   std::optional<io::Address> source_address;  // None: the kernel chooses.
   Policy policy;

@@ -129,7 +129,9 @@ class UpstreamCheck {
       draft_.fail(place_of("cache_trust"),
                   "cache_trust: there is no cache to trust; set cache_size, or leave this out");
     }
-    const auto reads = [&](size_t index) { return config_.upstreams[index].proxy.policy.read_only; };
+    const auto reads = [&](size_t index) {
+      return config_.upstreams[index].proxy.policy.read_only;
+    };
     if (std::none_of(indexes_.begin(), indexes_.end(), reads)) {
       draft_.fail(place_of("cache_trust"),
                   "cache_trust: it is only for clients that cannot write; set read_only = yes, or "
@@ -144,11 +146,11 @@ class UpstreamCheck {
     }
     const nfs::access::RuleSet set(config_.rules_of(first_));
     for (const auto& [entry, by] : set.hidden()) {
-      draft_.warn(draft_.place_in_upstream(indexes_[entry.rule], "clients"),
-                  fmt::format("this rule of [{}] does not apply to {}, because {} at {} comes "
-                              "first; change their order, or remove one",
-                              first_.title(), entry.written, by.written,
-                              set.rules()[by.rule].origin));
+      draft_.warn(
+          draft_.place_in_upstream(indexes_[entry.rule], "clients"),
+          fmt::format("this rule of [{}] does not apply to {}, because {} at {} comes "
+                      "first; change their order, or remove one",
+                      first_.title(), entry.written, by.written, set.rules()[by.rule].origin));
     }
   }
 

@@ -103,7 +103,8 @@ std::string explain_unknown_section(const std::string& kind) {
   const std::string_view guess = nearest(kind, kSectionKinds);
   if (!guess.empty()) return fmt::format("unknown section [{}]; did you mean [{}]?", kind, guess);
   return fmt::format(
-      "unknown section [{}]; write [server], [pool], [rdma], [export /name] or [upstream NAME]", kind);
+      "unknown section [{}]; write [server], [pool], [rdma], [export /name] or [upstream NAME]",
+      kind);
 }
 
 // An exports file may name one host on every line, and a name server may be slow to fail.

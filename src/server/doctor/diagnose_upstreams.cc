@@ -22,7 +22,8 @@ Finding finding_of_refusal(const conf::Upstream& upstream, const UpstreamReport&
     return {Verdict::kFailure, kUpstreamTopic,
             report.target + " refuses calls from a port above 1023", port_fix};
   }
-  return {Verdict::kFailure, kUpstreamTopic, no_export + ", or refuses calls from a port above 1023",
+  return {Verdict::kFailure, kUpstreamTopic,
+          no_export + ", or refuses calls from a port above 1023",
           fmt::format("{}; or {}", export_fix, port_fix)};
 }
 
@@ -71,7 +72,8 @@ void diagnose_upstreams(const conf::Config& config, const Facts& facts,
     });
     const size_t first = findings.size();
     for (const UpstreamReport& report : facts.upstreams) {
-      if (report.upstream == upstream->name) diagnose_address(*upstream, report, any_answers, findings);
+      if (report.upstream == upstream->name)
+        diagnose_address(*upstream, report, any_answers, findings);
     }
     for (size_t i = first; i < findings.size() && !upstream->name.empty(); ++i) {
       findings[i].text.insert(0, upstream->name + ": ");

@@ -60,13 +60,14 @@ std::string instructions_for(const conf::Config& config, const Facts& facts,
     options += fmt::format(",mountport={},mountproto=tcp{}", server.mount_port, family);
   }
   std::string text;
-  if (!is_version_4 && (upstream != nullptr || !facts.can_publish || !facts.lock_problems.empty())) {
+  if (!is_version_4 &&
+      (upstream != nullptr || !facts.can_publish || !facts.lock_problems.empty())) {
     options += ",nolock";
     text = "With nolock, a file lock does not keep other machines out.\n";
   }
-  const std::string source =
-      fmt::format("{}:{}", host_for_clients(address, facts),
-                  upstream != nullptr || config.exports.empty() ? "/EXPORT" : config.exports.front().name);
+  const std::string source = fmt::format(
+      "{}:{}", host_for_clients(address, facts),
+      upstream != nullptr || config.exports.empty() ? "/EXPORT" : config.exports.front().name);
   return text + fmt::format(
                     "On a client:\n  sudo mount -t nfs -o {0} {1} /mnt\n"
                     "Or in its /etc/fstab:\n  {2} /mnt nfs {0},_netdev 0 0\n",

@@ -67,7 +67,7 @@ io::Error cannot_connect(const conf::Config& config, int code) {
   if (code != ENOENT && code != ECONNREFUSED)
     return io::system_error("cannot reach the server", code);
   const std::string which = config.is_only_proxy() ? "this listen, tcp_port and state_dir"
-                                            : "state_dir " + config.server.state_dir;
+                                                   : "state_dir " + config.server.state_dir;
   return {ESRCH, fmt::format("no server is running with {}; start one with `nfs-rdma-proxy "
                              "serve`, or give the --config and --set that it was given",
                              which)};

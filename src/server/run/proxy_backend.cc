@@ -59,7 +59,8 @@ std::vector<rpc::portmap::Offer> ProxyBackend::offers(const Ports& ports) const 
 }
 
 io::Result<void> ProxyBackend::reload(const conf::Config& config) {
-  const conf::Upstream& upstream = *std::ranges::find(config.upstreams, name_, &conf::Upstream::name);
+  const conf::Upstream& upstream =
+      *std::ranges::find(config.upstreams, name_, &conf::Upstream::name);
   proxy_->set_policy(nfs::access::combine_rules(config.rules_of(upstream), client_names_).front());
   proxy_->set_cache(upstream.proxy.cache);
   const size_t upstreams = config.distinct_upstreams().size();

@@ -15,7 +15,7 @@ class Services {
  public:
   struct Entry {
     std::shared_ptr<Backend> backend;
-    std::vector<io::Address> addresses;  // None: all that the other entries leave.
+    std::vector<io::Address> addresses;               // None: all that the other entries leave.
     std::shared_ptr<rpc::ServiceShare> memory_share;  // Only an upstream has one.
   };
 

@@ -14,7 +14,7 @@ check_seconds=900
 make_files() {
   /busybox dd if=/dev/zero of=/srv/kernel/large bs=1M count=64
   /busybox mkdir /srv/kernel/small
-  /busybox head -c $((200 * 16384)) /srv/kernel/large | /busybox split -b 16384 - /srv/kernel/small/
+  /busybox head -c $((200 * 16384)) /srv/kernel/large | split -b 16384 - /srv/kernel/small/
 }
 
 # read_rates: the medians of three warm runs, of 1 MiB and of 4 KiB reads a second on /mnt/a.

@@ -135,7 +135,8 @@ trusted_answers() {
   reload 'upstream nas.'{read_only=yes,cache_trust=10min}
   defer reload
   mounted_from nas /mnt/a vers=3,noac,lookupcache=none
-  reads_as /mnt/a/trusted "${ON_DISK[nas]}/trusted"
+  # A client asks other things about a file that it already knows.
+  for _ in 1 2; do reads_as /mnt/a/trusted "${ON_DISK[nas]}/trusted"; done
   before=$(figure nas forwarded_calls)
   reads_as /mnt/a/trusted "${ON_DISK[nas]}/trusted"
   # The read at the end of the file has no data to come from.

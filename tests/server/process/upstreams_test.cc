@@ -77,10 +77,10 @@ TEST_F(BesideAnExport, AReloadAddsAndRemovesAnUpstream) {
 
 TEST_F(BesideAnExport, AnUpstreamThatNeverAnswersCanBeRemoved) {
   const auto silent = io::listen_tcp(*io::Address::parse("127.0.0.1"));
-  configure_with(fmt::format(
-      "[upstream a]\nlisten = {}\naddress = 127.0.0.1:{port}\nmount_port = {port}\n"
-      "reserved_port = no\n",
-      kFront, fmt::arg("port", io::local_address(silent->get()).port())));
+  configure_with(
+      fmt::format("[upstream a]\nlisten = {}\naddress = 127.0.0.1:{port}\nmount_port = {port}\n"
+                  "reserved_port = no\n",
+                  kFront, fmt::arg("port", io::local_address(silent->get()).port())));
   start();
   const auto waiting = connect_to_front();
   ASSERT_TRUE(loop_->block_on(waiting->send({100005, 3, 5}, {})));
@@ -92,7 +92,8 @@ TEST_F(BesideAnExport, AnUpstreamThatNeverAnswersCanBeRemoved) {
 
 TEST_F(BesideAnExport, EachClientGetsItsOwnRule) {
   start_origin();
-  configure_with(upstream("clients = 127.0.0.0/24\n[upstream far]\nclients = 127.0.0.9\nrefuse = yes\n"));
+  configure_with(
+      upstream("clients = 127.0.0.0/24\n[upstream far]\nclients = 127.0.0.9\nrefuse = yes\n"));
   start();
   EXPECT_TRUE(mounts(*connect_to_front("127.0.0.8"), "/far"));
   EXPECT_FALSE(mounts(*connect_to_front("127.0.0.9"), "/far"));
@@ -112,7 +113,8 @@ TEST_F(BesideAnExport, ALongListOfExportsComesWholeOverUdp) {
   const std::string name(200, 'n');
   std::string more;
   for (int i = 0; i < 12; ++i) {
-    more += fmt::format("[export /{}{}]\npath = {}\n", name, i, scratch_.make_folder(std::to_string(i)));
+    more += fmt::format("[export /{}{}]\npath = {}\n", name, i,
+                        scratch_.make_folder(std::to_string(i)));
   }
   start_origin(more);
   configure_with(upstream());
