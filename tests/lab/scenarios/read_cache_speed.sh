@@ -5,6 +5,7 @@ needs=(bin/nfs-rdma-proxy)
 count_instructions=yes
 in_make_test=no
 disks=(256M)
+memory_mib=2048
 check_seconds=900
 # shellcheck source=tests/lab/proxy/nas.sh
 . "${REPO:-/repo}/tests/lab/proxy/nas.sh"
@@ -25,8 +26,8 @@ read_rates() {
     # shellcheck disable=SC2086 # Options are words.
     as_user alice fio --filename=/mnt/a/large --size=64m --ioengine=libaio --direct=1 --thread --readonly \
       --invalidate=0 --minimal --stonewall $workload --name={1,2,3} |
-      /busybox cut -d';' -f8 | /busybox sort -n | /busybox sed -n 2p
-  done | /busybox xargs
+      cut -d';' -f8 | sort -n | sed -n 2p
+  done | xargs
   unmount /mnt/a
 }
 
@@ -84,8 +85,8 @@ behind_a_slow_link() {
 
 scenario() {
   prepare long_ago make_files
-  prepare nas_start
   check beside-rdma beside_the_upstreams_rdma
+  prepare nas_start
   check link-1gbit behind_a_slow_link 1gbit 1ms
   check link-100mbit behind_a_slow_link 100mbit 20ms
 }
