@@ -88,5 +88,5 @@ scenario() {
   check beside-rdma beside_the_upstreams_rdma
   prepare nas_start
   check link-1gbit behind_a_slow_link 1gbit 1ms
-  check link-100mbit behind_a_slow_link 100mbit 20ms
+  check link-100mbit behind_a_slow_link 100mbit 1ms
 }
