@@ -74,7 +74,8 @@ class TreeWalk {
       bool answered = co_await look_at(path);
       if (answered && status_ == kMinorVersionMismatch && minor_version_ == 0) {
         answered = co_await open_session();
-        if (answered) answered = co_await look_at(path);
+        if (!answered) co_return !was_refused_;
+        answered = co_await look_at(path);
       }
       if (!answered && !was_refused_) co_return true;
       if (answered && is_export(path, paths)) co_return true;
@@ -83,7 +84,7 @@ class TreeWalk {
   }
 
   io::Task<> close_session() {
-    if (minor_version_ == 0) co_return;
+    if (session_.empty()) co_return;
     begin(1, Operation4::kDestroySession).fixed(session_);
     co_await send();
     begin(1, Operation4::kDestroyClientId).u64(client_id_);
@@ -113,6 +114,7 @@ class TreeWalk {
     if (!results) co_return false;
     results_ = std::move(*results);
     status_ = rpc::XdrReader(results_).u32();
+    was_refused_ = is_denial(status_);
     co_return true;
   }
 
