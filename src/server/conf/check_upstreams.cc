@@ -71,7 +71,7 @@ class UpstreamCheck {
   void share(std::string_view key, const Field& field_of) {
     const std::optional<size_t> setter = setter_of(key);
     if (!setter) return;
-    const auto value = field_of(config_.upstreams[*setter]);
+    const auto& value = field_of(config_.upstreams[*setter]);
     for (const size_t index : indexes_) {
       auto& field = field_of(config_.upstreams[index]);
       if (sets(index, key) && field != value) {
@@ -80,7 +80,7 @@ class UpstreamCheck {
                                 "one, or give this section another name",
                                 key, first_.title(), place_of(key).text));
       }
-      field = value;
+      if (index != *setter) field = value;
     }
   }
 
