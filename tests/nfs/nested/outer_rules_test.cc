@@ -47,6 +47,18 @@ TEST_P(OuterRules, ApplyWhereTheNearerExportHasNoRuleForTheClient) {
   EXPECT_EQ(failure(create(inner, "other")), Failure::kReadOnly);
 }
 
+TEST_P(OuterRules, DecideTheFlavorsThatAreTakenAndAdvertised) {
+  attach(make_disk("disk"), path("inner"));
+  policy().sec = {{rpc::Security::kKrb5p}};
+  add_line_for_another_host("inner");
+  reload();
+  const Handle inner = must(mount("/data/inner"));
+  EXPECT_EQ(failure(attributes(inner)), Failure::kWrongSecurity);
+  EXPECT_EQ(files->securities(caller, inner), nfs::access::Securities{rpc::Security::kKrb5p});
+  caller.security = rpc::Security::kKrb5p;
+  EXPECT_EQ(text_in(inner), "disk");
+}
+
 TEST_P(OuterRules, ApplyToALineForOtherClientsAndToWhatIsMountedInIt) {
   attach(make_disk("one"), path("inner"));
   attach(make_disk("two"), path("inner/deeper"));

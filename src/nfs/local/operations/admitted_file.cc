@@ -26,7 +26,7 @@ bool takes_servers_groups(const access::Caller& caller, const Admission& admissi
 
 access::Securities LocalFileSystem::securities(const access::Caller& caller,
                                                const fs::Handle& handle) {
-  const auto whole = export_of_handle(*exports_.current(), handle);
+  const auto whole = export_of_handle(*exports_.current(), handle, caller);
   if (!whole) return {caller.security};
   const auto served = as_served_to(caller, **whole);
   return served ? access::securities_of((*served)->settings) : access::Securities{caller.security};
