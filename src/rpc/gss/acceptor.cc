@@ -66,6 +66,8 @@ class Handshake {
     const bool has_detail = major == GSS_S_FAILURE || major == GSS_S_NO_CRED;
     result_.problem = has_detail ? describe_status(minor_, GSS_C_MECH_CODE)
                                  : describe_status(result_.major_status, GSS_C_GSS_CODE);
+    // The library has no code for a token that it cannot parse.
+    if (result_.problem == io::describe_errno(0)) result_.problem = "its token is damaged";
     return false;
   }
 

@@ -36,11 +36,10 @@ struct GssAuthenticator::Exchange {
 
 Status GssAuthenticator::verify(Envelope& envelope) {
   Call& call = static_cast<Call&>(envelope);
-  if (call.connection().is_stranger() || call.connection().transport() == Transport::kUdp) {
-    return Status::kAuthTooWeak;
-  }
+  if (call.connection().transport() == Transport::kUdp) return Status::kAuthTooWeak;
   const auto credential = decode_credential(call.header);
   if (!credential) return credential.error();
+  if (call.connection().is_stranger()) return answer_to_stranger(call, *credential);
   auto exchange = std::make_shared<Exchange>();
   exchange->credential = *credential;
   if (!credential->creates_context()) {
@@ -51,6 +50,17 @@ Status GssAuthenticator::verify(Envelope& envelope) {
   }
   call.security_context = std::move(exchange);
   return Status::kSuccess;
+}
+
+// One with a context from before the server started is likely to be a client whose name is not yet
+// known. Any reply would fail its programs, but they wait while it connects again.
+Status GssAuthenticator::answer_to_stranger(const Call& call, const Credential& credential) {
+  if (credential.creates_context() || service_.contexts_.find(credential.handle)) {
+    return Status::kAuthTooWeak;
+  }
+  io::log(io::LogLevel::kWarning, "a Kerberos mount of {} waits: it is in the clients of no export",
+          call.connection().peer().host_text());
+  return Status::kDisconnect;
 }
 
 // RFC 2203, 5.3.3.3. Only a call with a good checksum moves the window.

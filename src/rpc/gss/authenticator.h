@@ -25,6 +25,7 @@ class GssAuthenticator final : public Authenticator {
  private:
   struct Exchange;
 
+  Status answer_to_stranger(const Call& call, const Credential& credential);
   Status verify_header(const Call& call, Exchange& exchange);
   io::Task<Status> create_context(const Call& call, Exchange& exchange);
   void note_bad_checksum(const Call& call);

@@ -1,6 +1,7 @@
 // RPCSEC_GSS over TCP, between the server and a client whose context is GSSAPI's.
 #include <set>
 
+#include "rpc/gss/acceptor.h"
 #include "rpc/gss/service.h"
 #include "tests/rpc/gss/realm.h"
 #include "tests/rpc/probe_program.h"
@@ -39,7 +40,7 @@ class Kerberized : public rpc::ProgramSet {
  public:
   explicit Kerberized(krb5_enctype type = ENCTYPE_AES256_CTS_HMAC_SHA1_96, int skew_seconds = 300)
       : realm(type, skew_seconds) {
-    server.endpoint.add_service(*this);
+    server.endpoint.add_service(*this, {}, [this](const auto&, const auto&) { return admits; });
   }
   ~Kerberized() override { server.stop(); }
 
@@ -68,6 +69,7 @@ class Kerberized : public rpc::ProgramSet {
   }
   Status ping(Initiator& client) { return call(client, {1, kWhoAmI}).status; }
 
+  bool admits = true;
   Realm realm;
   std::atomic<int> look_ups = 0;
   rpc::gss::Service service{realm.keytab(), [this](const std::string& name) { return find(name); }};
@@ -293,6 +295,26 @@ TEST(Gss, ANewKeytabServesAtOnceAndOldContextsGoOn) {
   EXPECT_EQ(served.ping(*early), Status::kSuccess);
   EXPECT_NE(served.set_up(*late), GSS_S_COMPLETE);
   EXPECT_EQ(served.ping(*served.log_in()), Status::kSuccess);
+}
+
+TEST(Gss, AStrangerIsRefusedUnlessItMayBeAClientFromBeforeARestart) {
+  Kerberized served;
+  const auto client = served.log_in();
+  served.admits = false;
+  served.connection = std::make_unique<testing_rpc::TestClient>(served.server.address);
+  EXPECT_EQ(served.ping(*client), Status::kAuthTooWeak);
+  const Wire reply = served.ask(Initiator::creation_call({1, probe(Probe::kNull)}, {}));
+  rpc::XdrReader in(reply);
+  EXPECT_EQ(rpc::decode_reply(in), Status::kAuthTooWeak);
+  client->handle.front() ^= std::byte{1};
+  EXPECT_EQ(served.ping(*client), Status::kNoReply);
+}
+
+TEST(Gss, ATokenThatIsCutShortHasAReasonForTheLog) {
+  Realm realm(ENCTYPE_AES256_CTS_HMAC_SHA1_96, 300);
+  const Wire token = realm.log_in("alice")->step();
+  const rpc::Bytes half = rpc::Bytes(token).first(token.size() / 2);
+  EXPECT_EQ(rpc::gss::accept_token(realm.keytab(), half).problem, "its token is damaged");
 }
 
 TEST(Gss, OnlyATicketForNfsMakesAContext) {
