@@ -34,6 +34,12 @@ std::optional<Terms> terms_for(const Caller& caller, const Export& rule, bool is
   return std::nullopt;
 }
 
+IdentityMap map_for_managed_groups(const Export& rule) {
+  const std::optional<Terms> of_sys = terms_for({}, rule, false);
+  const bool has_groups = of_sys && of_sys->identities.squash != Squash::kAll;
+  return has_groups ? of_sys->identities : widest_terms(rule).identities;
+}
+
 Securities securities_of(const Export& rule) {
   Securities securities;
   for (const Flavor& flavor : rule.sec) securities.push_back(flavor.security);

@@ -19,6 +19,8 @@ Terms terms_of(const Export& rule, const Flavor& flavor);
 Terms widest_terms(const Export& rule);
 // None if the rule does not take the caller's flavor. `is_at_root`: the call names the export's.
 std::optional<Terms> terms_for(const Caller& caller, const Export& rule, bool is_at_root);
+// For the groups of AUTH_SYS callers under manage_gids. Those that lock may lack `sys`.
+IdentityMap map_for_managed_groups(const Export& rule);
 
 // In the order that clients should try them.
 using Securities = std::vector<rpc::Security>;

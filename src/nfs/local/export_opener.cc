@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "nfs/access/flavors.h"
+
 namespace nfs::local {
 namespace {
 
@@ -72,9 +74,9 @@ io::Result<ExportTable> ExportOpener::open(std::vector<access::Export> exports) 
     ServedExport& served = with_sections.emplace_back();
     served.settings = std::move(settings);
     const access::Export& rules = served.settings;
-    if (rules.manage_gids && resources_.server.can_switch &&
-        rules.identities.squash != access::Squash::kAll) {
-      served.groups = std::make_shared<GroupCache>(rules.identities);
+    const access::IdentityMap map = access::map_for_managed_groups(rules);
+    if (rules.manage_gids && resources_.server.can_switch && map.squash != access::Squash::kAll) {
+      served.groups = std::make_shared<GroupCache>(map);
     }
   }
   return make_table(std::move(with_sections), Occasion::kReload);

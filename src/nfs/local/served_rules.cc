@@ -3,6 +3,7 @@
 #include <tuple>
 
 #include "nfs/access/admission.h"
+#include "nfs/access/flavors.h"
 #include "nfs/access/rule_set.h"
 
 namespace nfs::local {
@@ -21,7 +22,7 @@ void split_by_rule(ServedExport& served) {
     copy.settings.name = whole.name;
     copy.settings.path = whole.path;
     copy.groups = nullptr;
-    const access::IdentityMap& map = rule.identities;
+    const access::IdentityMap map = access::map_for_managed_groups(rule);
     if (!rule.manage_gids || map.squash == access::Squash::kAll) continue;
     std::shared_ptr<GroupCache>& cache = caches[{map.squash, map.anon_uid, map.anon_gid}];
     if (!cache) cache = std::make_shared<GroupCache>(map);

@@ -210,6 +210,21 @@ TEST_P(Identity, MoreWritersThanStoredPersonalitiesAreServed) {
   EXPECT_EQ(must(read(file)), std::string(140, 'x'));
 }
 
+TEST_P(Identity, StatedGroupsStayIgnoredWhereSysHasItsOwnSquash) {
+  using nfs::access::Squash;
+  const Handle claimed = make_file("claimed", "text", 0060);
+  must(set(claimed, {.gid = 5000}));
+  const std::array stated{5000U};
+  become(4242, stated);
+  policy().manage_gids = true;
+  policy().sec = {{rpc::Security::kKrb5p}, {.squash = Squash::kRoot}};
+  for (const Squash of_rule : {Squash::kNone, Squash::kAll}) {
+    policy().identities.squash = of_rule;
+    reload();
+    EXPECT_EQ(failure(read(claimed)), Failure::kAccessDenied);
+  }
+}
+
 // The scenario puts Bob in the groups 2000 to 2039.
 class ManagedGroups : public Identity {};
 IN_EVERY_MODE(ManagedGroups);

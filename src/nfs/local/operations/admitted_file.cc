@@ -15,11 +15,11 @@ bool handle_awaits_name(const ExportTable& table, const access::Caller& caller,
   return served && access::awaits_name(caller, (*served)->settings);
 }
 
-// A principal's groups are the server's already, and the cache's are squashed as the rule says.
+// A principal's groups are the server's already.
 bool takes_servers_groups(const access::Caller& caller, const Admission& admission) {
   return caller.credentials && caller.security == rpc::Security::kSys &&
          admission.resources.server.can_switch &&
-         admission.terms.identities.squash == admission.served->settings.identities.squash;
+         admission.terms.identities.squash != access::Squash::kAll;
 }
 
 }  // namespace
