@@ -1,4 +1,6 @@
 #include "io/socket.h"
+#include "tests/nfs/proxy/messages.h"
+#include "tests/rpc/test_server.h"
 #include "tests/server/process/fixture.h"
 
 namespace testing_server {
@@ -97,6 +99,31 @@ TEST_F(BesideAnExport, EachClientGetsItsOwnRule) {
   start();
   EXPECT_TRUE(mounts(*connect_to_front("127.0.0.8"), "/far"));
   EXPECT_FALSE(mounts(*connect_to_front("127.0.0.9"), "/far"));
+}
+
+// Only a server that checks Kerberos itself can say that it does not know a context.
+TEST_F(BesideAnExport, KerberosIsCheckedForTheExportAndPassedOnToTheUpstream) {
+  start_origin("sec = krb5p\n");
+  const auto ask = [this](const char* host) {
+    testing_rpc::TestClient client(*io::Address::parse(host, listener_in(stats(), "nfs").port()));
+    const auto call = testing_upstream::Builder::gss_call(1, testing_upstream::kGetattr, 3).wire();
+    EXPECT_TRUE(client.send({call}));
+    const auto reply = client.receive().value_or(testing_upstream::Wire());
+    rpc::XdrReader in(reply);
+    return rpc::decode_reply(in);
+  };
+  configure_with(upstream("squash = none\n"));
+  start();
+  EXPECT_EQ(ask("127.0.0.1"), rpc::Status::kAuthTooWeak);
+  EXPECT_EQ(ask(kFront), rpc::Status::kGssCredentialProblem);
+
+  configure_with("[export /data]\npath = " + data_ + "\nclients = 192.0.2.7\nsec = krb5\n" +
+                 upstream("squash = none\n"));
+  reload();
+  EXPECT_EQ(ask("127.0.0.1"), rpc::Status::kGssCredentialProblem);
+  EXPECT_EQ(ask(kFront), rpc::Status::kGssCredentialProblem);
+  EXPECT_EQ(stats()["kerberos"]["stale_calls"], 1);
+  EXPECT_EQ(stats()["upstream"]["forwarded_calls"], 2);
 }
 
 TEST_F(BesideAnExport, APatternAdmitsToAnUpstream) {
