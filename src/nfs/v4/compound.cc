@@ -1,6 +1,7 @@
 #include "nfs/v4/compound.h"
 
 #include "nfs/numbers.h"
+#include "nfs/v4/operations/open_arguments.h"
 
 namespace nfs::v4 {
 namespace {
@@ -23,7 +24,7 @@ Compound::Compound(Worker& serving, rpc::Call& served)
       principal(Principal::of(served)),
       owners(shared.owners) {}
 
-io::Task<Status> Compound::move(Location& location, fs::Handle handle, bool is_put) {
+io::Task<Status> Compound::move_to(Location& location, fs::Handle handle, Move how) {
   fs::FileRef file;
   bool is_barred = false;
   if (PseudoRoot::is_pseudo(handle)) {
@@ -37,8 +38,8 @@ io::Task<Status> Compound::move(Location& location, fs::Handle handle, bool is_p
     if (resolved) {
       file = std::move(*resolved);
     } else {
-      is_barred = resolved.error() == fs::Failure::kWrongSecurity && is_put &&
-                  next_operation_judges_flavor();
+      is_barred = resolved.error() == fs::Failure::kWrongSecurity &&
+                  (how == Move::kSave || (how == Move::kPut && next_operation_judges_flavor()));
       if (!is_barred) co_return status_of(resolved.error());
     }
   }
@@ -49,9 +50,15 @@ io::Task<Status> Compound::move(Location& location, fs::Handle handle, bool is_p
   co_return Status::kOk;
 }
 
+// SAVEFH does not count as the next.
 bool Compound::next_operation_judges_flavor() const {
-  if (is_last_operation()) return true;
-  return operation_of(rpc::XdrReader(in).u32(), minor_version).judges_flavor;
+  rpc::XdrReader ahead = in;
+  for (uint32_t next = index + 1; next < operation_count; ++next) {
+    const uint32_t number = ahead.u32();
+    if (number == kOpenOperation) return opens_by_name(ahead);
+    if (number != kSaveHandleOperation) return operation_of(number, minor_version).judges_flavor;
+  }
+  return true;
 }
 
 Stateid Compound::decode_stateid(const Location& location) {

@@ -18,6 +18,14 @@ struct Location {
   bool is_barred = false;
 };
 
+// It decides whether a handle whose export does not take the call's flavor is an error, or leaves
+// the location barred (RFC 8881, 2.6.3.1.1).
+enum class Move : uint8_t {
+  kEnter,  // An error.
+  kPut,    // An error, unless the next operation judges the flavor.
+  kSave,   // Never an error.
+};
+
 // The slot that SEQUENCE took.
 struct TakenSlot {
   uint32_t number = 0;
@@ -29,11 +37,7 @@ struct Compound {
   Compound(Worker& serving, rpc::Call& served);
 
   // Makes `handle` the location, if the caller may use it.
-  io::Task<Status> move_to(Location& location, fs::Handle handle) {
-    return move(location, handle, false);
-  }
-  // The same, for the operations that put a handle. The next one may have to judge the flavor.
-  io::Task<Status> put(fs::Handle handle) { return move(current, handle, true); }
+  io::Task<Status> move_to(Location& location, fs::Handle handle, Move how = Move::kEnter);
   // Reads a stateid, which may stand for that of `location`.
   Stateid decode_stateid(const Location& location);
 
@@ -77,7 +81,6 @@ struct Compound {
   std::vector<std::byte> first_reply;  // Of a repeat, if it was kept.
 
  private:
-  io::Task<Status> move(Location& location, fs::Handle handle, bool is_put);
   bool next_operation_judges_flavor() const;
   size_t spare_bytes() const;
   size_t session_limit() const;

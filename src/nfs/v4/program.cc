@@ -44,6 +44,8 @@ Status check_handles(const Compound& compound, const Operation& operation) {
     return Status::kNoFileHandle;
   }
   if (!compound.current.file) return operation.in_pseudo_root;
+  // The current handle's export takes this flavor, so the two are not the same export.
+  if (needs_saved && compound.saved.is_barred) return Status::kCrossDevice;
   return needs_saved && !compound.saved.file ? operation.in_pseudo_root : Status::kOk;
 }
 

@@ -211,7 +211,7 @@ class Client {
     Reply reply = bare({op(kExchangeId, verifier, name, 0U, 0U, 0U)});
     if (reply.status != Status::kOk) return reply.status;
     id = reply.at(kExchangeId).in.u64();
-    create_sequence_ = reply.in.u32();
+    create_sequence = reply.in.u32();
     reply.words(4);
     server_owner = reply.text();
     return Status::kOk;
@@ -219,14 +219,14 @@ class Client {
   Status create_session() {
     const Words back = {0, 4096, 4096, 0, 2, 16, 0};
     const Words with_auth_sys = words_of(0x40000000U, 1U, 1U, 0U, "test", 0U, 0U, 0U);
-    Reply reply = bare({op(kCreateSession, id, create_sequence_, has_backchannel ? 2U : 0U, fore,
+    Reply reply = bare({op(kCreateSession, id, create_sequence, has_backchannel ? 2U : 0U, fore,
                            back, with_auth_sys)});
     if (reply.status != Status::kOk) return reply.status;
     session = reply.at(kCreateSession).words(4);
     reply.words(2);
     granted = reply.words(7);
     sequence = 0;
-    ++create_sequence_;
+    ++create_sequence;
     return Status::kOk;
   }
   // As after a restart of the server, with its reclaims still to come.
@@ -306,6 +306,7 @@ class Client {
   Words fore = {0, (1 << 20) + 1044, (1 << 20) + 904, 7584, 8, 64, 0};
 
   uint64_t id = 0;
+  uint32_t create_sequence = 0;
   std::string server_owner;
   Words session;
   Words granted;
@@ -318,7 +319,6 @@ class Client {
 
   testing_rpc::TestClient connection_;
   uint32_t last_xid_ = 0;
-  uint32_t create_sequence_ = 0;
   std::deque<std::vector<std::byte>> callbacks_;
 };
 

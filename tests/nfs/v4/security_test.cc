@@ -93,7 +93,11 @@ TEST_F(Flavors, Version4SaysWrongSecurityWhereAClientCanRecover) {
   EXPECT_EQ(failing_operation({op(kPutFh, file), op(kGetFh)}), 1U);
   EXPECT_EQ(failing_operation({op(kPutFh, root), op(kSaveFh), op(kRemove, "file")}), 1U);
   EXPECT_EQ(failing_operation({op(kPutFh, root), op(kLookup, "absent")}), 2U);
-  EXPECT_EQ(failing_operation({op(kPutFh, file), open_op(kForBoth, 0, kNoCreate, kByHandle)}), 2U);
+  EXPECT_EQ(failing_operation({op(kPutFh, file), open_op(kForBoth, 0, kNoCreate, kByHandle)}), 1U);
+  EXPECT_EQ(failing_operation({op(kPutFh, file), open_op(kForBoth, 0, kNoCreate, kReclaim)}), 1U);
+  EXPECT_EQ(
+      failing_operation({op(kPutFh, root), open_op(kForBoth, 0, kNoCreate, words_of(0U, "file"))}),
+      2U);
   EXPECT_EQ(first.status_of({op(kPutFh, root), op(kLookupP), op(kGetFh)}), Status::kOk);
 
   const Handle top = first.look_up({});
@@ -105,6 +109,27 @@ TEST_F(Flavors, Version4SaysWrongSecurityWhereAClientCanRecover) {
   }
   use(Security::kKrb5);
   EXPECT_EQ(first.read(first.look_up({"data", "file"}), kAnonymous), "text");
+}
+
+TEST_F(Flavors, ASavedHandleIsJudgedWhereItIsUsed) {
+  scratch.make_folder("open");
+  reload({taking({{Security::kKrb5p}}), taking({{Security::kSys}}, "open")});
+  const Handle open = first.look_up({"open"});
+  const auto after_saving = [&](const Handle& barred, std::vector<Words> operations) {
+    operations.insert(operations.begin(), {op(kPutFh, barred), op(kSaveFh)});
+    const Reply reply = first.call(std::move(operations));
+    return std::pair(reply.status, reply.count - 1);
+  };
+  EXPECT_EQ(after_saving(root, {}), std::pair(Status::kOk, 2U));
+  EXPECT_EQ(after_saving(root, {op(kLookup, "file")}), std::pair(Status::kWrongSecurity, 3U));
+  EXPECT_EQ(after_saving(root, {op(kPutFh, open), op(kRestoreFh), op(kSecInfoNoName, 0U)}),
+            std::pair(Status::kOk, 5U));
+  EXPECT_EQ(after_saving(root, {op(kPutFh, open), op(kRestoreFh), op(kRemove, "file")}),
+            std::pair(Status::kWrongSecurity, 4U));
+  EXPECT_EQ(after_saving(root, {op(kPutFh, open), op(kRename, "file", "taken")}),
+            std::pair(Status::kCrossDevice, 4U));
+  EXPECT_EQ(after_saving(file, {op(kPutFh, open), op(kLink, "taken")}),
+            std::pair(Status::kCrossDevice, 4U));
 }
 
 TEST_F(Flavors, AnExportInsideAnotherIsReachedWithItsOwn) {
@@ -138,6 +163,69 @@ TEST_F(Flavors, MachineCredentialsNeedIntegrity) {
   Reply reply = first.bare({exchange});
   reply.at(kExchangeId).words(4);
   EXPECT_EQ(reply.words(5), (Words{1, 2, 0, 0x02001e00, 0}));
+}
+
+// It has asked for SP4_MACH_CRED, as Linux does.
+class ProtectedClient : public Flavors {
+ protected:
+  void SetUp() override {
+    Flavors::SetUp();
+    use(Security::kKrb5i);
+    Reply reply = owner.bare({op(kExchangeId, owner.verifier, owner.name, 0U, 1U, 0U, 0U, 0U)});
+    ASSERT_EQ(reply.status, Status::kOk);
+    owner.id = reply.at(kExchangeId).in.u64();
+    owner.create_sequence = reply.in.u32();
+    ASSERT_EQ(owner.create_session(), Status::kOk);
+  }
+
+  Client owner{server.address, "machine"};
+};
+
+TEST_F(ProtectedClient, ItsSessionServesOnlyTheConnectionsThatItHasBound) {
+  Client elsewhere(server.address, "");
+  const auto status_elsewhere = [&] { return elsewhere.bare({owner.sequence_op(2)}).status; };
+  use(Security::kSys);
+  EXPECT_EQ(owner.status_of({}), Status::kOk);
+  for (const Security security : {Security::kSys, Security::kKrb5p}) {
+    use(security, 2);
+    EXPECT_EQ(status_elsewhere(), Status::kConnectionNotBound);
+  }
+  use(Security::kKrb5i);
+  EXPECT_EQ(elsewhere.bare({op(kBindConn, owner.session, 1U, 0U)}).status, Status::kOk);
+  use(Security::kSys);
+  EXPECT_EQ(status_elsewhere(), Status::kOk);
+}
+
+TEST_F(ProtectedClient, ItIsNotReplacedByACallWhoseBodyIsUnsigned) {
+  ++owner.verifier;
+  use(Security::kKrb5);
+  EXPECT_EQ(owner.exchange_id(), Status::kClientIdInUse);
+  use(Security::kKrb5i);
+  EXPECT_EQ(owner.exchange_id(), Status::kOk);
+}
+
+TEST_F(Flavors, AClientIsNotPromisedProtectionThatItLacks) {
+  use(Security::kKrb5i);
+  const auto plain = another();
+  Reply reply = plain->bare({op(kExchangeId, plain->verifier, plain->name, 0U, 1U, 0U, 0U, 0U)});
+  EXPECT_EQ(reply.at(kExchangeId).words(5).back(), 0U);
+}
+
+TEST_F(Flavors, ASlotsReplyIsRepeatedOnlyToItsPrincipalAndFlavor) {
+  reload({taking({{Security::kKrb5p}})});
+  const std::vector read = {first.sequence_op(++first.sequence, true), op(kPutFh, file),
+                            op(kRead, kAnonymous, uint64_t{0}, 4U)};
+  use(Security::kKrb5p, 4);
+  ASSERT_EQ(first.bare(read).status, Status::kOk);
+  // Small numbers, so that a sum of a call's parts would confuse some of them.
+  for (uint32_t who = 1; who < 9; ++who) {
+    for (const Security security : {Security::kSys, Security::kKrb5i, Security::kKrb5p}) {
+      first.uid = who;
+      use(security, who);
+      const bool is_same = who == 4 && security == Security::kKrb5p;
+      EXPECT_EQ(first.bare(read).status, is_same ? Status::kOk : Status::kFalseRetry) << who;
+    }
+  }
 }
 
 TEST_F(Flavors, AnOpenBelongsToItsPrincipal) {

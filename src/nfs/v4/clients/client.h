@@ -17,6 +17,7 @@ struct Introduction {
   Principal principal;
   io::Address address;  // Its state is charged to this, whichever address it later calls from.
   bool protects_state = false;  // SP4_MACH_CRED.
+  bool is_signed = false;       // It came under krb5i or krb5p.
 };
 
 // What changes.

@@ -27,6 +27,11 @@ bool is_unused(const ClientState& state) {
   return is_expired(state) || (state.sessions.empty() && state.holdings.empty());
 }
 
+bool speaks_for(const Introduction& introduction, const Client& client) {
+  return introduction.principal == client.who.principal &&
+         (introduction.is_signed || !client.who.protects_state);
+}
+
 // None if it is the next one.
 std::optional<Result<SessionTerms>> answer_out_of_turn(const ClientState& state,
                                                        uint32_t sequence) {
@@ -46,7 +51,7 @@ Result<ClientRef> ClientTable::introduce(Introduction introduction) {
   const Owner earlier = known == by_owner_.end() ? Owner() : known->second;
 
   if (const ClientRef& confirmed = earlier.confirmed) {
-    if (confirmed->who.principal != introduction.principal) {
+    if (!speaks_for(introduction, *confirmed)) {
       if (!remove_locked(confirmed, is_unused, dropped)) return Status::kClientIdInUse;
     } else if (confirmed->who.verifier == introduction.verifier) {
       return confirmed;
@@ -69,7 +74,7 @@ Result<ClientRef> ClientTable::find_to_update(const Introduction& introduction) 
   const auto known = by_owner_.find(introduction.owner);
   if (known == by_owner_.end() || !known->second.confirmed) return Status::kNotFound;
   const ClientRef& client = known->second.confirmed;
-  if (client->who.principal != introduction.principal) return Status::kNotPermitted;
+  if (!speaks_for(introduction, *client)) return Status::kNotPermitted;
   if (client->who.verifier != introduction.verifier) return Status::kNotSame;
   return client;
 }

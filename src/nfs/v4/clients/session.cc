@@ -22,7 +22,7 @@ Session::Session(const SessionTerms& settled, CallbackTerms callback, Allowance:
       cache_(std::make_unique_for_overwrite<std::byte[]>(slots_.size() *
                                                          terms.fore.cached_reply_bytes)) {}
 
-Session::Arrival Session::begin(uint32_t slot, uint32_t sequence, uint64_t fingerprint) {
+Session::Arrival Session::begin(uint32_t slot, uint32_t sequence, const Fingerprint& fingerprint) {
   Slot& at = slots_[slot];
   const bool is_next = sequence == at.sequence + 1;
   if (!is_next && (sequence != at.sequence || !at.fingerprint)) return Arrival::kMisordered;

@@ -3,6 +3,7 @@
 
 #include "io/waiter_queue.h"
 #include "nfs/v4/clients/allowance.h"
+#include "nfs/v4/clients/principal.h"
 #include "nfs/v4/wire/identifiers.h"
 #include "rpc/dispatch/callback_channel.h"
 #include "rpc/dispatch/connection.h"
@@ -36,6 +37,16 @@ struct SessionTerms {
   bool has_backchannel = false;
 };
 
+// What tells a repeat from another call with its number. The sender is kept out of the hash, which
+// a caller can steer, so that nobody is given another's reply.
+struct Fingerprint {
+  bool operator==(const Fingerprint&) const = default;
+
+  Principal principal;
+  rpc::Security security = rpc::Security::kSys;
+  size_t hash_of_arguments = 0;
+};
+
 // Threads: whoever holds the client's mutex. `terms` is for any.
 class Session {
  public:
@@ -48,8 +59,8 @@ class Session {
 
   Session(const SessionTerms& settled, CallbackTerms callback, Allowance::Charge charge);
 
-  // `fingerprint` tells a repeat from another call with its number. kNew takes the slot.
-  Arrival begin(uint32_t slot, uint32_t sequence, uint64_t fingerprint);
+  // kNew takes the slot.
+  Arrival begin(uint32_t slot, uint32_t sequence, const Fingerprint& fingerprint);
   // Keeps `reply` for a repeat, if it is given and fits.
   void finish(uint32_t slot, const rpc::Message* reply);
   // Empty if the last one was not kept.
@@ -73,7 +84,7 @@ class Session {
   struct Slot {
     uint32_t sequence = 0;
     uint32_t kept_bytes = 0;
-    std::optional<uint64_t> fingerprint;  // None until it is first used.
+    std::optional<Fingerprint> fingerprint;  // None until it is first used.
     bool is_busy = false;
   };
 

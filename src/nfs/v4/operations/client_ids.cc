@@ -46,10 +46,9 @@ Status handle_exchange_id(Compound& compound) {
   if (protection != StateProtection::kSecret) skip_implementation_id(in);
   if (!in.ok()) return Status::kBadXdr;
   if (protection == StateProtection::kSecret) return Status::kEncryptionUnsupported;
-  const bool has_integrity = compound.call.security >= rpc::Security::kKrb5i;
-  if ((introduction.protects_state && !has_integrity) || (flags & ~kExchangeFlagsOfClients) != 0) {
-    return Status::kInvalid;
-  }
+  introduction.is_signed = compound.call.security >= rpc::Security::kKrb5i;
+  if (introduction.protects_state && !introduction.is_signed) return Status::kInvalid;
+  if ((flags & ~kExchangeFlagsOfClients) != 0) return Status::kInvalid;
 
   ClientTable& clients = compound.shared.clients;
   const auto client = (flags & kUpdatesConfirmedClient) != 0
@@ -64,8 +63,10 @@ Status handle_exchange_id(Compound& compound) {
     out.u32(state->create_sequence + 1);
     out.u32(kServesWithoutLayouts | (state->last_created ? kClientIsConfirmed : 0));
   }
-  out.u32(static_cast<uint32_t>(protection));
-  if (protection == StateProtection::kMachineCredentials) encode_protected_operations(out);
+  // A client keeps the protection that it was made with.
+  const StateProtection given = (*client)->who.protects_state ? protection : StateProtection::kNone;
+  out.u32(static_cast<uint32_t>(given));
+  if (given == StateProtection::kMachineCredentials) encode_protected_operations(out);
   // The same owner and scope at every address let a client trunk them, and reclaim.
   const std::string owner =
       fmt::format("nfs-rdma-proxy {:016x}", compound.shared.settings.identity);

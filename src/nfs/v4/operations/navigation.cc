@@ -53,9 +53,9 @@ FoundHandle find_nested_export(Compound& compound, std::string_view name) {
   co_return Status::kNotFound;
 }
 
-Handled copy_location(Compound& compound, const Location& from, Location& to) {
+Handled copy_location(Compound& compound, const Location& from, Location& to, Move how) {
   if (!from.is_set()) co_return Status::kNoFileHandle;
-  const Status status = co_await compound.move_to(to, from.handle);
+  const Status status = co_await compound.move_to(to, from.handle, how);
   to.stateid = from.stateid;
   co_return status;
 }
@@ -107,7 +107,8 @@ FoundHandle find_parent(Compound& compound) {
 }
 
 Handled handle_put_handle(Compound& compound) {
-  return compound.put(fs::Handle(compound.in.opaque(kMaxHandleBytes)));
+  return compound.move_to(compound.current, fs::Handle(compound.in.opaque(kMaxHandleBytes)),
+                          Move::kPut);
 }
 
 Handled handle_put_root(Compound& compound) {
@@ -115,7 +116,7 @@ Handled handle_put_root(Compound& compound) {
   const Node& root = compound.worker.pseudo_root()->root();
   const fs::Handle handle =
       root.admits(compound.caller) ? root.entrance(compound.caller) : root.handle();
-  const Status status = co_await compound.put(handle);
+  const Status status = co_await compound.move_to(compound.current, handle, Move::kPut);
   co_return status;
 }
 
@@ -125,11 +126,11 @@ Status handle_get_handle(Compound& compound) {
 }
 
 Handled handle_save_handle(Compound& compound) {
-  return copy_location(compound, compound.current, compound.saved);
+  return copy_location(compound, compound.current, compound.saved, Move::kSave);
 }
 
 Handled handle_restore_handle(Compound& compound) {
-  return copy_location(compound, compound.saved, compound.current);
+  return copy_location(compound, compound.saved, compound.current, Move::kPut);
 }
 
 Handled handle_look_up(Compound& compound) {

@@ -56,6 +56,14 @@ std::optional<Share> share_of(uint32_t access, uint32_t deny) {
                static_cast<fs::DataAccess>(deny)};
 }
 
+bool opens_by_name(rpc::XdrReader in) {
+  constexpr size_t kBytesBeforeOwner = 20;
+  in.fixed(kBytesBeforeOwner);
+  in.opaque(kMaxOwnerBytes);
+  const bool creates = in.boolean();
+  return creates || OpenArguments{.claim = OpenArguments::Claim{in.u32()}}.has_name();
+}
+
 Result<OpenArguments> decode_open(Compound& compound) {
   rpc::XdrReader& in = compound.in;
   in.u32();  // The owner's sequence number, and below its client id: sessions replace both.

@@ -36,6 +36,8 @@ struct OpenArguments {
 };
 
 Result<OpenArguments> decode_open(Compound& compound);
+// Whether the arguments that `in` is at name an entry of the current directory.
+bool opens_by_name(rpc::XdrReader in);
 
 // The two words that OPEN_DOWNGRADE has too. None if they are invalid.
 std::optional<Share> share_of(uint32_t access, uint32_t deny);

@@ -24,12 +24,11 @@ struct SequenceArguments {
   bool must_keep_reply = false;
 };
 
-uint64_t fingerprint_of(const Compound& compound) {
+Fingerprint fingerprint_of(const Compound& compound) {
   const rpc::Bytes rest = compound.call.message.xdr.subspan(compound.in.position());
   const rpc::Bytes first = rest.first(std::min(rest.size(), kFingerprintedBytes));
-  const Principal& from = compound.principal;
-  return std::hash<std::string_view>()(rpc::as_text(first)) + from.uid.value_or(0) +
-         from.kerberos.low + static_cast<uint64_t>(compound.call.security);
+  return {compound.principal, compound.call.security,
+          std::hash<std::string_view>()(rpc::as_text(first))};
 }
 
 Status check_limits(const Compound& compound, const SequenceArguments& arguments) {
@@ -61,6 +60,10 @@ Status try_sequence(Compound& compound, const SequenceArguments& arguments, io::
   const Client::Locked state = compound.client->lock();
   compound.session = state->session(arguments.session);
   if (!compound.session) return Status::kBadSession;
+  const rpc::ConnectionId connection = compound.call.connection().id();
+  if (compound.client->who.protects_state && !compound.session->is_bound(connection)) {
+    return Status::kConnectionNotBound;
+  }
   if (const Status status = check_limits(compound, arguments); status != Status::kOk) return status;
 
   Session& session = *compound.session;
@@ -81,7 +84,7 @@ Status try_sequence(Compound& compound, const SequenceArguments& arguments, io::
       compound.slot = {arguments.slot, arguments.must_keep_reply};
       ++state->running_calls;
   }
-  session.bind(compound.call.connection().id());
+  session.bind(connection);
   compound.shared.leases.renew(*compound.client, *state, compound.now);
 
   rpc::XdrWriter& out = compound.out;

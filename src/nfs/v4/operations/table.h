@@ -12,7 +12,9 @@ namespace nfs::v4 {
 struct Compound;
 
 inline constexpr uint32_t kOperationNumbers = 76;
+inline constexpr uint32_t kOpenOperation = 18;
 inline constexpr uint32_t kReadOperation = 25;
+inline constexpr uint32_t kSaveHandleOperation = 32;
 inline constexpr uint32_t kSetAttributesOperation = 34;
 inline constexpr uint32_t kWriteOperation = 38;
 inline constexpr uint32_t kIllegalOperation = 10044;
