@@ -105,6 +105,12 @@ an_open_file_outlasts_a_restart() {
   stats_is kerberos.stale_calls -gt 0
 }
 
+# Its session is protected, so the client must bind each further connection.
+a_second_connection_is_bound() {
+  carries_data 4.2 krb5p proto=tcp,nconnect=2
+  expect_match "$(mount_stats /mnt/data)" 'BIND_CONN_TO_SESSION: [1-9]'
+}
+
 the_doctor_is_content() {
   local report topic
   report=$(nfs-rdma-proxy doctor --config "$(server_conf_file)")
@@ -184,6 +190,7 @@ scenario() {
   check an_open_file_outlasts_a_restart
   matrix_check users-v3 users_are_kept_apart 3
   matrix_check the_doctor_is_content
+  matrix_check a_second_connection_is_bound
   for version in 3 4.2; do
     matrix_check "uid-v$version" a_uid_is_not_enough $version
     matrix_check "found-v$version" a_mount_finds_its_flavor $version
