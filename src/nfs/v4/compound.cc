@@ -1,6 +1,7 @@
 #include "nfs/v4/compound.h"
 
 #include "nfs/numbers.h"
+#include "nfs/v4/operations/open_arguments.h"
 
 namespace nfs::v4 {
 namespace {
@@ -20,10 +21,12 @@ Compound::Compound(Worker& serving, rpc::Call& served)
       in(served.arguments()),
       out(served.reply),
       caller(access::caller_of(served)),
-      principal(served.user ? Principal(served.user->uid) : std::nullopt) {}
+      principal(Principal::of(served)),
+      owners(shared.owners) {}
 
-io::Task<Status> Compound::move_to(Location& location, fs::Handle handle) {
+io::Task<Status> Compound::move_to(Location& location, fs::Handle handle, Move how) {
   fs::FileRef file;
+  bool is_barred = false;
   if (PseudoRoot::is_pseudo(handle)) {
     co_await files.learn_name(caller);
     const PseudoRoot::Node* const node = worker.pseudo_root()->find(handle);
@@ -32,18 +35,47 @@ io::Task<Status> Compound::move_to(Location& location, fs::Handle handle) {
     }
   } else {
     auto resolved = co_await files.resolve(caller, handle);
-    if (!resolved) co_return status_of(resolved.error());
-    file = std::move(*resolved);
+    if (resolved) {
+      file = std::move(*resolved);
+    } else {
+      is_barred = resolved.error() == fs::Failure::kWrongSecurity &&
+                  (how == Move::kSave || (how == Move::kPut && next_operation_judges_flavor()));
+      if (!is_barred) co_return status_of(resolved.error());
+    }
   }
+  location.is_barred = is_barred;
   location.handle = handle;
   location.file = std::move(file);
   location.stateid = kInvalidStateid;
   co_return Status::kOk;
 }
 
+// SAVEFH does not count as the next.
+bool Compound::next_operation_judges_flavor() const {
+  rpc::XdrReader ahead = in;
+  for (uint32_t next = index + 1; next < operation_count; ++next) {
+    const uint32_t number = ahead.u32();
+    if (number == kOpenOperation) return opens_by_name(ahead);
+    if (number != kSaveHandleOperation) return operation_of(number, minor_version).judges_flavor;
+  }
+  return true;
+}
+
 Stateid Compound::decode_stateid(const Location& location) {
   const Stateid id = Stateid::decode(in);
   return id == kCurrentStateid ? location.stateid : id;
+}
+
+// A delegation serves all of a client's users, and the client's own principal may tidy up.
+Result<Holding*> Compound::check_own(Holdings& holdings, const Stateid& stateid,
+                                     Holding::Kind kind) const {
+  auto holding = holdings.check(stateid, current.handle, kind);
+  if (!holding || kind == Holding::Kind::kDelegation) return holding;
+  const Holding* open = kind == Holding::Kind::kLock ? holdings.find((*holding)->open) : *holding;
+  const bool is_allowed = principal.may_use_state_of(open->opener) ||
+                          (principal.kerberos && principal == client->who.principal);
+  if (!is_allowed) return Status::kWrongCredentials;
+  return holding;
 }
 
 size_t Compound::room_bytes() const {

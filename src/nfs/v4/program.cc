@@ -44,6 +44,8 @@ Status check_handles(const Compound& compound, const Operation& operation) {
     return Status::kNoFileHandle;
   }
   if (!compound.current.file) return operation.in_pseudo_root;
+  // The current handle's export takes this flavor, so the two are not the same export.
+  if (needs_saved && compound.saved.is_barred) return Status::kCrossDevice;
   return needs_saved && !compound.saved.file ? operation.in_pseudo_root : Status::kOk;
 }
 
@@ -72,7 +74,20 @@ bool keep_open_files_alive(Compound& compound) {
   return has_any;
 }
 
-// `start` is where the operation's status lies in the reply.
+// For an operation that has met owners whose names are not at hand, and so has changed nothing.
+// `start` is where its status lies in the reply.
+Handled run_with_owners(Compound& compound, const Operation& operation, rpc::XdrReader arguments,
+                        size_t start) {
+  for (size_t round = 0;; ++round) {
+    const bool fetched = co_await compound.owners.fetch_missing();
+    if (!fetched || round == OwnerNames::kMaxRounds) co_return Status::kDelay;
+    compound.in = arguments;
+    compound.out.truncate(start + kWordBytes);
+    const Status status = co_await operation.waiting(compound);
+    if (!compound.owners.lacks_any()) co_return status;
+  }
+}
+
 Status conclude(Compound& compound, const Operation& operation, Status status, size_t start) {
   if (!compound.in.ok()) status = Status::kBadXdr;
   const bool has_results = status == Status::kOk || status == Status::kDenied;
@@ -157,6 +172,9 @@ io::Task<rpc::Status> NfsProgram::handle(rpc::Call& call) {
         compound.in = arguments;
         out.truncate(start + kWordBytes);
         status = co_await operation.waiting(compound);
+      }
+      if (compound.owners.lacks_any()) {
+        status = co_await run_with_owners(compound, operation, arguments, start);
       }
     }
     status = conclude(compound, operation, status, start);

@@ -1,6 +1,8 @@
 #include "server/conf/client_rules.h"
 
+#include "nfs/access/flavors.h"
 #include "nfs/access/rule_set.h"
+#include "server/conf/flavors.h"
 #include "server/conf/text.h"
 
 namespace server::conf {
@@ -52,7 +54,9 @@ RuleForClient rule_for_client(std::vector<nfs::access::Export> rules, const Aski
                             match->kind == best->kind ? "comes later" : "is less specific");
     }
   }
-  const char* const access = rule.refuse ? "refused" : rule.read_only ? "read-only" : "read-write";
+  if (nfs::access::takes_kerberos(rule)) reason += "; its flavors are " + join(words_of(rule.sec));
+  const bool read_only = nfs::access::widest_terms(rule).read_only;
+  const char* const access = rule.refuse ? "refused" : read_only ? "read-only" : "read-write";
   return {name, access, std::move(reason), rule};
 }
 
@@ -72,6 +76,10 @@ ClientRules rules_for_client(const Config& config, const io::Address& address, b
   for (const nfs::access::Export& rule : config.exports) {
     groups.insert(rule.clients.groups.begin(), rule.clients.groups.end());
   }
+  for (const Upstream& section : config.upstreams) {
+    const nfs::access::HostGroups& more = section.proxy.policy.clients.groups;
+    groups.insert(more.begin(), more.end());
+  }
   if (!groups.empty()) {
     client.named = nfs::access::look_up_client(service, address, groups);
     result.names = client.named.names;
@@ -80,10 +88,10 @@ ClientRules rules_for_client(const Config& config, const io::Address& address, b
   for (std::vector<nfs::access::Export>& rules : nfs::access::rules_by_name(config.exports)) {
     result.exports.push_back(rule_for_client(std::move(rules), client));
   }
-  if (config.upstream) {
-    const bool is_listed = config.upstream->policy.clients.allows(client.peer, client.local);
-    result.exports.push_back({"upstream", is_listed ? "admitted" : "refused",
-                              is_listed ? "it is in clients" : "it is not in clients"});
+  for (const Upstream* upstream : config.distinct_upstreams()) {
+    RuleForClient& found =
+        result.exports.emplace_back(rule_for_client(config.rules_of(*upstream), client));
+    if (found.rule) found.upstream.emplace(*upstream).proxy.policy = *found.rule;
   }
   return result;
 }

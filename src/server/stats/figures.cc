@@ -1,4 +1,5 @@
 #include <cmath>
+#include <map>
 #include <numeric>
 
 #include "server/stats/snapshot.h"
@@ -152,6 +153,22 @@ void add_nfs4(Group group, const nfs::v4::Stats& nfs4) {
   group.counter("evicted_clients", nfs4.evicted_clients, "Expired clients that lost their state");
 }
 
+void add_kerberos(Group group, const rpc::gss::Stats& kerberos) {
+  const auto calls_with = [&](rpc::Security security) {
+    return kerberos.calls.at(static_cast<size_t>(security));
+  };
+  group.gauge("contexts", kerberos.contexts, "Security contexts that have not expired");
+  group.counter("created_contexts", kerberos.created_contexts, "Tickets that were accepted");
+  group.counter("evicted_contexts", kerberos.evicted_contexts, "Contexts that made way for others");
+  group.counter("refused_tickets", kerberos.refused_tickets, "Tickets that were refused");
+  group.counter("stale_calls", kerberos.stale_calls, "Calls with an unknown or expired context");
+  group.counter("bad_checksums", kerberos.bad_checksums, "Calls that were damaged or forged");
+  group.counter("replays", kerberos.replays, "Calls with a used or too old sequence number");
+  group.counter("krb5_calls", calls_with(rpc::Security::kKrb5), "Calls served under krb5");
+  group.counter("krb5i_calls", calls_with(rpc::Security::kKrb5i), "Calls served under krb5i");
+  group.counter("krb5p_calls", calls_with(rpc::Security::kKrb5p), "Calls served under krb5p");
+}
+
 void add_upstream(Group group, const nfs::proxy::Stats& upstream) {
   group.gauge("connections", upstream.connections, "Open connections");
   group.gauge("calls_in_flight", upstream.calls_in_flight, "Calls not yet answered");
@@ -168,6 +185,22 @@ void add_upstream(Group group, const nfs::proxy::Stats& upstream) {
   group.counter("callback_replies", upstream.callback_replies, "Clients' replies to those");
   group.counter("pooled_reply_bytes", upstream.pooled_reply_bytes, "Read into pool buffers");
   group.counter("copied_reply_bytes", upstream.copied_reply_bytes, "Of those, by way of a copy");
+  group.counter("refused_changes", upstream.refused_changes, "Changes that read_only refused");
+  const nfs::proxy::CacheStats& cache = upstream.cache;
+  group.gauge("cache_size_bytes", cache.size_bytes, "The cache_size setting");
+  group.gauge("cache_used_bytes", cache.used_bytes, "Pool memory that the cache holds");
+  group.counter("cache_hits", cache.hits, "READs whose data came from the cache");
+  group.counter("cache_misses", cache.misses, "READs whose data came from the upstream");
+  group.counter("cache_outdated_hits", cache.outdated_hits, "READs of a cached file that changed");
+  group.counter("cache_trusted_answers", cache.trusted_answers, "Calls answered under cache_trust");
+  group.counter("cache_saved_bytes", cache.saved_bytes, "Data that the upstream did not send");
+  group.counter("cache_fetched_bytes", cache.fetched_bytes, "Data that it sent");
+  group.counter("cache_refetched_bytes", cache.refetched_bytes, "Sent again after an eviction");
+  group.counter("cache_unsettled_bytes", cache.unsettled_bytes,
+                "Not kept, because the file had just changed");
+  group.counter("cache_evictions", cache.evictions, "Blocks that were dropped for room");
+  group.counter("cache_evictions_for_calls", cache.evictions_for_calls,
+                "Of those, because the pool was full");
 }
 
 void add_calls(Procedure& total, const rpc::ProcedureCounters& counters) {
@@ -204,22 +237,33 @@ std::vector<Figure> figures_of(const Snapshot& snapshot) {
   if (snapshot.exports) add_exports({figures, "exports"}, *snapshot.exports);
   if (snapshot.locks) add_locks({figures, "locks"}, *snapshot.locks);
   if (snapshot.nfs4) add_nfs4({figures, "nfs4"}, *snapshot.nfs4);
+  if (snapshot.kerberos) add_kerberos({figures, "kerberos"}, *snapshot.kerberos);
   if (snapshot.upstream) add_upstream({figures, "upstream"}, *snapshot.upstream);
+  return figures;
+}
+
+std::vector<Figure> figures_of(const Upstream& upstream) {
+  std::vector<Figure> figures;
+  Group group(figures, "upstreams");
+  add_upstream(group, upstream.figures);
+  group.gauge("held_bytes", upstream.held_bytes, "Pool memory that its calls hold");
+  group.gauge("share_bytes", upstream.share_bytes, "The most that they may hold");
   return figures;
 }
 
 std::vector<Procedure> procedures_of(const Snapshot& snapshot) {
   std::vector<Procedure> procedures;
   if (snapshot.endpoints.empty()) return procedures;
-  // Every worker has the same programs, in the same order.
-  const auto& programs = snapshot.endpoints.front()->programs();
-  for (size_t program = 0; program < programs.size(); ++program) {
-    const rpc::ProgramInfo& info = programs[program].info;
-    for (size_t number = 0; number < info.procedure_names.size(); ++number) {
-      if (info.procedure_names[number].empty()) continue;
-      procedures.push_back({info.name, info.procedure_names[number]});
-      for (const rpc::Endpoint* endpoint : snapshot.endpoints) {
-        add_calls(procedures.back(), endpoint->programs()[program].procedures[number]);
+  std::map<std::pair<std::string_view, std::string_view>, size_t> positions;
+  for (const rpc::Endpoint* endpoint : snapshot.endpoints) {
+    for (const rpc::ProgramCounters* program : endpoint->program_counters()) {
+      for (size_t number = 0; number < program->procedures.size(); ++number) {
+        const std::string_view name = program->info.procedure_names[number];
+        if (name.empty()) continue;
+        const auto [at, is_new] =
+            positions.try_emplace({program->info.name, name}, procedures.size());
+        if (is_new) procedures.push_back({program->info.name, name});
+        add_calls(procedures[at->second], program->procedures[number]);
       }
     }
   }

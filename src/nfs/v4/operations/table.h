@@ -12,7 +12,9 @@ namespace nfs::v4 {
 struct Compound;
 
 inline constexpr uint32_t kOperationNumbers = 76;
+inline constexpr uint32_t kOpenOperation = 18;
 inline constexpr uint32_t kReadOperation = 25;
+inline constexpr uint32_t kSaveHandleOperation = 32;
 inline constexpr uint32_t kSetAttributesOperation = 34;
 inline constexpr uint32_t kWriteOperation = 38;
 inline constexpr uint32_t kIllegalOperation = 10044;
@@ -34,6 +36,8 @@ struct Operation {
   uint32_t result_bytes = 0;            // The most, if it changes anything.
   Place place = Place::kInSession;
   bool is_timed = true;  // Reading the clock would cost the quickest more than their own work.
+  // Putting a handle just before it never fails for the flavor (RFC 8881, 2.6.3.1.1).
+  bool judges_flavor = false;
 };
 
 // The illegal operation, for a number that the minor version lacks.
