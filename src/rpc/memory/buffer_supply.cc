@@ -97,6 +97,13 @@ void BufferSupply::remove_cache(Evictable& cache) {
   std::erase(caches_, &cache);
 }
 
+bool BufferSupply::evict_excess() {
+  const rdmapool::PoolStats stats = pool_.stats();
+  const size_t busy_bytes = stats.registered_bytes - stats.unused_bytes;
+  const size_t max_size = pool_.settings().max_size;
+  return busy_bytes > max_size && evict(busy_bytes - max_size);
+}
+
 rdmapool::AllocateOptions BufferSupply::options_for(MemoryKind kind) const {
   rdmapool::AllocateOptions options;
   if (kind == MemoryKind::kQueues) options.partition = queues_;

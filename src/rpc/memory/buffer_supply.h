@@ -48,6 +48,9 @@ class BufferSupply {
   void evict_for_waiters() {
     for (size_t bytes = awaited_bytes_; bytes > 0 && evict(bytes);) bytes = awaited_bytes_;
   }
+  // After max_size has been lowered, cached buffers would keep their regions from falling idle.
+  // False if it dropped nothing.
+  bool evict_excess();
 
  private:
   class PoolWait;

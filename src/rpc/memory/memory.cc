@@ -25,7 +25,7 @@ Memory::Memory(rdmapool::Pool& pool, rdmapool::Partition queues,
     : pool_(pool),
       region_bytes_(pool.settings().region_size),
       supply_(pool, queues, remote_writable),
-      timer_(pool),
+      timer_(pool, [this] { return supply_.evict_excess(); }),
       heap_budget_(heap_budget) {
   update_budget();
 }

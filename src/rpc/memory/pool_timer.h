@@ -4,6 +4,7 @@
 #include <rdmapool/pool.h>
 
 #include <atomic>
+#include <functional>
 
 #include "io/watchers.h"
 
@@ -16,7 +17,9 @@ namespace rpc {
 // Threads: make and destroy it on the loop that is to run it. note_activity() is for any thread.
 class PoolTimer {
  public:
-  explicit PoolTimer(rdmapool::Pool& pool) : pool_(pool) {}
+  // Each tick starts with `let_go`, which says whether it has freed any buffer.
+  explicit PoolTimer(rdmapool::Pool& pool, std::function<bool()> let_go = {})
+      : pool_(pool), let_go_(std::move(let_go)) {}
   ~PoolTimer() { loop_.retract(wake_); }
 
   // All but the first in each interval only read.
@@ -35,6 +38,7 @@ class PoolTimer {
   void tick();
 
   rdmapool::Pool& pool_;
+  const std::function<bool()> let_go_;
   io::Loop& loop_ = io::Loop::current();
   std::atomic<State> state_ = State::kAsleep;
   uint64_t ticks_ = 0;
