@@ -135,7 +135,8 @@ io::Task<rpc::Status> Forwarder::screen_and_send(Passage& passage) {
   }
 
   const Bans bans{.changes = passage.is_read_only,
-                  .read_plus = plan.has_read_plus && upstream_.blocks.is_on()};
+                  .read_plus = plan.has_read_plus && upstream_.blocks.is_on() &&
+                               call.header.flavor != rpc::AuthFlavor::kGss};
   std::optional<ScreenedCompound> cut;
   if (is_compound && (bans.changes || bans.read_plus))
     cut = ScreenedCompound::of(leading_arguments(call), bans);

@@ -7,6 +7,7 @@ namespace {
 
 constexpr uint32_t kNoError = 0;  // In reply_stat, accept_stat, nfsstat3 and nfsstat4 alike.
 constexpr size_t kChannelWords = 6;
+constexpr size_t kChangeInfoBytes = 20;
 
 }  // namespace
 
@@ -25,6 +26,7 @@ class ReplyScanner::Cursor {
     ran_out_ = missing_bytes() > 0;
     return ran_out_ ? 0 : rpc::load_u32(&stream_[position_ - kWordBytes]);
   }
+  void skip_bitmap() { skip(word() * kWordBytes); }
   void find_data() { data_bytes_ = word(); }
 
   size_t position() const { return position_; }
@@ -94,6 +96,31 @@ ReplyScanner::Phase ReplyScanner::scan_compound_header(Cursor& in) {
   return operations_left_ > 0 ? Phase::kOperation : Phase::kEnd;
 }
 
+// False for a kind that neither RFC 8881 nor RFC 9754 has.
+bool ReplyScanner::skip_delegation(Cursor& in) {
+  enum Kind : uint32_t { kNone, kRead, kWrite, kNoneWithReason, kReadWithTimes, kWriteWithTimes };
+  enum Reason : uint32_t { kContention = 1, kNoResource = 2 };
+  switch (in.word()) {
+    case kNone:
+      return true;
+    case kNoneWithReason:
+      if (const uint32_t why = in.word(); why == kContention || why == kNoResource)
+        in.skip(kWordBytes);
+      return true;
+    case kWrite:
+    case kWriteWithTimes:
+      in.skip(3 * kWordBytes);  // Its limit on space.
+      [[fallthrough]];
+    case kRead:
+    case kReadWithTimes:
+      in.skip(kStateIdBytes + 4 * kWordBytes);  // With the recall flag, and the start of an ACE.
+      in.skip_opaque();
+      return true;
+    default:
+      return false;
+  }
+}
+
 ReplyScanner::Phase ReplyScanner::scan_operation(Cursor& in) {
   const auto operation = static_cast<Operation4>(in.word());
   if (in.word() != kNoError) return Phase::kEnd;
@@ -128,8 +155,13 @@ ReplyScanner::Phase ReplyScanner::scan_operation(Cursor& in) {
       in.skip_opaque();
       break;
     case Operation4::kGetAttributes:
-      in.skip(in.word() * kWordBytes);
+      in.skip_bitmap();
       in.skip_opaque();
+      break;
+    case Operation4::kOpen:
+      in.skip(kStateIdBytes + kChangeInfoBytes + kWordBytes);
+      in.skip_bitmap();
+      if (!skip_delegation(in)) return Phase::kEnd;
       break;
     case Operation4::kRead:
       in.skip(kWordBytes);  // The end of file.

@@ -54,6 +54,7 @@ class ReplyScanner {
   Phase scan_results3(Cursor& in) const;
   Phase scan_compound_header(Cursor& in);
   Phase scan_operation(Cursor& in);
+  static bool skip_delegation(Cursor& in);
 
   const ReplyShape shape_;
   Phase phase_;

@@ -161,6 +161,8 @@ io::Task<bool> UpstreamConnection::until_open() {
 }
 
 void UpstreamConnection::on_client_closed() {
+  // An upstream that has lost power closes nothing, and its client may give up first.
+  if (!unanswered_.empty()) upstream_.blocks.doubt_recent_files();
   if (!owes_reply_cache() || client_->endpoint().is_draining()) return end();
   drain_deadline_ = busy_time_ + upstream_.settings.timeouts.drain;
 }

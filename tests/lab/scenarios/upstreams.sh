@@ -94,6 +94,19 @@ warm() {
   expect_number "$(figure "$1" cache_outdated_hits)" -gt 0
 }
 
+# A client that has READ_PLUS sends it over TCP, several at once before it sees the first refusal.
+read_plus_falls_back() {
+  local sent
+  long_ago random_file "${ON_DISK[nas]}/plus" 8
+  mounted_from nas /mnt/a vers=4.2,proto=tcp
+  dd if=/mnt/a/plus iflag=direct bs=8M status=none | /busybox cmp "${ON_DISK[nas]}/plus" -
+  warm_pass nas /mnt/a/plus "${ON_DISK[nas]}/plus"
+  sent=$(mount_stats /mnt/a | /busybox awk '$1 == "READ_PLUS:" { print $2 }')
+  note "the client sent ${sent:-no} READ_PLUS calls"
+  # Debian's 6.1 is built without it.
+  [[ $(</proc/sys/kernel/osrelease) == 6.1.* ]] || expect_number "$sent" -gt 0
+}
+
 # eight_cold_readers HOST VERSION
 eight_cold_readers() {
   local before fetched reader jobs=() size=$((8 << 20))
@@ -126,6 +139,10 @@ read_only() {
   expect_failure 'Read-only' /busybox chmod 777 /mnt/a/guarded
   reads_as /mnt/a/guarded "${ON_DISK[$1]}/guarded"
   expect_equal "$(<"${ON_DISK[$1]}/guarded")" kept
+  # An NFSv4 client takes its rights from the reply that opens the file.
+  echo kept >"${ON_DISK[$1]}/opened-$2"
+  expect_equal "$(<"/mnt/a/opened-$2")" kept
+  [[ ! -w /mnt/a/opened-$2 ]] || fail "a file that has been read looks writable"
   expect_equal "$(rdma_counter /mnt/a connects)" 1
 }
 
@@ -273,6 +290,7 @@ scenario() {
     for version in 3 4.2; do check "cold-$host-v$version" eight_cold_readers $host $version; done
     check "doctor-$host" doctor_finds_refusals $host
   done
+  check read-plus read_plus_falls_back
   check trust trusted_answers
   check source-address source_address_chooses_the_upstreams_rule
   check reload a_reload_removes_and_adds_an_upstream

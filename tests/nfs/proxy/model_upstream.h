@@ -76,6 +76,12 @@ class CachingProxy : public ProxyTest {
     return answer_to(link().receive().value());
   }
 
+  // Waits for the next call.
+  Wire answer_to_hold_back() {
+    EXPECT_TRUE(count_reaches(&nfs::proxy::Stats::forwarded_calls, calls_taken + 1));
+    return take_call().value();
+  }
+
   Wire finish(ChunkedCall& call) {
     while (!call.answered) {
       EXPECT_TRUE(

@@ -15,8 +15,7 @@ TEST_P(ReadCache, AHitIsCheckedWithAShortReadAndSentFromTheBufferThatItCameIn) {
   const ModelFile& file = add_file(1, 2 * kBlock + 3);
   const auto buffer_of_first_block = [&] {
     const Reading reading = begin_read(version, 1, 0, kBlock);
-    EXPECT_TRUE(count_reaches(&nfs::proxy::Stats::forwarded_calls, calls_taken + 1));
-    link().send(take_call().value());
+    link().send(answer_to_hold_back());
     EXPECT_TRUE(await(*reading.call) && reading.call->fills_a_write_chunk());
     return reading.call->items()[0].slices[0].data();
   };
@@ -74,6 +73,56 @@ TEST_P(ReadCache, ANewFileIsKeptOnceWatchedButNotAcrossALostUpstream) {
   EXPECT_EQ(cost_of_reading(2, version), 0U);
 }
 
+TEST_P(ReadCache, ANewFileIsNotKeptOnceAClientHasGivenUpOnTheUpstream) {
+  settings.timeouts.settle = {};
+  start();
+  add_file(1, kBlock).changed_seconds = seconds_ago(0);
+  for (const size_t cost : {1, 1, 0}) EXPECT_EQ(cost_of_reading(1, version), cost);
+  begin_read(version, 1, 0, kBlock);
+  answer_to_hold_back();
+  chunked_client->close("it has waited long enough");
+  ASSERT_TRUE(link().is_closed_by_proxy());
+  first_link.reset();
+  chunked_client = std::make_shared<ChunkedClient>(server.endpoint);
+  EXPECT_EQ(cost_of_reading(1, version), 1U);
+}
+
+TEST_P(ReadCache, AnUpstreamThatIsRemovedLastsAsLongAsItsHitsAndFills) {
+  upstream.listen();
+  proxy = must(nfs::proxy::Proxy::create(settings, *server.memory));
+  const auto destroy = [this](rpc::ProgramSet* programs) {
+    std::default_delete<rpc::ProgramSet>()(programs);
+    proxy.reset();
+  };
+  rpc::ServiceTable& services = server.endpoint.services();
+  const rpc::ServiceId id =
+      services.add({.program_set = {proxy->make_programs().release(), destroy}});
+  chunked_client = std::make_shared<ChunkedClient>(server.endpoint);
+  const ModelFile& file = add_file(1, 2 * kBlock);
+  read(version, 1, 0, kBlock);
+  const Reading unsent = begin_read(version, 1, 0, kBlock);
+  link().send(answer_to_hold_back());
+  ASSERT_TRUE(await(*unsent.call));
+  // A hit, a fill, and one that waits for the fill.
+  const std::array waiting{begin_read(version, 1, 0, kBlock),
+                           begin_read(version, 1, kBlock, kBlock),
+                           begin_read(version, 1, kBlock, kBlock)};
+  ASSERT_TRUE(count_reaches(&nfs::proxy::Stats::calls_in_flight, 2));
+
+  proxy->set_cache({});
+  services.remove(id);
+  server.endpoint.close_unadmitted();
+  chunked_client.reset();
+  for (const Reading& reading : waiting) {
+    EXPECT_FALSE(await(*reading.call));
+    reading.call->call.reset();
+  }
+  ASSERT_TRUE(proxy);
+  EXPECT_TRUE(finish(unsent).data == Wire(file.data.begin(), file.data.begin() + kBlock));
+  EXPECT_TRUE(server.run_until([&] { return !proxy; }));
+  EXPECT_EQ(server.pool->stats().live_buffers, 0U);
+}
+
 TEST_P(ReadCache, OldTimesCountForNothingOnceTheUpstreamsClockIsSeenToLag) {
   settings.timeouts.settle = std::chrono::hours(1);
   start();
@@ -93,8 +142,7 @@ TEST_P(ReadCache, AWriteThroughTheProxyDropsTheFileAndAFetchThatItOvertook) {
   read(version, 1);
   write();
   const Reading overtaken = begin_read(version, 1, 0, kBlock);
-  ASSERT_TRUE(count_reaches(&nfs::proxy::Stats::forwarded_calls, calls_taken + 1));
-  const Wire late = take_call().value();
+  const Wire late = answer_to_hold_back();
   write();
   link().send(late);
   EXPECT_EQ(finish(overtaken).data.size(), kBlock);
@@ -165,6 +213,33 @@ TEST_F(CachingProxy, ReadPlusIsRefusedSoThatTheClientUsesRead) {
                               .wire());
 }
 
+TEST_F(CachingProxy, ReadPlusPassesUnderKerberosWhichIsNotCached) {
+  start();
+  const Wire call = Builder::gss_call(1, kCompound, 1)
+                        .words({0, 2, 2})
+                        .operation(Operation4::kSequence)
+                        .fixed(32)
+                        .operation(Operation4::kReadPlus)
+                        .fixed(28)
+                        .wire();
+  submit(call);
+  EXPECT_TRUE(link().receive() == call);
+}
+
+TEST_F(CachingProxy, TheCacheGivesWayToALowerMaxSize) {
+  settings.cache.size_bytes = 64 << 20;
+  start();
+  add_file(1, 160 * kBlock);
+  read(3, 1);
+  const rdmapool::PoolSettings smaller = testing_rpc::TestServer::small_pool(4);
+  ASSERT_GT(server.pool->stats().registered_bytes, 2 * smaller.max_size);
+  ASSERT_TRUE(server.pool->reconfigure(smaller));
+  server.memory->update_budget();
+  EXPECT_TRUE(
+      server.run_until([&] { return server.pool->stats().registered_bytes <= smaller.max_size; }));
+  EXPECT_GT(stats().cache.used_bytes, 0U);
+}
+
 TEST_F(CachingProxy, ASessionWithNoRoomForTheVersionGetsTheCallAsItCame) {
   start();
   const ModelFile& file = add_file(1, kBlock);
@@ -209,6 +284,21 @@ TEST_F(TrustedUpstream, NeverGivesOldDataOnceNewAttributesHavePassed) {
   change(file, kBlock - 1);
   attributes_of(1);
   EXPECT_EQ(cost_of_reading(1), 1U);
+}
+
+TEST_F(TrustedUpstream, KeepsNoOldDataThatANewerAnswerOvertook) {
+  start();
+  for (const uint32_t number : {1, 2}) {
+    ModelFile& file = add_file(number, 2 * kBlock);
+    const Reading overtaken = begin_read(3, number, 0, kBlock);
+    const Wire late = answer_to_hold_back();
+    change(file, kBlock - 1);
+    if (number == 1) attributes_of(number);
+    if (number == 2) read(3, number, kBlock);
+    link().send(late);
+    finish(overtaken);
+    EXPECT_TRUE(read(3, number) == file.data) << number;
+  }
 }
 
 TEST_F(TrustedUpstream, IsAskedAgainOnceTheTimeIsUp) {

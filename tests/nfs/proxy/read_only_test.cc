@@ -92,6 +92,29 @@ TEST_F(ReadOnly, AccessGrantsNoChange) {
             session_results(0, 3).result(Operation4::kAccess).words({0x1ff, 0x163}).wire());
 }
 
+TEST_F(ReadOnly, AccessAfterAnOpenGrantsNoChange) {
+  const auto granted = [](uint32_t type, size_t bytes) {
+    return Builder().words({type}).fixed(bytes).opaque(noise(6)).wire();
+  };
+  for (const Wire& delegation :
+       {Builder().words({0}).wire(), granted(1, 32), granted(2, 44), granted(4, 32), granted(5, 44),
+        Builder().words({3, 0}).wire(), Builder().words({3, 1, 1}).wire(),
+        Builder().words({3, 2, 1}).wire()}) {
+    const auto reply = [&](uint32_t rights) {
+      Wire all = session_results(0, 4).result(Operation4::kOpen).fixed(40).words({1, 7}).wire();
+      const Wire access = Builder().result(Operation4::kAccess).words({0x2d, rights}).wire();
+      for (const Wire& part : {delegation, access}) all.insert(all.end(), part.begin(), part.end());
+      return all;
+    };
+    ChunkedCall& call =
+        submit(open(in_session(4), 1, 0).operation(Operation4::kAccess).words({0x2d}).wire());
+    ASSERT_TRUE(link().receive());
+    link().send(reply(0x2d));
+    ASSERT_TRUE(await(call));
+    EXPECT_TRUE(call.reply() == reply(0x21)) << rpc::load_u32(delegation.data());
+  }
+}
+
 TEST_F(ReadOnly, ACompoundIsCutBeforeItsChangeSoTheSlotAdvances) {
   const Wire write = in_session(4).operation(Operation4::kWrite).fixed(28).words({8192}).wire();
   const Wire data = noise(8192);

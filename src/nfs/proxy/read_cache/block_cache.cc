@@ -122,7 +122,10 @@ void BlockCache::forget_unless_at(const CachedName& name, const FileVersion& ver
   const auto found = files_.find(name);
   if (found == files_.end()) return;
   File& file = *found->second;
-  if (file.seen && file.seen->version != version) remove(file);
+  // Its first READ may be under way, with an older version.
+  const auto now = io::Clock::now();
+  if (!file.seen) file.seen = Sighting{version, now, now};
+  if (file.seen->version != version) remove(file);
 }
 
 bool BlockCache::evict(size_t wanted_bytes) {
@@ -195,8 +198,10 @@ void BlockCache::observe(File& file, const FileVersion& version, const Moment& a
     file.seen->last_asked_seconds = asked.seconds_of_day;
     return;
   }
+  // Answers to calls that overlapped can come in either order, so this may be the older version.
+  if (file.seen && asked.steady < file.seen->last_answered) return remove(file);
   remove_blocks(file);
-  if (file.seen && settling_.notes_slow_clock(*file.seen, version, asked)) {
+  if (file.seen && settling_.notes_slow_clock(*file.seen, version)) {
     io::log(io::LogLevel::kWarning,
             "an upstream's file times are behind this machine's clock, so its cache now keeps only "
             "files that it has watched for a while; set both clocks");

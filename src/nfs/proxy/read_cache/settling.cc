@@ -22,10 +22,7 @@ bool Settling::may_be_unwritten(const FileVersion& version, const Moment& asked)
   return !trusts_clock_ || version.changed_seconds > asked.seconds_of_day - kWrittenBackAgeSeconds;
 }
 
-bool Settling::notes_slow_clock(const Sighting& earlier, const FileVersion& version,
-                                const Moment& asked) {
-  // Answers to calls that overlapped can come in either order.
-  if (asked.steady < earlier.last_answered) return false;
+bool Settling::notes_slow_clock(const Sighting& earlier, const FileVersion& version) {
   if (version.changed_seconds >= earlier.last_asked_seconds - kToleratedLagSeconds) return false;
   return std::exchange(trusts_clock_, false);
 }

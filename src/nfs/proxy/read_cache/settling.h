@@ -36,7 +36,7 @@ class Settling {
   bool may_be_unwritten(const FileVersion& version, const Moment& asked) const;
   // The file has changed since `earlier`. True if this is the first sign that the upstream's times
   // make changes look older than they are; its times then count for nothing.
-  bool notes_slow_clock(const Sighting& earlier, const FileVersion& version, const Moment& asked);
+  bool notes_slow_clock(const Sighting& earlier, const FileVersion& version);
 
  private:
   const io::Duration watch_time_;
