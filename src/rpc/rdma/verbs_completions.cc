@@ -12,33 +12,37 @@ constexpr unsigned kEventsPerAcknowledgement = 1024;
 
 class VerbsCompletions final : public CompletionSource, private AsyncListener {
  public:
-  explicit VerbsCompletions(std::shared_ptr<Device> device) : device_(std::move(device)) {}
+  VerbsCompletions(std::shared_ptr<Device> device, uint32_t entries)
+      : device_(std::move(device)), entries_(entries) {}
 
   ~VerbsCompletions() override {
     watcher_.reset();
-    if (queue_) acknowledge_events();
-    queue_.reset();  // After this, no other thread can post the job.
+    close();  // After this, no other thread can post the job.
     loop_.retract(failure_job_);
   }
 
-  io::Result<void> open(uint32_t entries) {
+  io::Result<ibv_cq*> open() {
+    if (queue_) return queue_.get();
     static std::atomic<unsigned> next_vector = 0;
     ibv_context* context = device_->context();
     channel_.reset(ibv_create_comp_channel(context));
     if (!channel_) return io::system_error("cannot create a completion channel");
     make_non_blocking(channel_->fd);
     const auto vector = static_cast<int>(next_vector++ % std::max(context->num_comp_vectors, 1));
-    queue_.reset(ibv_create_cq(context, static_cast<int>(entries),
+    queue_.reset(ibv_create_cq(context, static_cast<int>(entries_),
                                static_cast<AsyncListener*>(this), channel_.get(), vector));
     if (!queue_) return io::system_error("cannot create a completion queue");
     if (const int code = ibv_req_notify_cq(queue_.get(), 0)) {
+      queue_.reset();
       return io::system_error("cannot arm a completion queue", code);
     }
-    watcher_.emplace(channel_->fd, io::Readiness::kReadable, [this] { read_event(); });
-    return {};
+    return queue_.get();
   }
 
-  ibv_cq* get() const { return queue_.get(); }
+  void close() {
+    if (queue_) acknowledge_events();
+    queue_.reset();
+  }
 
   int poll(std::span<ibv_wc> into) override {
     return ibv_poll_cq(queue_.get(), static_cast<int>(into.size()), into.data());
@@ -48,10 +52,14 @@ class VerbsCompletions final : public CompletionSource, private AsyncListener {
 
   void watch(Events& events) override {
     events_ = &events;
+    if (!watcher_)
+      watcher_.emplace(channel_->fd, io::Readiness::kReadable, [this] { read_event(); });
     watcher_->start();
   }
 
-  void stop_watching() override { watcher_->stop(); }
+  void stop_watching() override {
+    if (watcher_) watcher_->stop();
+  }
 
  private:
   void read_event() {
@@ -73,6 +81,7 @@ class VerbsCompletions final : public CompletionSource, private AsyncListener {
   void on_async_event(ibv_event_type /*type*/) override { loop_.post(failure_job_); }
 
   std::shared_ptr<Device> device_;
+  const uint32_t entries_;
   io::Loop& loop_ = io::Loop::current();
   CompletionChannel channel_;
   CompletionQueue queue_;
@@ -88,13 +97,18 @@ class VerbsCompletions final : public CompletionSource, private AsyncListener {
 
 io::Result<std::unique_ptr<CompletionSource>> make_verbs_completions(std::shared_ptr<Device> device,
                                                                      uint32_t entries) {
-  auto source = std::make_unique<VerbsCompletions>(std::move(device));
-  if (const auto opened = source->open(entries); !opened) return opened.error();
+  const bool is_shared = device->traits().shares_completions;
+  auto source = std::make_unique<VerbsCompletions>(std::move(device), entries);
+  if (is_shared) {
+    if (const auto opened = source->open(); !opened) return opened.error();
+  }
   return std::unique_ptr<CompletionSource>(std::move(source));
 }
 
-ibv_cq* verbs_queue_of(CompletionSource& source) {
-  return static_cast<VerbsCompletions&>(source).get();
+io::Result<ibv_cq*> open_verbs_queue(CompletionSource& source) {
+  return static_cast<VerbsCompletions&>(source).open();
 }
+
+void close_verbs_queue(CompletionSource& source) { static_cast<VerbsCompletions&>(source).close(); }
 
 }  // namespace rpc::rdma

@@ -63,9 +63,12 @@ class VerbsLink final : public Link, private AsyncListener {
 
   io::Result<OpenQueues> open(QueueDepths wanted, ReceiveTarget* shared,
                               CompletionSource& completions) override {
+    const auto queue = open_verbs_queue(completions);
+    if (!queue) return queue.error();
+    if (!request_.device.shares_completions) own_completions_ = &completions;
     ibv_qp_init_attr attributes{.qp_context = static_cast<AsyncListener*>(this),
-                                .send_cq = verbs_queue_of(completions),
-                                .recv_cq = verbs_queue_of(completions),
+                                .send_cq = *queue,
+                                .recv_cq = *queue,
                                 .cap = {.max_send_wr = wanted.sends,
                                         .max_send_sge = request_.device.max_gather,
                                         .max_inline_data = wanted.inline_send_bytes},
@@ -111,6 +114,7 @@ class VerbsLink final : public Link, private AsyncListener {
     // After these two, no other thread can reach this link.
     if (id_->qp != nullptr) rdma_destroy_qp(id_.get());
     device_->remove(*this);
+    if (own_completions_ != nullptr) close_verbs_queue(*own_completions_);
     id_.reset();
     channel_.reset();
   }
@@ -171,6 +175,7 @@ class VerbsLink final : public Link, private AsyncListener {
   CmId id_;
   const ConnectRequest request_;
   bool accepted_ = false;
+  CompletionSource* own_completions_ = nullptr;
 
   std::atomic<io::Loop*> loop_ = nullptr;
   LinkEvents* events_ = nullptr;

@@ -4,6 +4,7 @@
 //   no-ipv6        listening is refused on the IPv6 wildcard, and on addresses that end in :bad
 //   sleepy         accepting and destroying sleep for as long as /tmp/hold-accept and
 //                  /tmp/hold-destroy exist, and make them one byte long to say so
+//   nameless       the provider has no name, and its completion queues sleep in the same way
 //   locks-queues   each queue pair pins 132 KiB, for as long as the process lives
 //   damage         one byte of the tenth large RDMA Write is changed
 //   tell           prints the options that a connection gets
@@ -91,8 +92,23 @@ int rdma_create_qp(rdma_cm_id* id, ibv_pd* domain, ibv_qp_init_attr* attributes)
 }
 
 void rdma_destroy_qp(rdma_cm_id* id) {
-  sleep_while_there_is("/tmp/hold-destroy");
+  if (!imitates("nameless")) sleep_while_there_is("/tmp/hold-destroy");
   real(rdma_destroy_qp, "rdma_destroy_qp")(id);
+}
+
+int dladdr(const void* address, Dl_info* info) {
+  return imitates("nameless") ? 0 : real(dladdr, "dladdr")(address, info);
+}
+
+ibv_cq* ibv_create_cq(ibv_context* context, int entries, void* owner, ibv_comp_channel* channel,
+                      int vector) {
+  if (imitates("nameless")) sleep_while_there_is("/tmp/hold-accept");
+  return real(ibv_create_cq, "ibv_create_cq")(context, entries, owner, channel, vector);
+}
+
+int ibv_destroy_cq(ibv_cq* queue) {
+  if (imitates("nameless")) sleep_while_there_is("/tmp/hold-destroy");
+  return real(ibv_destroy_cq, "ibv_destroy_cq")(queue);
 }
 
 int rdma_listen(rdma_cm_id* id, int backlog) {

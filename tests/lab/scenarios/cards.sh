@@ -17,7 +17,7 @@ a_refused_send_with_invalidate_costs_no_connection() {
 }
 
 a_sleeping_card_stops_no_other_connection() {
-  imitate sleepy
+  imitate "${1:-sleepy}"
   with_server server.workers=1
   mount_ours /mnt/data
   defer unmount /mnt/data
@@ -121,6 +121,7 @@ the_selftest_finds_one_wrong_byte() {
 scenario() {
   check a_refused_send_with_invalidate_costs_no_connection
   check a_sleeping_card_stops_no_other_connection
+  check nor_do_its_completion_queues a_sleeping_card_stops_no_other_connection sleepy,nameless
   check a_cards_queues_leave_the_pool_its_share_of_the_lock_limit
   matrix_check a_busy_polling_server_serves_and_then_sleeps
   check preallocated_memory_is_pinned_before_any_mount

@@ -51,7 +51,7 @@ fs::Attributes CachedFile::attributes_from(const struct stat& status) const {
   return attributes;
 }
 
-fs::Result<fs::Attributes> CachedFile::attributes_if_in_place(bool is_known_inside) const {
+fs::Result<fs::Attributes> CachedFile::attributes_if_in_place() const {
   CataloguedFiles* const catalogued = volume_->catalogued();
   if (catalogued != nullptr) {
     if (auto named = catalogued->check_in_place(inode_, fd()); !named) return named.error();
@@ -63,7 +63,7 @@ fs::Result<fs::Attributes> CachedFile::attributes_if_in_place(bool is_known_insi
   if (volume_->quirks().overlay) {
     if (auto linked = check_linked(fd()); !linked) return linked.error();
   }
-  if (found->type == fs::FileType::kDirectory && !is_known_inside) {
+  if (found->type == fs::FileType::kDirectory) {
     if (auto inside = volume_->check_in_place(handle_, place_); !inside) return inside.error();
   }
   return found;

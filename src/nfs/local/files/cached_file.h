@@ -36,7 +36,7 @@ class CachedFile final : public fs::OpenFile::Pin {
   fs::Result<fs::Attributes> attributes() const;
   // kStale if the file may have been deleted, or a directory moved: locate it anew. On a worker's
   // thread, a very deep directory is kWouldBlock.
-  fs::Result<fs::Attributes> attributes_if_in_place(bool is_known_inside) const;
+  fs::Result<fs::Attributes> attributes_if_in_place() const;
 
   DataDescriptors& data() { return data_; }
   const DataDescriptors& data() const { return data_; }

@@ -106,14 +106,13 @@ fs::Result<void> AdmittedFile::find() {
   const bool is_of_old_mount = &found_.cached->volume() != &admission.volume();
   // That mount's daemon may be dead, and its view of the names must not change the catalog.
   if (is_of_old_mount && !kept_alive_ && found_.cached->volume().catalogued()) return locate_anew();
-  const auto attributes = kept_alive_ ? found_.cached->attributes()
-                                      : found_.cached->attributes_if_in_place(is_known_inside_);
+  const auto attributes =
+      kept_alive_ ? found_.cached->attributes() : found_.cached->attributes_if_in_place();
   if (!attributes) {
     return attributes.error() == fs::Failure::kStale ? locate_anew() : attributes.error();
   }
   // It was opened through an earlier mount of the export, and so would its entries be.
   if (is_of_old_mount && attributes->type == fs::FileType::kDirectory) return locate_anew();
-  is_known_inside_ = !kept_alive_;
   found_.attributes = *attributes;
   found_.attributes.change = found_.mark.change_id(attributes->changed);
   return {};

@@ -145,7 +145,6 @@ class AdmittedFile final : public fs::File {
   const fs::Handle handle_;
   FoundFile found_;
   bool kept_alive_ = false;
-  bool is_known_inside_ = false;  // One call checks a directory's parents once.
 };
 
 fs::Result<void> check_directory(const fs::Attributes& file);
