@@ -5,6 +5,7 @@
 #include <krb5.h>
 
 #include <algorithm>
+#include <ctime>
 
 namespace rpc::gss {
 namespace {
@@ -47,6 +48,17 @@ std::string describe_status(OM_uint32 status, int kind) {
   OM_uint32 more = 0;
   gss_display_status(&unused, status, kind, GSS_C_NO_OID, &more, &text.value);
   return std::string(as_text(bytes_of(text.value)));
+}
+
+// Linux fails the calls that are under way when its ticket ends, though its user has a newer one by
+// then. So it is made to set up another context a little earlier. A ticket that is still presented
+// at its very end is served for `with_allowance`.
+io::Duration lifetime_of_context(std::chrono::seconds of_ticket,
+                                 std::chrono::seconds with_allowance) {
+  constexpr std::chrono::seconds kVeryEnd{6};
+  constexpr std::chrono::seconds kMostNotice{30};
+  if (of_ticket < kVeryEnd) return with_allowance;
+  return of_ticket - std::min(of_ticket / 3, kMostNotice);
 }
 
 // Each step gives false once it has noted why it failed.
@@ -120,9 +132,11 @@ class Handshake {
         Tokens::of({static_cast<int32_t>(key.type), bytes_of({key.length, key.data}), has_subkey,
                     agreed.send_seq});
     if (!tokens) return refuse("its key is not for AES; give the nfs principal AES keys");
-    result_.context =
-        std::make_shared<Context>(std::string(as_text(bytes_of(name.value))), std::move(tokens),
-                                  io::Clock::now() + std::chrono::seconds(seconds_left_));
+    const io::Duration lifetime =
+        lifetime_of_context(std::chrono::seconds(int64_t{agreed.endtime} - std::time(nullptr)),
+                            std::chrono::seconds(seconds_left_));
+    result_.context = std::make_shared<Context>(std::string(as_text(bytes_of(name.value))),
+                                                std::move(tokens), io::Clock::now() + lifetime);
   }
 
   Acceptance result_;

@@ -171,6 +171,21 @@ io_goes_on() {
   wait $renewer
 }
 
+# With no pause, so that calls are under way whenever a ticket ends.
+reads_outlast_tickets() {
+  local renewer
+  /busybox dd if=/dev/zero of=/srv/data/busy bs=1M count=8
+  log_in alice alice -l 20s
+  defer log_in alice
+  renew_until_told &
+  renewer=$!
+  mounted_with 4.2 krb5p
+  fio --name=busy --filename=/mnt/data/busy --ioengine=libaio --direct=1 --rw=read --bs=1m \
+    --iodepth=4 --time_based --runtime=45 --thread --eta=never
+  : >/tmp/renewed-enough
+  wait $renewer
+}
+
 under_pressure() {
   /busybox rm -f /srv/data/load.*
   restart_with pool.max_size=8M server.workers=2
@@ -200,6 +215,7 @@ scenario() {
     done
   done
   matrix_check groups_are_the_servers
+  matrix_check reads_outlast_tickets
   matrix_check renewal-v3 io_goes_on 3 krb5i
   matrix_check renewal-v4.2 io_goes_on 4.2 krb5p
   for flavor in krb5i krb5p; do matrix_check "pressure-$flavor" under_pressure $flavor; done

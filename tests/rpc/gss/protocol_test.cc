@@ -287,6 +287,17 @@ TEST(Gss, AContextEndsWithItsTicket) {
   EXPECT_EQ(status, Status::kGssContextProblem);
 }
 
+TEST(Gss, AContextIsRetiredShortlyBeforeItsTicketEndsUnlessThatIsNear) {
+  Realm realm(ENCTYPE_AES256_CTS_HMAC_SHA1_96, 300);
+  for (const auto& [ticket, context] : {std::pair(3600, 3570), {60, 40}, {5, 305}}) {
+    const Wire token = realm.log_in("alice", ticket)->step();
+    const auto accepted = rpc::gss::accept_token(realm.keytab(), token);
+    ASSERT_TRUE(accepted.context);
+    const std::chrono::duration<double> left = accepted.context->expiry - io::Clock::now();
+    EXPECT_NEAR(left.count(), context, 10);
+  }
+}
+
 TEST(Gss, ANewKeytabServesAtOnceAndOldContextsGoOn) {
   Kerberized served;
   const auto early = served.log_in();
