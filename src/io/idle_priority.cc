@@ -43,6 +43,10 @@ IdlePriority::~IdlePriority() {
   has_idle_priority = false;
 }
 
+void IdlePriority::give_way() {
+  if (has_idle_priority) sched_yield();
+}
+
 void IdlePriority::spare(pthread_t started) {
   if (has_idle_priority) set_policy(started, SCHED_OTHER);
 }

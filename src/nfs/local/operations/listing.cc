@@ -11,6 +11,8 @@
 namespace nfs::local {
 namespace {
 
+constexpr size_t kEntriesBetweenYields = 16;
+
 // One reply's worth of a listing. Runs with the caller's credentials.
 class Page {
  public:
@@ -46,6 +48,7 @@ class Page {
 
  private:
   bool add(const char* name, uint64_t inode, fs::Cookie next) {
+    if (++entries_ % kEntriesBetweenYields == 0) io::IdlePriority::give_way();
     fs::DirectoryEntry entry{name, inode ^ file_id_mark_, next};
     if (directory_.is_root() && entry.name == "..") entry.file_id = directory_.inode();
     const bool wants_details = details_ != fs::Details::kNamesOnly;
@@ -83,6 +86,7 @@ class Page {
   const uint64_t file_id_mark_;  // Of the directory's subvolume.
   const fs::Details details_;
   fs::DirectorySink& sink_;
+  size_t entries_ = 0;
 };
 
 fs::Result<fs::Listed> list_page(AdmittedFile& directory, fs::Cookie start, fs::Details details,

@@ -1,13 +1,14 @@
 // The clients of the isolation benchmark. The server has its default ports on 127.0.0.1.
 //
 //   isolation-clients good EXPORT MILLISECONDS   Prints the calls, their median and 99th percentile
-//   isolation-clients cost EXPORT SERVER_PID     Prints the server's CPU time for a GETATTR, and
-//   for
-//                                                a new connection with a MOUNT
+//   isolation-clients cost EXPORT SERVER_PID     Prints the server's CPU time for a GETATTR,
+//                                                and for a new connection with a MOUNT
 //   isolation-clients NEIGHBOUR EXPORT           stuck, deaf, listings or connections
 //
 // Times are in microseconds. A neighbour prints a line when it has its handles, starts when it has
 // read a line, and ends when its input does.
+
+#include <sched.h>
 
 #include <algorithm>
 #include <chrono>
@@ -139,10 +140,13 @@ Misdeeds flood_with_listings(const std::string& root) {
 Misdeeds flood_with_connections(const std::string& root) {
   return {[call = get_attributes(root)] {
     constexpr size_t kHeld = 5000;
+    const bool is_idle = sched_getscheduler(0) == SCHED_IDLE;
     std::deque<Connection> held;
     while (true) {
       held.emplace_back(kBadHost).send(call);
       if (held.size() > kHeld) held.pop_front();
+      // Linux may let an idle program keep its core until the next tick.
+      if (is_idle) sched_yield();
     }
   }};
 }
