@@ -14,8 +14,6 @@ constexpr size_t kLargeRecordBytes = 2048;
 // A peer that always has more to read must not keep the loop from the others.
 constexpr unsigned kReadsPerPoll = 32;
 constexpr size_t kPiecesPerSend = 256;
-// From this size a record gains more from being in the CPU's cache than from sharing a system call.
-constexpr size_t kPromptRecordBytes = 128 << 10;
 
 // Waits for the socket, and takes the time that it waited out of `patience`.
 io::Task<io::SysResult<void>> wait_within(io::Socket& socket, io::Readiness readiness,
@@ -134,15 +132,6 @@ RecordWriter::RecordWriter(io::Socket& socket, io::Duration record_timeout)
 io::Task<io::SysResult<void>> RecordWriter::send(Message message) {
   Record record(message);
   queue_.push_back(record);
-  if (!flushing_ && record.bytes >= kPromptRecordBytes) {
-    // A failure shows again in flush().
-    front_sent_bytes_ = static_cast<size_t>(std::max<ssize_t>(send_queued(), 0));
-    if (front_sent_bytes_ == record.bytes) {
-      front_sent_bytes_ = 0;
-      record.unlink();
-      co_return io::SysResult<void>();
-    }
-  }
   if (!std::exchange(flushing_, true)) io::Loop::current().defer(flush_job_);
   co_await record;
   if (record.error != 0) co_return io::Errno{record.error};
@@ -153,7 +142,9 @@ io::Detached RecordWriter::flush() {
   io::Duration patience = record_timeout_;
   bool more = true;
   while (more) {
-    const ssize_t sent = send_queued();
+    gather();
+    const msghdr header{.msg_iov = pieces_.data(), .msg_iovlen = pieces_.size()};
+    const ssize_t sent = sendmsg(socket_.fd(), &header, MSG_NOSIGNAL);
     int error = sent < 0 ? errno : 0;
     if (error == EAGAIN || error == EINTR) {
       const auto ready = co_await wait_within(socket_, io::Readiness::kWritable, patience);
@@ -175,12 +166,6 @@ io::Detached RecordWriter::flush() {
     more = flushing_ = !queue_.empty();
     while (Record* record = finished.pop_front()) record->sender.resume();
   }
-}
-
-ssize_t RecordWriter::send_queued() {
-  gather();
-  const msghdr header{.msg_iov = pieces_.data(), .msg_iovlen = pieces_.size()};
-  return sendmsg(socket_.fd(), &header, MSG_NOSIGNAL);
 }
 
 void RecordWriter::gather() {

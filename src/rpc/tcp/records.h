@@ -62,8 +62,8 @@ class RecordReader {
   std::array<std::byte, kReadAheadBytes> ahead_;
 };
 
-// Sends messages as records, in order, without copying them. Small ones that are ready go out in
-// one system call before the loop sleeps. A failure, or a record that takes longer than
+// Sends messages as records, in order, without copying them. All that are ready go out in one
+// system call before the loop sleeps. A failure, or a record that takes longer than
 // `record_timeout`, shuts the socket down.
 //
 // Threads: any number of tasks on the socket's loop.
@@ -80,7 +80,6 @@ class RecordWriter {
   struct Record;
 
   io::Detached flush();
-  ssize_t send_queued();
   void gather();
   void advance(size_t sent_bytes, io::List<Record>& finished);
 
