@@ -85,7 +85,8 @@ TEST_P(Identity, AnOwnersRightsFollowTheModeAndTheImmutableFlag) {
   };
   for (uint32_t bits = 0; bits < 8; ++bits) {
     const Handle file = make_file(std::to_string(bits), "", bits << 6 | (7 - bits) * 011);
-    EXPECT_EQ(rights_of(file), ((bits & 4) != 0 ? kMayRead : 0) | ((bits & 2) != 0 ? kMayModify : 0) |
+    EXPECT_EQ(rights_of(file), ((bits & 4) != 0 ? kMayRead : 0) |
+                                   ((bits & 2) != 0 ? kMayModify : 0) |
                                    ((bits & 1) != 0 ? kMayExecute : 0));
   }
   const Handle frozen = make_file("frozen", "", 0600);

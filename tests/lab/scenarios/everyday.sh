@@ -10,7 +10,7 @@ check_seconds=900
 packages=(${LAB_PROFILE:+linux-perf})
 
 # shellcheck source=tests/bench/server/workloads.sh
-. tests/bench/server/workloads.sh
+. "${REPO:-/repo}/tests/bench/server/workloads.sh"
 read -ra STEPS <<<"${LAB_STEPS:-${EVERYDAY_STEPS[*]}}"
 declare -A FOLDERS=([tmpfs]=/srv/kernel [ext4]=/srv/disk)
 WORK=(setpriv --reuid alice --regid alice --init-groups env HOME=/tmp/home everyday-work)

@@ -9,12 +9,7 @@ needs=(bin/nfs-rdma-proxy)
 disks=()
 
 FIO+=(--size=16m)
-WORKLOADS=(
-  [read-1m]='--rw=read --bs=1m --iodepth=4 --io_size=16m'
-  [write-1m]='--rw=write --bs=1m --iodepth=4 --io_size=16m'
-  [read-4k]='--rw=randread --bs=4k --iodepth=16 --io_size=4m'
-  [write-4k]='--rw=randwrite --bs=4k --iodepth=16 --io_size=4m'
-)
+AMOUNTS=([1m]=16m [4k]=4m)
 # The client sets contexts up on the standard port, so the two servers take turns there.
 KERNEL_TCP_PORT=2049 KERNEL_RDMA_PORT=20049 KERNEL_MOUNT_PORT=20048
 

@@ -10,7 +10,7 @@ check_seconds=900
 packages=(${LAB_PROFILE:+linux-perf})
 
 # shellcheck source=tests/bench/server/workloads.sh
-. tests/bench/server/workloads.sh
+. "${REPO:-/repo}/tests/bench/server/workloads.sh"
 declare -A AMOUNTS=([1m]=64m [4k]=12m)
 VERSION=3
 

@@ -79,7 +79,8 @@ void Client::run_until_idle() {
   std::array<epoll_event, kMaxLanes> events;
   while (in_flight_ > 0) {
     flush();
-    const int count = epoll_wait(poller_.get(), events.data(), kMaxLanes, kSilenceLimitMilliseconds);
+    const int count =
+        epoll_wait(poller_.get(), events.data(), kMaxLanes, kSilenceLimitMilliseconds);
     require(count > 0, "waiting");
     for (const epoll_event& event : std::span(events).first(count)) {
       receive(*static_cast<Connection*>(event.data.ptr));

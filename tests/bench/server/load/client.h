@@ -1,4 +1,4 @@
-// RPC calls over loopback TCP, with many in flight on many connections. Any failure ends the program.
+// RPC calls over loopback TCP, many at once on many connections. Any failure ends the program.
 #pragma once
 
 #include <chrono>

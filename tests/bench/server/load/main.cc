@@ -21,8 +21,9 @@ using Options = std::map<std::string, size_t>;
 
 Action action_of(const std::string& workload) {
   const std::map<std::string, Action> actions{
-      {"getattr", Action::kGetAttributes}, {"read-4k", Action::kRead},  {"read-1m", Action::kRead},
-      {"write-4k", Action::kWrite},        {"create", Action::kCreate}, {"remove", Action::kRemove}};
+      {"getattr", Action::kGetAttributes}, {"read-4k", Action::kRead},
+      {"read-1m", Action::kRead},          {"write-4k", Action::kWrite},
+      {"create", Action::kCreate},         {"remove", Action::kRemove}};
   require(actions.contains(workload), "knowing the workload");
   return actions.at(workload);
 }
@@ -137,8 +138,9 @@ int main(int argc, char** argv) {
                stderr);
     return 2;
   }
-  load::Options options{{"version", 3},      {"depth", 16},          {"connections", 1}, {"files", 1},
-                        {"file_kib", 65536}, {"milliseconds", 1000}, {"each_once", 0}};
+  load::Options options{{"version", 3},  {"depth", 16},       {"connections", 1},
+                        {"files", 1},    {"file_kib", 65536}, {"milliseconds", 1000},
+                        {"each_once", 0}};
   for (const std::string option : std::span(argv + 6, argv + argc)) {
     const size_t equals = option.find('=');
     options.at(option.substr(0, equals)) = std::stoul(option.substr(equals + 1));

@@ -178,7 +178,7 @@ class Version4 final : public Dialect {
     add(begin_compound(first_lane(), 1), {kCreateSession}).u64(client_id_);
     add(out, {sequence, 0});
     add(out, {0, kMostBytes, kMostBytes, 4096, 32, slots, 0});  // The fore channel.
-    add(out, {0, 4096, 4096, 0, 2, 1, 0});                      // The back channel, which is unused.
+    add(out, {0, 4096, 4096, 0, 2, 1, 0});  // The back channel, which is unused.
     add(out, {0x40000000, 1, 0});
     client_.call([&](rpc::XdrReader& in) {
       skip_header(in);
