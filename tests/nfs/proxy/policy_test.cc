@@ -110,6 +110,18 @@ TEST_F(Policy, OtherFlavorsAndChunksInsideTheHeaderNeverReachTheUpstream) {
   EXPECT_EQ(stats().forwarded_calls, 0U);
 }
 
+// By the host's own services, or by connections that other tests have just closed.
+uint64_t reserved_ports_taken() {
+  using nfs::proxy::ReservedPorts;
+  uint64_t taken = 0;
+  for (uint16_t port = ReservedPorts::kFirst; port < ReservedPorts::kFirst + ReservedPorts::kCount;
+       ++port) {
+    const io::Address address = nfs::proxy::any_address(AF_INET).with_port(port);
+    if (!nfs::proxy::bind_source(io::tcp_socket(AF_INET)->get(), address)) ++taken;
+  }
+  return taken;
+}
+
 TEST_F(Policy, AReservedPortIsUsedOrRefusedAtStart) {
   settings.reserved_port = true;
   const auto allowed = nfs::proxy::check_reserved_ports();
@@ -140,6 +152,7 @@ TEST_F(Policy, AReservedPortIsUsedOrRefusedAtStart) {
 
   // Once a client has had its share of the ports, its next connection waits.
   constexpr uint64_t kShare = nfs::proxy::ReservedPorts::kPerClient;
+  const uint64_t taken_before = reserved_ports_taken();
   std::vector<std::shared_ptr<ChunkedClient>> many;
   while (stats().connect_failures == 0 && many.size() <= kShare) {
     many.push_back(std::exchange(chunked_client, std::make_shared<ChunkedClient>(server.endpoint)));
@@ -149,7 +162,7 @@ TEST_F(Policy, AReservedPortIsUsedOrRefusedAtStart) {
         server.run_until([&] { return stats().connects + stats().connect_failures > before; }));
   }
   EXPECT_LE(stats().connections, kShare);
-  EXPECT_GT(stats().connections, kShare - 20);  // The host's own services may have a few.
+  EXPECT_GT(stats().connections + std::max(taken_before, reserved_ports_taken()), kShare - 20);
   for (const auto& client : many) client->close("the test is over");
 }
 
