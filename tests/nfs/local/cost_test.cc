@@ -96,7 +96,9 @@ TEST_P(SmallFiles, AreListedRenamedAndRemovedWithoutBeingOpened) {
       must(rename(root, "0", root, "1"));
       must(remove(root, "2"));
     });
-    if (geteuid() == 0) EXPECT_EQ(opens, 2U) << "one for each dot";
+    if (geteuid() == 0) {
+      EXPECT_EQ(opens, 2U) << "one for each dot";
+    }
     EXPECT_EQ(find("1"), first);
     for (const Listing::Item& item : listing.items) {
       if (item.name.size() != 2 || item.name == "..") continue;
