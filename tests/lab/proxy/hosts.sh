@@ -84,16 +84,18 @@ verified_load_start() {
   /busybox rm -f /tmp/load-stop
   for folder; do files+=("--name=${folder##*/}" "--filename=$folder/load-${folder##*/}"); done
   (
-    for ((pass = 1; ; pass++)); do
+    for ((pass = 1, is_last = 0; !is_last; pass++)); do
+      [[ ! -e /tmp/load-stop ]] || is_last=1
       fio --thread --size=6m --rw=randwrite --bsrange=4k-512k --direct=1 --ioengine=libaio --iodepth=8 \
         --fallocate=none --randseed=$pass --verify=pattern --verify_pattern="\"pass $pass\"%o" \
         --verify_fatal=1 --verify_state_save=0 --output=/tmp/load-report "${files[@]}" || exit
-      [[ ! -e /tmp/load-stop ]] || exit 0
     done
   ) &
   load_job=$!
 }
 
+# One whole pass starts after this call. So every mount has then met an outage and recovered from it,
+# even one that had finished its share of the pass before, and would sit idle until its lease is due.
 verified_load_finish() {
   : >/tmp/load-stop
   wait "$load_job" || fail "fio failed: $(</tmp/load-report)"
