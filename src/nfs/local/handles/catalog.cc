@@ -117,7 +117,7 @@ std::shared_ptr<Catalog::NameMutexes> Catalog::name_mutexes(uint64_t mount_id) {
 
 Catalog::~Catalog() {
   const std::lock_guard lock(memory_.mutex_);
-  for (const auto& [where, entry] : entries_) memory_.remove(*entry);
+  for (const auto& [where, entry] : entries_) memory_.order_.remove(*entry);
 }
 
 Catalog::Entry* Catalog::find(const EntryName& where) {
@@ -149,12 +149,12 @@ Catalog::Entry* Catalog::apply(const CatalogRecord& record) {
   entries_.emplace(added.where(), std::move(entry));
   by_id_.emplace(record.id, &added);
   if (record.marks.inode != 0) by_inode_.emplace(record.marks.inode, &added);
-  memory_.add(added);
+  memory_.order_.add(added);
   return &added;
 }
 
 void Catalog::erase(Entry& entry) {
-  memory_.remove(entry);
+  memory_.order_.remove(entry);
   by_id_.erase({entry.file.id, &entry});
   by_inode_.erase({entry.file.marks.inode, &entry});
   entries_.erase(entries_.find(entry.where()));
@@ -164,7 +164,7 @@ std::optional<Catalog::File> Catalog::at(const EntryName& where) {
   const std::lock_guard lock(memory_.mutex_);
   Entry* entry = find(where);
   if (entry == nullptr) return std::nullopt;
-  memory_.queue_of(*entry).by_age.push_back(*entry);
+  memory_.order_.refresh(*entry);
   return entry->file;
 }
 
@@ -182,7 +182,7 @@ std::optional<std::vector<Catalog::Step>> Catalog::way_to(uint64_t id) {
     std::vector<Step> way;
     for (Entry* entry = name->second; entry != nullptr && way.size() < kMaxCatalogDepth;
          entry = with_id(entry->parent)) {
-      memory_.use(*entry);
+      memory_.order_.use(*entry);
       way.push_back({entry->parent, entry->name, entry->file});
       if (entry->parent != root_id_) continue;
       std::reverse(way.begin(), way.end());
@@ -199,7 +199,7 @@ std::optional<Catalog::File> Catalog::reached_by(uint64_t id, std::string_view p
     std::string_view rest = path;
     for (Entry* entry = name->second; entry != nullptr && take_last_name(rest, entry->name);
          entry = with_id(entry->parent)) {
-      memory_.use(*entry);
+      memory_.order_.use(*entry);
       if (entry->parent == root_id_ && rest.empty()) return name->second->file;
     }
   }
@@ -368,35 +368,18 @@ Catalog::Memory& Catalog::Memory::of_process() {
 
 size_t Catalog::Memory::used_bytes() {
   const std::lock_guard lock(mutex_);
-  return in_use_.bytes + unused_.bytes;
-}
-
-void Catalog::Memory::add(Entry& entry) {
-  Queue& queue = queue_of(entry);
-  queue.by_age.push_back(entry);
-  queue.bytes += entry.bytes();
-}
-
-void Catalog::Memory::remove(Entry& entry) {
-  entry.unlink();
-  queue_of(entry).bytes -= entry.bytes();
-}
-
-void Catalog::Memory::use(Entry& entry) {
-  remove(entry);
-  entry.in_use = true;
-  add(entry);
+  return order_.used_bytes();
 }
 
 // The file is not told. What it says of a forgotten name stays true, since a client's call notes a
 // name again before it changes it.
 void Catalog::Memory::make_room() {
-  for (size_t spared = 0; in_use_.bytes + unused_.bytes > max_bytes_;) {
-    Entry& oldest = (unused_.bytes > max_bytes_ / 4 ? unused_ : in_use_).by_age.front();
-    if (oldest.owner->pinned_.contains(oldest.file.id) && ++spared <= kMostPinned) {
-      use(oldest);
+  size_t spared = 0;
+  while (Entry* const oldest = order_.next_to_go()) {
+    if (oldest->owner->pinned_.contains(oldest->file.id) && ++spared <= kMostPinned) {
+      order_.use(*oldest);
     } else {
-      oldest.owner->erase(oldest);
+      oldest->owner->erase(*oldest);
     }
   }
 }

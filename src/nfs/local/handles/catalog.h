@@ -8,8 +8,8 @@
 #include <set>
 #include <vector>
 
-#include "io/list.h"
 #include "nfs/local/handles/catalog_file.h"
+#include "nfs/local/handles/eviction_order.h"
 
 namespace nfs::local {
 
@@ -129,35 +129,23 @@ class Catalog {
   uint64_t synced_changes_ = 0;
 };
 
-// The room that all catalogs share. When it is full, the longest unused entries go. Those that were
-// never used push out the others only until they have a quarter of the room.
+// The room that all catalogs share.
 class Catalog::Memory {
  public:
   static constexpr size_t kProcessBytes = size_t{256} << 20;
   static Memory& of_process();
 
-  explicit Memory(size_t max_bytes) : max_bytes_(max_bytes) {}
+  explicit Memory(size_t max_bytes) : order_(max_bytes) {}
 
   size_t used_bytes();
 
  private:
   friend class Catalog;
 
-  struct Queue {
-    io::List<Entry> by_age;
-    size_t bytes = 0;
-  };
-
-  Queue& queue_of(const Entry& entry) { return entry.in_use ? in_use_ : unused_; }
-  void add(Entry& entry);
-  void remove(Entry& entry);
-  void use(Entry& entry);
   void make_room();
 
-  const size_t max_bytes_;
   std::mutex mutex_;
-  Queue in_use_;
-  Queue unused_;
+  EvictionOrder<Entry> order_;
 };
 
 }  // namespace nfs::local

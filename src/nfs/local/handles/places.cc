@@ -15,14 +15,14 @@ size_t Places::Place::bytes() const {
 
 Places::~Places() {
   const std::lock_guard lock(memory_.mutex_);
-  for (auto& [inode, place] : places_) memory_.remove(place);
+  for (auto& [inode, place] : places_) memory_.order_.remove(place);
 }
 
 void Places::note(uint64_t inode, uint64_t parent, std::string_view name, Seen seen) {
   const std::lock_guard lock(memory_.mutex_);
   Place& place = places_[inode];
   if (place.linked()) {
-    memory_.remove(place);
+    memory_.order_.remove(place);
     // A client may have moved a directory past the search, with all that is in it.
     const bool moved = place.parent != parent || place.name != name;
     if (moved && seen == Seen::kInUse) census_is_whole_ = false;
@@ -32,8 +32,8 @@ void Places::note(uint64_t inode, uint64_t parent, std::string_view name, Seen s
   place.parent = parent;
   if (place.name != name) place.name = std::string(name);
   place.census = census_;
-  place.seen = std::max(place.seen, seen);
-  memory_.add(place);
+  if (seen == Seen::kInUse) place.in_use = true;
+  memory_.order_.add(place);
   memory_.make_room();
 }
 
@@ -46,11 +46,8 @@ std::optional<std::vector<uint64_t>> Places::way_to(uint64_t inode, uint64_t top
     const std::lock_guard lock(memory_.mutex_);
     const auto found = places_.find(inode);
     if (found == places_.end()) return std::nullopt;
-    Place& place = found->second;
-    memory_.remove(place);
-    place.seen = Seen::kInUse;
-    memory_.add(place);
-    inode = place.parent;
+    memory_.order_.use(found->second);
+    inode = found->second.parent;
   }
   std::reverse(way.begin(), way.end());
   return way;
@@ -77,27 +74,15 @@ bool Places::is_absent_from_census(uint64_t inode) {
 
 size_t Places::Memory::used_bytes() {
   const std::lock_guard lock(mutex_);
-  return in_use_.bytes + in_passing_.bytes;
-}
-
-void Places::Memory::add(Place& place) {
-  Queue& queue = queue_of(place);
-  queue.by_age.push_back(place);
-  queue.bytes += place.bytes();
-}
-
-void Places::Memory::remove(Place& place) {
-  place.unlink();
-  queue_of(place).bytes -= place.bytes();
+  return order_.used_bytes();
 }
 
 void Places::Memory::make_room() {
-  while (in_use_.bytes + in_passing_.bytes > max_bytes_) {
-    Place& oldest = (in_passing_.bytes > max_bytes_ / 4 ? in_passing_ : in_use_).by_age.front();
-    remove(oldest);
-    Places& owner = *oldest.owner;
-    if (oldest.census == owner.census_) owner.census_is_whole_ = false;
-    const uint64_t inode = oldest.inode;
+  while (Place* const oldest = order_.next_to_go()) {
+    order_.remove(*oldest);
+    Places& owner = *oldest->owner;
+    if (oldest->census == owner.census_) owner.census_is_whole_ = false;
+    const uint64_t inode = oldest->inode;
     owner.places_.erase(inode);
   }
 }

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "io/list.h"
+#include "nfs/local/handles/eviction_order.h"
 
 namespace nfs::local {
 
@@ -42,7 +42,7 @@ class Places {
     uint64_t parent = 0;
     std::string name;
     uint32_t census = 0;
-    Seen seen = Seen::kInPassing;
+    bool in_use = false;
   };
 
   Memory& memory_;
@@ -52,31 +52,20 @@ class Places {
   bool census_is_whole_ = true;
 };
 
-// The room that the places of many exports share. When it is full, the longest unused go. What
-// searches saw in passing pushes out places in use only until it has a quarter of the room.
+// The room that the places of many exports share.
 class Places::Memory {
  public:
-  explicit Memory(size_t max_bytes) : max_bytes_(max_bytes) {}
+  explicit Memory(size_t max_bytes) : order_(max_bytes) {}
 
   size_t used_bytes();
 
  private:
   friend class Places;
 
-  struct Queue {
-    io::List<Place> by_age;
-    size_t bytes = 0;
-  };
-
-  Queue& queue_of(const Place& place) { return place.seen == Seen::kInUse ? in_use_ : in_passing_; }
-  void add(Place& place);
-  void remove(Place& place);
   void make_room();
 
-  const size_t max_bytes_;
   std::mutex mutex_;
-  Queue in_use_;
-  Queue in_passing_;
+  EvictionOrder<Place> order_;
 };
 
 }  // namespace nfs::local

@@ -19,7 +19,6 @@ class Page {
   Page(const Admission& admission, const FoundFile& directory, fs::Details details,
        fs::DirectorySink& sink)
       : admission_(admission),
-        changes_(admission.resources.changes),
         directory_(*directory.cached),
         file_id_mark_(directory.attributes.file_id ^ directory.cached->inode()),
         details_(details),
@@ -54,11 +53,12 @@ class Page {
     const bool wants_details = details_ != fs::Details::kNamesOnly;
     // With a catalog, only opening the entry gives the id that its attributes will have.
     if (!wants_details && directory_.volume().catalogued() == nullptr) return sink_.add(entry);
-    state::ChangeMark mark = changes_.mark(inode);
+    const state::ChangePoint& changes = admission_.resources.changes;
+    state::ChangeMark mark = changes.mark(inode);
     auto child = identify(name, inode);
     if (child) {
       // On an overlay, a listing's inode numbers may be a layer's.
-      if (child->inode != inode) mark = changes_.mark(child->inode);
+      if (child->inode != inode) mark = changes.mark(child->inode);
       fs::Attributes& attributes = child->entry.attributes;
       attributes.change = mark.change_id(attributes.changed);
       if (wants_details) entry.details = &child->entry;
@@ -81,7 +81,6 @@ class Page {
   }
 
   const Admission& admission_;
-  const state::ChangePoint& changes_;
   CachedFile& directory_;
   const uint64_t file_id_mark_;  // Of the directory's subvolume.
   const fs::Details details_;
