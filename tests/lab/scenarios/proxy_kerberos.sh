@@ -1,35 +1,15 @@
 # shellcheck shell=bash disable=SC2034
 # RPCSEC_GSS through the proxy, with a realm that lives and dies with the guest.
 needs=(bin/nfs-rdma-proxy lab/file-sizes)
-packages=(krb5-kdc krb5-admin-server)
 disks=(256M)
 in_make_test=no
 # shellcheck source=tests/lab/proxy/nas.sh
 . "${REPO:-/repo}/tests/lab/proxy/nas.sh"
+# shellcheck source=tests/lab/kerberos/realm.sh
+. "${REPO:-/repo}/tests/lab/kerberos/realm.sh"
 
 # Clients ask for the service under the proxy's name, "main", so the upstream needs that key.
-realm_start() {
-  /busybox mkdir -p /var/lib/krb5kdc /etc/krb5kdc /run/rpc_pipefs
-  /busybox cat >/etc/krb5.conf <<END
-[libdefaults]
-default_realm = LAB
-dns_lookup_kdc = false
-rdns = false
-[realms]
-LAB = {
-  kdc = 127.0.0.1
-}
-END
-  printf '[General]\nDomain = lab\n' >/etc/idmapd.conf
-  kdb5_util create -s -P "$SRANDOM$SRANDOM"
-  kadmin.local addprinc -randkey nfs/main
-  kadmin.local ktadd nfs/main
-  krb5kdc 3>&-
-  modprobe rpcsec_gss_krb5
-  /busybox mount -t rpc_pipefs pipefs /run/rpc_pipefs
-  rpc.gssd -p /run/rpc_pipefs 3>&-
-  on_host nas rpc.svcgssd -p nfs/main
-}
+upstream_takes_the_key() { KRB5_KTNAME=$SERVER_KEYTAB on_host nas rpc.svcgssd -p nfs/main; }
 
 # kerberos_sizes VERSION FLAVOR
 kerberos_sizes() {
@@ -48,6 +28,8 @@ scenario() {
   local version flavor
   prepare nas_start sec=krb5:krb5i:krb5p
   prepare realm_start
+  prepare kerberos_client_start
+  prepare upstream_takes_the_key
   prepare proxy_start
   for version in 3 4.2; do
     for flavor in krb5 krb5i krb5p; do check "$flavor-v$version" kerberos_sizes $version $flavor; done

@@ -39,6 +39,17 @@ class LockBoundsTest : public LockServiceTest {
     return request;
   }
 
+  void send_shared_locks(TestClient& client, uint32_t owners) {
+    for (uint32_t process = 0; process < owners; ++process) {
+      LockArguments request = lock_of(process);
+      request.exclusive = false;
+      rpc::XdrWriter message;
+      rpc::encode_call(message, process, procedure_of(Operation::kLock));
+      encode_request(message, request);
+      EXPECT_TRUE(client.send(message.message()));
+    }
+  }
+
   // Each owner asks for a byte of its own.
   size_t heap_for_each(LockArguments request, LockStatus expected) {
     request.lock.length = 1;
@@ -60,14 +71,7 @@ TEST_F(LockBoundsTest, OneHostsCallsHoldOnlyItsShareOfDescriptors) {
   restart();
   statd_.stalls = true;
   TestClient greedy(server_.address, kClient);
-  for (uint32_t process = 0; process < kCalls; ++process) {
-    LockArguments request = lock_of(process);
-    request.exclusive = false;
-    rpc::XdrWriter message;
-    rpc::encode_call(message, process, procedure_of(Operation::kLock));
-    encode_request(message, request);
-    EXPECT_TRUE(greedy.send(message.message()));
-  }
+  send_shared_locks(greedy, kCalls);
   const auto next_status = [&] {
     const auto reply = greedy.receive().value_or(std::vector<std::byte>());
     rpc::XdrReader in(reply);
@@ -90,14 +94,7 @@ TEST_F(LockBoundsTest, ABurstBeyondTheShareWaitsItsTurn) {
   settings_.reclaim_patience = kPatience;
   restart();
   TestClient client(server_.address, kClient);
-  for (uint32_t process = 0; process < kCalls; ++process) {
-    LockArguments request = lock_of(process);
-    request.exclusive = false;
-    rpc::XdrWriter message;
-    rpc::encode_call(message, process, procedure_of(Operation::kLock));
-    encode_request(message, request);
-    ASSERT_TRUE(client.send(message.message()));
-  }
+  send_shared_locks(client, kCalls);
   for (uint32_t i = 0; i < kCalls; ++i) ASSERT_TRUE(client.receive());
   EXPECT_EQ(service_->stats().locks, kCalls);
 }
