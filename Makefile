@@ -11,6 +11,7 @@ include mk/setup.mk
 include mk/tests.mk
 include mk/lint.mk
 include mk/package.mk
+include mk/manual.mk
 include mk/cluster.mk
 
 .PHONY: all products demo soak run test test-all bench lint install uninstall clean

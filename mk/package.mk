@@ -1,7 +1,6 @@
-# The systemd unit, the man pages, and Debian packages.
+# The systemd unit and Debian packages.
 
-SERVICE_FILES := lib/systemd/system/nfs-rdma-proxy.service \
-  share/man/man8/nfs-rdma-proxy.8 share/man/man5/nfs-rdma-proxy.conf.5
+SERVICE_FILES := lib/systemd/system/nfs-rdma-proxy.service
 
 .PHONY: install-service uninstall-service deb test-clone
 install: install-service

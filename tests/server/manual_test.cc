@@ -1,5 +1,7 @@
 // Keeps the manual and the examples true. It runs at the top of the tree.
+#include <filesystem>
 #include <fstream>
+#include <set>
 #include <sstream>
 
 #include "server/conf/keys.h"
@@ -23,47 +25,62 @@ std::string part_of(const std::string& text, const std::string& start, std::stri
   return text.substr(from, text.find(end, from + start.size()) - from);
 }
 
-TEST(Manual, EveryKeyIsDocumentedWithItsDefaultAndWhetherItReloads) {
-  const std::string page = file_text("docs/configuration.md");
-  const std::string man = replaced(file_text("packaging/nfs-rdma-proxy.conf.5.in"), "\\-", "-");
-  const std::string examples = file_text("conf/exports.conf") + file_text("conf/proxy.conf");
+// Each key's heading and the line below it, in the order of the page.
+std::vector<std::string> documented_keys(const std::string& section) {
+  constexpr std::string_view kHeading = "\n### ";
+  std::vector<std::string> keys;
+  for (size_t at = section.find(kHeading); at != section.npos; at = section.find(kHeading, at)) {
+    at += kHeading.size();
+    const size_t first_line = section.find("\n\n", at) + 2;
+    keys.push_back(section.substr(at, section.find('\n', first_line) - at));
+  }
+  return keys;
+}
+
+TEST(Manual, DescribesExactlyTheKeysThatExistWithTheirDefaultsAndWhetherTheyReload) {
+  const std::string page = file_text("docs/reference/configuration.md");
   for (const conf::Section& section : conf::describe_defaults()) {
-    const std::string table = part_of(page, fmt::format("\n## [{}", section.kind), "\n## ");
-    const std::string list = part_of(man, fmt::format("\n.SS [{}", section.kind), "\n.S");
-    const std::string example = part_of(examples, fmt::format("\n[{}", section.kind), "\n[");
+    std::set<std::string> expected;
     for (const auto& [key, value, reloadable] : section.settings) {
-      const std::string shown = value.text.empty() ? "" : fmt::format("`{}`", value.text);
-      EXPECT_TRUE(has(table, fmt::format("| `{}` | {} | {} |", key, shown.empty() ? "none" : shown,
-                                         reloadable ? "yes" : "no")));
-      EXPECT_TRUE(has(list, fmt::format(".B {} = {}", key, value.text)));
-      EXPECT_TRUE(has(example, fmt::format("{} = ", key)));
+      expected.insert(
+          fmt::format("`{}`\n\n{}. {}.", key,
+                      value.text.empty() ? "No default" : fmt::format("Default: `{}`", value.text),
+                      reloadable ? "A reload applies it" : "Needs a restart"));
+    }
+    for (const std::string& key :
+         documented_keys(part_of(page, fmt::format("\n## [{}", section.kind), "\n## "))) {
+      EXPECT_EQ(expected.erase(key), 1U) << "[" << section.kind << "] has no such key: " << key;
+    }
+    for (const std::string& key : expected) {
+      ADD_FAILURE() << "[" << section.kind << "] in the manual lacks: " << key;
     }
   }
 }
 
-TEST(Manual, TheExamplesAreValidAndTheirCommentsShowTheDefaults) {
+TEST(Manual, TheExamplesAreValidWithAndWithoutTheirCommentedKeys) {
   for (const char* path : {"conf/exports.conf", "conf/proxy.conf"}) {
-    const std::string text = file_text(path) + "[server]\nstate_dir = /state\n";
-    std::string uncommented = replaced(text, "\n#state_dir", "\n# state_dir");
+    const std::string text = file_text(path);
+    std::string uncommented = text;
     for (char letter = 'a'; letter <= 'z'; ++letter) {
       uncommented = replaced(uncommented, std::string("\n#") + letter, std::string("\n") + letter);
     }
-    EXPECT_NE(uncommented, text);
-    EXPECT_EQ(checked(uncommented), checked(text));
+    EXPECT_NE(checked(uncommented), checked(text)) << path;
   }
 }
 
 TEST(Manual, ItsConfFilesAreValid) {
   constexpr std::string_view kFence = "```ini\n";
-  for (const char* path : {"docs/configuration.md", "docs/pool-sizing.md", "docs/operating.md",
-                           "docs/proxy.md", "docs/read-cache.md", "docs/kerberos.md"}) {
-    const std::string page = file_text(path);
-    EXPECT_TRUE(has(page, kFence));
-    for (size_t at = page.find(kFence); at != page.npos; at = page.find(kFence, at)) {
+  size_t examples = 0;
+  for (const auto& entry : std::filesystem::recursive_directory_iterator("docs")) {
+    if (entry.path().extension() != ".md") continue;
+    SCOPED_TRACE(entry.path());
+    const std::string page = file_text(entry.path().c_str());
+    for (size_t at = page.find(kFence); at != page.npos; at = page.find(kFence, at), ++examples) {
       at += kFence.size();
       config_of(page.substr(at, page.find("```", at) - at));
     }
   }
+  EXPECT_GT(examples, 0U);
 }
 
 TEST(Manual, ItsMemoryBudgetIsWhatCheckPrints) {
