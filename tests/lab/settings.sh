@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2034
-# What a scenario may declare, with the defaults. docs/testing.md describes them.
+# What a scenario may declare, with the defaults. docs/internals/lab.md describes them.
 needs=()
 packages=()
 disks=()

@@ -85,7 +85,7 @@ TEST(Manual, ItsConfFilesAreValid) {
 
 TEST(Manual, ItsMemoryBudgetIsWhatCheckPrints) {
   const std::string text = checked("[server]\nworkers = 2\n[pool]\nmax_size = 64M\n");
-  EXPECT_TRUE(has(file_text("docs/pool-sizing.md"), text.substr(text.find("# Memory budget"))));
+  EXPECT_TRUE(has(file_text("docs/guide/sizing.md"), text.substr(text.find("# Memory budget"))));
 }
 
 TEST(Manual, TheExampleAlertsUseOnlyMetricsThatExist) {

@@ -1,4 +1,4 @@
-// Serves local directories. docs/exports.md describes the behaviour and the stored formats.
+// Serves local directories. docs/reference/file-systems.md describes the behaviour.
 #pragma once
 
 #include <functional>

@@ -1,4 +1,5 @@
-// The record, in state_dir, of the clients that may hold locks. docs/locking.md has its format.
+// The record, in state_dir, of the clients that may hold locks. docs/internals/stored-formats.md
+// has its format.
 #pragma once
 
 #include <string>

@@ -1,4 +1,5 @@
-// NFS versions 4.1 (RFC 8881) and 4.2 (RFC 7862) on directory exports. docs/nfs4.md describes them.
+// NFS versions 4.1 (RFC 8881) and 4.2 (RFC 7862) on directory exports. docs/reference/protocols.md
+// describes them.
 #pragma once
 
 #include <functional>

@@ -1,4 +1,4 @@
-// RPCSEC_GSS with Kerberos 5 (RFC 2203). docs/kerberos.md describes it.
+// RPCSEC_GSS with Kerberos 5 (RFC 2203). docs/internals/kerberos.md describes it.
 #pragma once
 
 #include <string>

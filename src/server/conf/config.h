@@ -1,4 +1,4 @@
-// Everything that the conf file sets. docs/configuration.md describes each key.
+// Everything that the conf file sets. docs/reference/configuration.md describes each key.
 #pragma once
 
 #include <rdmapool/settings.h>

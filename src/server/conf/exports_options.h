@@ -1,4 +1,4 @@
-// The options of exports(5), and what each means here. docs/moving.md lists them.
+// The options of exports(5), and what each means here. docs/guide/moving.md lists them.
 #pragma once
 
 #include <optional>

@@ -1,5 +1,5 @@
 // Runs the real transport against a built-in client, so that a card can be tried before it is
-// trusted with data. docs/cards.md describes it.
+// trusted with data. docs/guide/cards.md describes it.
 #pragma once
 
 #include <string_view>

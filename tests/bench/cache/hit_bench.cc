@@ -1,5 +1,5 @@
 // The cost of a hit (acquire, read the key, release) in our cache and in UCX's ucs_rcache.
-// Registration is a stub in both. Prints the table in docs/registration-cache.md.
+// Registration is a stub in both. Prints the table in docs/library/performance.md.
 #include <rdmapool/registration_cache.h>
 #include <rdmapool/verbs.h>
 

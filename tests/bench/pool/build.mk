@@ -1,4 +1,4 @@
-# make bench-pool prints the tables of docs/pool-performance.md. ARGS goes to the program.
+# make bench-pool prints the tables of docs/library/performance.md. ARGS goes to the program.
 
 POOL_BENCH := $(OUT)/bench/pool
 

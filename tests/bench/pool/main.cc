@@ -1,4 +1,4 @@
-// Prints the tables of docs/pool-performance.md.
+// Prints the tables of docs/library/performance.md.
 //   pool [--released=FILE]    everything; FILE is the output of a run on the released library
 //   pool NAME...              only those allocators and workloads, or `stall` or `gaps`
 #include "tests/bench/pool/process.h"

@@ -1,4 +1,5 @@
-# make bench-server prints the tables of docs/performance.md, and draws its plot.
+# make bench-server prints the tables of docs/reference/performance.md, and draws $(OUT)/bench/server.svg,
+# which is kept as docs/reference/performance.svg.
 
 $(OUT)/bench/nfs-load: $(call objects,tests/bench/server/load) $(LAYERS_rpc)
 	$(call say,LINK,$@) $(LINK) $^ -Wl,--as-needed $(SERVER_LIBS) -o $@

@@ -1,4 +1,4 @@
-# make bench-verbs prints the table of docs/cards.md: what each call costs the server on an RDMA device.
+# make bench-verbs prints what each call costs the server on an RDMA device, for docs/reference/performance.md.
 
 $(OBJ)/tests/bench/verbs/count/%.o: FILE_FLAGS += -fPIC
 

@@ -1,6 +1,6 @@
 # shellcheck shell=bash disable=SC2034
 # What the proxy's read cache gains, on a clock that counts instructions: beside the upstream's own
-# RDMA, and behind a slow link. docs/performance.md has the results.
+# RDMA, and behind a slow link. docs/reference/performance.md has the results.
 needs=(bin/nfs-rdma-proxy)
 count_instructions=yes
 in_make_test=no

@@ -145,7 +145,7 @@ try_nested() {
     done
     try_mount "$1" desk vers=$version $SITE/pool/link
   done
-  # NFSv4 differs here, as docs/moving.md says.
+  # NFSv4 differs here, as docs/guide/moving.md says.
   for path in pool/guarded/disk unmounted gone; do try_mount "$1" desk vers=3 $SITE/$path; done
   try_mount "$1" admin vers=3 $SITE/pool/guarded/disk
 }

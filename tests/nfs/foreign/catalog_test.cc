@@ -60,7 +60,7 @@ class Catalogs : public testing::Test {
   std::shared_ptr<Catalog> catalog;
 };
 
-// The text comes from docs/exports.md, and every later release must read it.
+// The text comes from docs/internals/stored-formats.md, and every later release must read it.
 TEST_F(Catalogs, TheFormatIsPinned) {
   const std::string handle =
       "010300001122334455667788000000000000000c0102030405060708006a980f33914e8a";

@@ -1,5 +1,5 @@
-// Clients and state folders keep these bytes. The expected values come from docs/exports.md and
-// another implementation of SipHash, and must never change.
+// Clients and state folders keep these bytes. The expected values come from
+// docs/internals/stored-formats.md and another implementation of SipHash, and must never change.
 #include <fmt/core.h>
 #include <linux/magic.h>
 #include <sys/vfs.h>

@@ -22,7 +22,7 @@ compiles() {
 # example LANGUAGE COMPILER_COMMAND...: builds and runs the manual's first block in that language.
 example() {
   awk -v fence="\`\`\`$1" 'inside && $0 == "```" { exit } inside; $0 == fence { inside = 1 }' \
-    docs/library.md >"$scratch/example.$1"
+    docs/library/README.md docs/library/c-interface.md >"$scratch/example.$1"
   "${@:2}" "${strict[@]}" "$scratch/example.$1" "${linked[@]}" -o "$scratch/example" && "$scratch/example"
 }
 

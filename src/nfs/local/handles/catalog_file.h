@@ -1,4 +1,4 @@
-// The file in which a catalog outlasts the server. docs/exports.md has the format.
+// The file in which a catalog outlasts the server. docs/internals/stored-formats.md has the format.
 #pragma once
 
 #include <functional>

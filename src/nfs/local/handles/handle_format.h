@@ -1,4 +1,5 @@
-// The bytes of a handle. Clients store them, so they must be read for ever: see docs/exports.md.
+// The bytes of a handle. Clients store them, so they must be read for ever: see
+// docs/internals/stored-formats.md.
 #pragma once
 
 #include "nfs/fs/types.h"

@@ -1,4 +1,4 @@
-// The secret that signs handles, and its file. docs/exports.md has the format.
+// The secret that signs handles, and its file. docs/internals/stored-formats.md has the format.
 #pragma once
 
 #include <array>

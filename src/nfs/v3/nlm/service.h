@@ -1,4 +1,4 @@
-// File locks for NFSv3 clients: the network lock manager, version 4. See docs/locking.md.
+// File locks for NFSv3 clients: the network lock manager, version 4. See docs/internals/state.md.
 //
 // A server opens the service, adds make_program() to each worker, listens over TCP and UDP,
 // publishes both, and then awaits begin(). statd calls over UDP, at 127.0.0.1.

@@ -1,5 +1,5 @@
 // The record, in state_dir, of the clients that may reclaim state after a restart.
-// docs/nfs4.md has its format.
+// docs/internals/stored-formats.md has its format.
 #pragma once
 
 #include <atomic>

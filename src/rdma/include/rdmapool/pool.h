@@ -1,4 +1,4 @@
-// A pool of registered memory. docs/library.md is the manual.
+// A pool of registered memory. docs/library/pool.md is the manual.
 #pragma once
 
 #include <rdmapool/access.h>

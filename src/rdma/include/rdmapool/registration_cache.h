@@ -99,7 +99,7 @@ class [[nodiscard]] Lease {
 
 // Once pages have been released or replaced, on any thread, no acquire gets their old
 // registration. Where that cannot be assured, each lease gets a registration of its own.
-// docs/registration-cache.md lists what the kernel does not report.
+// docs/library/registration-cache.md lists what the kernel does not report.
 //
 // Threads: any. Not to be called from inside an allocator or a signal handler.
 // Fork: in a child, an inherited cache caches nothing, and leaves the parent's registrations alone.

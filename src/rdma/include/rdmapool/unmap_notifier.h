@@ -12,7 +12,8 @@ namespace rdmapool {
 
 // A watch fires when any page that its range touches is unmapped, moved, mapped over or discarded.
 // Its cookie is then delivered once, and the watch is over. Watches may overlap and share pages.
-// Page faults are not affected. docs/registration-cache.md lists what the kernel does not report.
+// Page faults are not affected. docs/library/registration-cache.md lists what the kernel does not
+// report.
 //
 // Threads: any. All notifiers and caches in a process share one private thread.
 // Fork: in a child, an inherited notifier has no watches and accepts none. Create a new one.
