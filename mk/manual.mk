@@ -22,5 +22,3 @@ $(MAN_INSTALLS): install-man/%: setup-build
 
 uninstall-man-pages:
 	rm -f $(foreach page,$(MAN_PAGES),"$(call installed_man_page,$(page))")
-
-$(DEBS): $(MAN_SOURCE.8) $(MAN_SOURCE.5) mk/manual.mk mk/man-page
