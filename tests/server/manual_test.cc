@@ -77,7 +77,9 @@ TEST(Manual, ItsConfFilesAreValid) {
     const std::string page = file_text(entry.path().c_str());
     for (size_t at = page.find(kFence); at != page.npos; at = page.find(kFence, at), ++examples) {
       at += kFence.size();
-      config_of(page.substr(at, page.find("```", at) - at));
+      const std::string block = page.substr(at, page.find("```", at) - at);
+      const bool is_for_systemd = block.starts_with("[Unit]") || block.starts_with("[Service]");
+      if (!is_for_systemd) config_of(block);
     }
   }
   EXPECT_GT(examples, 0U);
