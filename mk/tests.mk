@@ -74,16 +74,27 @@ ifneq ($(filter results-release results-long result/lab%,$(MAKECMDGOALS)),)
 SCENARIOS := $(shell tests/lab/run --list)
 $(if $(filter 0,$(.SHELLSTATUS)),,$(error cannot read the lab's scenarios))
 $(foreach name,$(ALL_SCENARIOS),\
-  $(eval result/lab/$(name) result/lab-6.12/$(name): $(shell BUILD=$(BUILD) tests/lab/run --needs $(name))))
+  $(eval NEEDS_$(name) := $(shell BUILD=$(BUILD) tests/lab/run --needs $(name)))\
+  $(eval result/lab/$(name) result/lab-6.12/$(name): $(NEEDS_$(name))))
 results-release: $(addprefix result/lab/,$(filter $(SCENARIOS),$(LONGEST_SCENARIOS)) $(SCENARIOS)) \
   $(SCRIPT_TESTS:tests/%=result/script/%) $(call program_results,$(RELEASE_FOLDERS))
 endif
 
-# What make test leaves out. One at a time, since several of them measure, or fill the machine.
-.PHONY: results-long
-results-long:
-	@status=0; for goal in $(addprefix result/lab/,$(filter-out $(SCENARIOS),$(ALL_SCENARIOS))) \
-	  $(TWO_KERNEL_SCENARIOS:%=result/lab-6.12/%); do $(MAKE) $$goal || status=1; done; exit $$status
+# What make test leaves out. One at a time, since several of them measure, or fill the machine. Those
+# that mostly wait have a lane of their own.
+WAITING_SCENARIOS := soak troubleshooting
+LONG_SCENARIOS := $(filter-out $(SCENARIOS),$(ALL_SCENARIOS))
+one_at_a_time = status=0; for goal in $1; do $(MAKE) $$goal || status=1; done; exit $$status
+
+.PHONY: results-long results-long-busy results-long-waiting
+results-long: results-long-busy results-long-waiting
+# Built first, so that the two lanes never build one file at once.
+results-long-busy results-long-waiting: $(foreach name,$(LONG_SCENARIOS),$(NEEDS_$(name)))
+results-long-busy:
+	+@$(call one_at_a_time,$(addprefix result/lab/,$(filter-out $(WAITING_SCENARIOS),$(LONG_SCENARIOS))) \
+	  $(TWO_KERNEL_SCENARIOS:%=result/lab-6.12/%))
+results-long-waiting:
+	+@$(call one_at_a_time,$(WAITING_SCENARIOS:%=result/lab/%))
 
 run_scenario = BUILD=$(BUILD) $(call timed,lab) \
   tests/results lab $(RESULTS) $(@:result/%=%) tests/lab/run --no-build $*
