@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <climits>
 #include <cstdio>
 #include <utility>
 
@@ -85,6 +86,13 @@ SysResult<void> make_private_folder(const std::string& path) {
     if (parent && fsync(parent.get()) != 0 && errno == EIO) return Errno{EIO};
   }
   return {};
+}
+
+std::string path_of_descriptor(int fd) {
+  std::array<char, PATH_MAX> path;
+  const std::string link = "/proc/self/fd/" + std::to_string(fd);
+  const ssize_t size = ::readlink(link.c_str(), path.data(), path.size());
+  return {path.data(), static_cast<size_t>(std::max<ssize_t>(size, 0))};
 }
 
 }  // namespace io

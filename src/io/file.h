@@ -23,4 +23,9 @@ Result<void> replace_file_by_pieces(const std::string& path,
 // new folders above it get mode 0755.
 SysResult<void> make_private_folder(const std::string& path);
 
+// Where an open file is now, with " (deleted)" after the name of one that has been removed. It asks
+// no file system, so unlike the others it never blocks. The kernel says "/" for a file that was
+// opened by its handle, and whose name it has not seen. Empty if it fails.
+std::string path_of_descriptor(int fd);
+
 }  // namespace io

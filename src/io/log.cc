@@ -38,6 +38,7 @@ struct LogAllowance {
 };
 
 std::atomic<LogLevel> log_level = LogLevel::kInfo;
+std::atomic<bool> log_has_times = false;
 
 // Set while there is a BackgroundLog. A queue is never freed, since a thread that has just read
 // this, or a signal handler, may still use it.
@@ -67,14 +68,16 @@ size_t printable_prefix(std::string_view text) {
   return code >= kSmallest[length] && code <= 0x10ffff && !surrogate ? length : 0;
 }
 
-std::string line_of(LogLevel level, std::string_view message) {
+std::string line_of(LogLevel level, std::string_view message, bool with_time = log_has_times) {
   static const bool journal = stderr_is_journal();
   const LevelNames& names = kLevelNames.at(static_cast<size_t>(level));
-  return (journal ? names.journal : names.terminal) + printable(message) + '\n';
+  if (journal) return names.journal + printable(message) + '\n';
+  const std::string time = with_time ? timestamp_of(std::chrono::system_clock::now()) + ' ' : "";
+  return time + names.terminal + printable(message) + '\n';
 }
 
-void write_line(LogLevel level, std::string_view message) {
-  std::string line = line_of(level, message);
+void write_line(LogLevel level, std::string_view message, bool with_time = log_has_times) {
+  std::string line = line_of(level, message, with_time);
   if (LogQueue* const queue = background_queue) {
     return queue->push(std::move(line), LogQueue::Urgent{level == LogLevel::kError});
   }
@@ -125,6 +128,18 @@ void set_log_level(LogLevel level) { log_level.store(level, std::memory_order_re
 
 bool logs(LogLevel level) { return level <= log_level.load(std::memory_order_relaxed); }
 
+void set_log_timestamps(bool wanted) { log_has_times = wanted; }
+
+std::string timestamp_of(std::chrono::system_clock::time_point time) {
+  using namespace std::chrono;
+  const auto day = floor<days>(time);
+  const year_month_day date(day);
+  const hh_mm_ss clock(floor<milliseconds>(time - day));
+  return fmt::format("{:04}-{:02}-{:02}T{:02}:{:02}:{:02}.{:03}Z", int{date.year()},
+                     unsigned{date.month()}, unsigned{date.day()}, clock.hours().count(),
+                     clock.minutes().count(), clock.seconds().count(), clock.subseconds().count());
+}
+
 std::string printable(std::string_view text) {
   std::string result;
   while (!text.empty()) {
@@ -141,6 +156,10 @@ std::string printable(std::string_view text) {
 
 void log_unlimited(LogLevel level, std::string_view message) {
   if (logs(level)) write_line(level, message);
+}
+
+void log_without_time(LogLevel level, std::string_view message) {
+  if (logs(level)) write_line(level, message, false);
 }
 
 void write_log(LogLevel level, fmt::string_view format, fmt::format_args arguments) {

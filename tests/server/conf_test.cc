@@ -217,7 +217,7 @@ TEST(Conf, EachMistakeGetsItsLineItsCauseAndAFix) {
       {in_export + "read_only = maybe", 3, "neither yes nor no"},
       {in_export + "squash = \"root", 3, "closing quote"},
       {in_export + "anon_uid = 4294967295", 3, "out of range"},
-      {in_export + "no_root_squash = yes", 3, "did you mean squash?"},
+      {in_export + "no_root_squash = yes", 3, "write squash = none"},
       {in_export + "clients = 192.0.2.300", 3, "not an address"},
       {in_export + "clients = 192.0.2", 3, "not an address"},
       {in_export + "clients = 192.0.2.1-9", 3, "not an address"},

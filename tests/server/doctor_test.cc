@@ -89,7 +89,11 @@ TEST_F(Doctor, EachShortageComesWithItsCommand) {
   facts.lock_problems = {"statd is not running; start it"};
   EXPECT_TRUE(has(report(), "statd is not running; start it"));
   EXPECT_FALSE(has(report(), ",nolock"));
-  EXPECT_TRUE(has(report({"server.versions=3"}), ",nolock"));
+  EXPECT_FALSE(has(report({"server.versions=3"}), ",nolock"));
+  EXPECT_TRUE(has(report({"server.versions=3"}), "File locks will not work until"));
+  facts.can_publish = false;
+  EXPECT_FALSE(has(report({"server.versions=3"}), "nolock,_netdev"));
+  EXPECT_TRUE(has(report({"server.versions=3", "server.portmap=off"}), "nolock,_netdev"));
 }
 
 TEST_F(Doctor, CountsTheCardsQueuesAgainstTheLockLimit) {

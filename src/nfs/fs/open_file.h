@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <string>
 #include <utility>
 
 #include "io/fd.h"
@@ -33,6 +34,8 @@ class [[nodiscard]] OpenFile {
     virtual void close(DataAccess access, DataAccess deny, OpenFor purpose) = 0;
     // The same under every export. Files of different file systems may share one.
     virtual uint64_t inode() const = 0;
+    // As io::path_of_descriptor() gives it.
+    virtual std::string path() const = 0;
 
    protected:
     ~Pin() = default;

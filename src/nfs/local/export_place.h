@@ -26,6 +26,10 @@ struct ExportPlace {
   // If not, `problem` says why, and its clients wait.
   bool is_available() const { return volume || on_demand; }
   bool opens_handles() const { return volume ? volume->opens_handles() : on_demand != nullptr; }
+  // Of io::path_of_descriptor()'s answer for one of its files: whether the kernel knew the name.
+  bool is_known_path(const fs::Handle& file, std::string_view path) const {
+    return path.starts_with('/') && (file == root || (path != "/" && path != "/ (deleted)"));
+  }
 
   // While it is not available, one that leads to this export and names no file.
   fs::Handle root;

@@ -8,10 +8,10 @@
 #include "io/log.h"
 #include "nfs/access/flavors.h"
 #include "nfs/access/rule_set.h"
+#include "nfs/local/audited_file_system.h"
 #include "nfs/local/export_opener.h"
 #include "nfs/local/export_resources.h"
 #include "nfs/local/identity/privileges.h"
-#include "nfs/local/local_file_system.h"
 #include "nfs/local/served_rules.h"
 #include "nfs/local/worker_thread.h"
 
@@ -99,7 +99,7 @@ LocalExports::LocalExports(std::unique_ptr<ExportResources> resources)
 LocalExports::~LocalExports() = default;
 
 std::unique_ptr<fs::FileSystem> LocalExports::file_system() {
-  return std::make_unique<LocalFileSystem>(*resources_);
+  return std::make_unique<AuditedFileSystem>(*resources_);
 }
 
 state::ChangePoint& LocalExports::change_point() { return resources_->changes; }
@@ -181,6 +181,14 @@ bool LocalExports::serves(const fs::Handle& handle, const io::Address& peer,
   const auto by_rule = as_served_to(caller, **served);
   if (!by_rule) return by_rule.error() == fs::Failure::kTryLater;
   return !(*by_rule)->nesting || (*by_rule)->settings.crossmnt;
+}
+
+Whereabouts LocalExports::whereabouts(const fs::Handle& handle, std::string path) const {
+  const std::shared_ptr<const ExportTable> table = resources_->exports.current();
+  const ServedExport* const served = table->with_id(claimed_export(handle));
+  if (served == nullptr) return {.inode = claimed_inode(handle)};
+  if (!served->is_known_path(handle, path)) path.clear();
+  return {served->settings.name, std::move(path), claimed_inode(handle)};
 }
 
 bool LocalExports::awaits_name(const io::Address& peer, const io::Address& local) const {

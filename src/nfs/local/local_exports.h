@@ -22,6 +22,13 @@ struct LocalExportsSettings {
   std::shared_ptr<access::ClientNames> names;  // Its name service is used. Null: the system's.
 };
 
+// Where a file is, for people.
+struct Whereabouts {
+  std::string export_name;  // Empty unless the export is served.
+  std::string path;         // On this machine. Empty if it is not known.
+  uint64_t inode = 0;
+};
+
 class ExportOpener;
 struct ExportResources;
 
@@ -70,6 +77,8 @@ class LocalExports {
   // Whether the handle is one of a present export's, which has `peer` among its clients, or may be
   // of one that is not available.
   bool serves(const fs::Handle& handle, const io::Address& peer, const io::Address& local) const;
+  // `path` is what io::path_of_descriptor() gave for the file. It never blocks.
+  Whereabouts whereabouts(const fs::Handle& handle, std::string path) const;
   // Tells this server from others. It follows from the key that signs handles.
   uint64_t identity() const;
 

@@ -12,7 +12,7 @@ namespace nfs::local {
 class AdmittedFile;
 
 // Threads: only the loop that made it.
-class LocalFileSystem final : public fs::FileSystem {
+class LocalFileSystem : public fs::FileSystem {
  public:
   explicit LocalFileSystem(ExportResources& resources);
 
@@ -108,6 +108,10 @@ class LocalFileSystem final : public fs::FileSystem {
                      fs::Change& from_change, fs::Change& to_change) override;
   Async<fs::Attributes> link(const fs::FileRef& file, const fs::FileRef& directory,
                              std::string_view name, fs::Change& change) override;
+
+ protected:
+  const ExportTable& export_table() { return *exports_.current(); }
+  OpenFileCache& open_files() const { return resources_.open_files; }
 
  private:
   // nesting.cc

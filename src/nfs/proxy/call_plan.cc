@@ -64,6 +64,12 @@ bool changes_data(Operation4 operation) {
          operation == kWriteSame;
 }
 
+bool is_used_to_mount(Operation4 operation) {
+  using enum Operation4;
+  return operation == kLookUp || operation == kPutRootHandle || operation == kExchangeId ||
+         operation == kSetClientId;
+}
+
 // Every call of version 4 is a COMPOUND, so its first change says which results it competes with.
 Procedure3 counterpart_of(Operation4 change) {
   switch (change) {
@@ -95,6 +101,7 @@ CallPlan plan_compound(rpc::XdrReader& in) {
   for (uint32_t left = in.u32(); left > 0 && in.ok(); --left) {
     const auto operation = static_cast<Operation4>(in.u32());
     if (operation == Operation4::kPutHandle) file = rpc::XdrReader(in).opaque(kMaxHandleBytes);
+    plan.may_be_part_of_mount |= is_used_to_mount(operation);
     if (!plan_reading_operation(operation, in, plan)) {
       if (changes_data(operation)) plan.changed_file = file;
       if (operation == Operation4::kCreateSession) plan.states_limits = plan.is_edited = true;

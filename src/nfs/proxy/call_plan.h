@@ -20,6 +20,7 @@ struct CallPlan {
   bool is_edited = false;      // The proxy will read or change the reply, so `shape` must hold.
   bool states_limits = false;  // The reply says how large calls and replies may be.
   bool has_read_plus = false;
+  bool may_be_part_of_mount = false;  // In NFSv4.
   rpc::Bytes changed_file;  // The handle of a file whose data it may change. A view of the call.
 };
 

@@ -4,6 +4,8 @@
 #include "nfs/access/admission.h"
 #include "nfs/access/client_names.h"
 #include "nfs/access/rule_set.h"
+#include "nfs/fs/audit_events.h"
+#include "nfs/proxy/audited_changes.h"
 #include "nfs/proxy/outgoing_call.h"
 #include "nfs/proxy/reply_edits.h"
 #include "nfs/proxy/screening.h"
@@ -27,12 +29,31 @@ io::Result<const Policy*, std::string_view> admit(const rpc::CallHeader& header,
   return rule;
 }
 
+void audit_refusal(const access::Caller& caller, const std::string& section,
+                   std::string_view reason) {
+  if (!rpc::audit::is_on()) return;
+  rpc::audit::Event event = fs::audit_event(caller, "access");
+  event.upstream = section;
+  event.details.push_back({"reason", std::string(reason)});
+  event.result = fs::audit_result(fs::Failure::kAccessDenied);
+  rpc::audit::record(std::move(event));
+}
+
 }  // namespace
 
 io::Task<rpc::Status> Forwarder::forward(rpc::Call& call, Protocol protocol) {
   const bool may_wait = call.connection().transport() == rpc::Transport::kUdp ||
                         policy_.current()->clients.names != nullptr;
-  return may_wait ? wait_and_forward(call, protocol) : admit_and_forward(call, protocol);
+  auto forwarding = may_wait ? wait_and_forward(call, protocol) : admit_and_forward(call, protocol);
+  if (!rpc::audit::is_on()) return forwarding;
+  return audit_when_done(call, std::move(forwarding));
+}
+
+io::Task<rpc::Status> Forwarder::audit_when_done(rpc::Call& call,
+                                                 io::Task<rpc::Status> forwarding) const {
+  const rpc::Status status = co_await forwarding;
+  audit_changes(call, status, upstream_.settings.section);
+  co_return status;
 }
 
 io::Task<rpc::Status> Forwarder::wait_and_forward(rpc::Call& call, Protocol protocol) {
@@ -59,6 +80,7 @@ io::Task<rpc::Status> Forwarder::admit_and_forward(rpc::Call& call, Protocol pro
     io::log(io::LogLevel::kWarning, "refused a call from {}: {} in [{}]", client.peer().text(),
             admitted.error(), upstream_.settings.section);
     counters_.refused_calls.add();
+    audit_refusal(caller, upstream_.settings.section, admitted.error());
     co_return rpc::Status::kAuthTooWeak;
   }
   const Policy& policy = **admitted;  // Valid until the co_await.
@@ -151,6 +173,8 @@ io::Task<rpc::Status> Forwarder::screen_and_send(Passage& passage) {
   forget_changed_file(plan);
   if (status != rpc::Status::kSuccess) co_return status;
 
+  if (plan.may_be_part_of_mount) upstream_.mounts.see_compound(call);
+  if (call.header.procedure.program == kMountProgram) upstream_.mounts.see_mount_call(call);
   if (plan.states_limits) limit_transfer_sizes(call.reply, plan.shape);
   if (hides_rights) withhold_write_access(call.reply, plan.shape);
   if (cut) cut->complete(call.reply);

@@ -37,6 +37,7 @@ class Forwarder {
     CallPlan plan;
   };
 
+  io::Task<rpc::Status> audit_when_done(rpc::Call& call, io::Task<rpc::Status> forwarding) const;
   io::Task<rpc::Status> wait_and_forward(rpc::Call& call, Protocol protocol);
   io::Task<rpc::Status> admit_and_forward(rpc::Call& call, Protocol protocol);
   io::Task<rpc::Status> read_through_cache(Passage& passage, ReadCall read);

@@ -92,11 +92,15 @@ enum class Operation4 : uint32_t {
 // Those below 10000 are NFSv3's too.
 enum class NfsStatus : uint32_t {
   kOk = 0,
+  kNotPermitted = 1,
   kNotFound = 2,
+  kAccessDenied = 13,
   kNotDirectory = 20,
   kReadOnly = 30,
   kStale = 70,
   kNotSupported = 10004,
+  kDelay = 10008,
+  kWrongSecurity = 10016,
   kBadXdr = 10036,
   kIllegalOperation = 10044,
   kNoLayout = 10059,

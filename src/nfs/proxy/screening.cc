@@ -53,7 +53,64 @@ NfsStatus judge_open(rpc::XdrReader& in) {
   return NfsStatus::kOk;
 }
 
-// Reads the arguments of an operation that changes only what its client holds. False for any other.
+NfsStatus judge_for_reader(Operation4 operation, rpc::XdrReader& in, bool is_last) {
+  using enum Operation4;
+  if (skip_harmless_operation(operation, in)) return NfsStatus::kOk;
+  switch (operation) {
+    case kOpen:
+      return judge_open(in);
+    case kOpenAttributes:
+      return in.u32() == 0 ? NfsStatus::kOk : NfsStatus::kReadOnly;
+    // Clients send these alone, so where their arguments end does not matter.
+    case kSetClientId:
+    case kExchangeId:
+    case kCreateSession:
+    case kControlBackchannel:
+      return is_last ? NfsStatus::kOk : NfsStatus::kNotSupported;
+    case kGetLayout:  // It would lead the client round the proxy.
+      return NfsStatus::kNoLayout;
+    case kCreate:
+    case kLink:
+    case kRemove:
+    case kRename:
+    case kSetAttributes:
+    case kWrite:
+    case kCommitLayout:
+    case kAllocate:
+    case kCopy:
+    case kDeallocate:
+    case kWriteSame:
+    case kClone:
+    case kSetXattr:
+    case kRemoveXattr:
+      return NfsStatus::kReadOnly;
+    default:
+      return operation >= kAccess && operation <= kRemoveXattr ? NfsStatus::kNotSupported
+                                                               : NfsStatus::kIllegalOperation;
+  }
+}
+
+// In NFSv4.0 a refused OPEN still advances its owner's sequence number (RFC 7530, 9.1.7). So the
+// upstream gets one that must fail too. `in` stands at the refused one's arguments.
+bool encode_failing_open(rpc::XdrWriter& out, rpc::XdrReader in) {
+  const uint32_t sequence = in.u32();
+  in.fixed(2 * kWordBytes);
+  const uint64_t client = in.u64();
+  const rpc::Bytes owner = in.opaque(kAnyLength);
+  if (!in.ok()) return false;
+  for (const uint32_t word :
+       {static_cast<uint32_t>(Operation4::kOpen), sequence, kOpenToRead, 0U}) {
+    out.u32(word);
+  }
+  out.u64(client);
+  out.opaque(owner);
+  out.u64(0);  // It does not create, and goes by name.
+  out.string(".nfs-rdma-proxy-refused-open-7c41d9e2b65f80a3");
+  return true;
+}
+
+}  // namespace
+
 bool skip_harmless_operation(Operation4 operation, rpc::XdrReader& in) {
   using enum Operation4;
   const auto skip = [&](size_t bytes) {
@@ -113,64 +170,6 @@ bool skip_harmless_operation(Operation4 operation, rpc::XdrReader& in) {
       return false;
   }
 }
-
-NfsStatus judge_for_reader(Operation4 operation, rpc::XdrReader& in, bool is_last) {
-  using enum Operation4;
-  if (skip_harmless_operation(operation, in)) return NfsStatus::kOk;
-  switch (operation) {
-    case kOpen:
-      return judge_open(in);
-    case kOpenAttributes:
-      return in.u32() == 0 ? NfsStatus::kOk : NfsStatus::kReadOnly;
-    // Clients send these alone, so where their arguments end does not matter.
-    case kSetClientId:
-    case kExchangeId:
-    case kCreateSession:
-    case kControlBackchannel:
-      return is_last ? NfsStatus::kOk : NfsStatus::kNotSupported;
-    case kGetLayout:  // It would lead the client round the proxy.
-      return NfsStatus::kNoLayout;
-    case kCreate:
-    case kLink:
-    case kRemove:
-    case kRename:
-    case kSetAttributes:
-    case kWrite:
-    case kCommitLayout:
-    case kAllocate:
-    case kCopy:
-    case kDeallocate:
-    case kWriteSame:
-    case kClone:
-    case kSetXattr:
-    case kRemoveXattr:
-      return NfsStatus::kReadOnly;
-    default:
-      return operation >= kAccess && operation <= kRemoveXattr ? NfsStatus::kNotSupported
-                                                               : NfsStatus::kIllegalOperation;
-  }
-}
-
-// In NFSv4.0 a refused OPEN still advances its owner's sequence number (RFC 7530, 9.1.7). So the
-// upstream gets one that must fail too. `in` stands at the refused one's arguments.
-bool encode_failing_open(rpc::XdrWriter& out, rpc::XdrReader in) {
-  const uint32_t sequence = in.u32();
-  in.fixed(2 * kWordBytes);
-  const uint64_t client = in.u64();
-  const rpc::Bytes owner = in.opaque(kAnyLength);
-  if (!in.ok()) return false;
-  for (const uint32_t word :
-       {static_cast<uint32_t>(Operation4::kOpen), sequence, kOpenToRead, 0U}) {
-    out.u32(word);
-  }
-  out.u64(client);
-  out.opaque(owner);
-  out.u64(0);  // It does not create, and goes by name.
-  out.string(".nfs-rdma-proxy-refused-open-7c41d9e2b65f80a3");
-  return true;
-}
-
-}  // namespace
 
 std::optional<rpc::Status> refuse_change(rpc::Call& call) {
   const rpc::Procedure& procedure = call.header.procedure;

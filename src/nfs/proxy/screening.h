@@ -37,6 +37,9 @@ class ScreenedCompound {
   bool has_stand_in_ = false;
 };
 
+// Reads the arguments of an operation that changes only what its client holds. False for any other.
+bool skip_harmless_operation(Operation4 operation, rpc::XdrReader& in);
+
 // The arguments, as far as they lie in the stream before any chunk.
 rpc::Bytes leading_arguments(const rpc::Call& call);
 

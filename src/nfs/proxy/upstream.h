@@ -5,6 +5,7 @@
 #include "nfs/proxy/address_rotation.h"
 #include "nfs/proxy/counters.h"
 #include "nfs/proxy/loop_detector.h"
+#include "nfs/proxy/mount_watch.h"
 #include "nfs/proxy/read_cache/block_cache.h"
 #include "nfs/proxy/read_cache/trusted_answers.h"
 #include "nfs/proxy/settings.h"
@@ -30,6 +31,7 @@ struct Upstream {
   const std::shared_ptr<LoopDetector> loops;
   BlockCache blocks{settings.timeouts.settle};
   TrustedAnswers answers;
+  MountWatch mounts{settings.section};
 };
 
 }  // namespace nfs::proxy

@@ -58,6 +58,7 @@ class ClientLocks {
   // Of all protocols. It never waits for a file system.
   LockCounts counts() const { return keeper_.table().counts(); }
   const Totals& totals() const { return totals_; }
+  const LockTable& table() const { return keeper_.table(); }
 
  private:
   io::Task<Answer> lock_and_count(LockRequest request, io::Fd fd, std::function<void()> on_free);

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "io/file.h"
+
 namespace nfs::state {
 namespace {
 
@@ -53,7 +55,14 @@ void KernelLocks::move_to(io::Fd fd, const std::vector<LockedRange>& held) {
     if (!set_range_lock(fd.get(), lock.range, lock.mode)) return;
   }
   if (flocked_ && flock(fd.get(), LOCK_SH | LOCK_NB) != 0) return;
-  fd_ = std::move(fd);
+  io::Fd replaced;  // It is closed without the mutex.
+  const std::lock_guard guard(replacing_fd_);
+  replaced = std::exchange(fd_, std::move(fd));
+}
+
+std::string KernelLocks::path() const {
+  const std::lock_guard guard(replacing_fd_);
+  return io::path_of_descriptor(fd());
 }
 
 KernelLocks::Taken KernelLocks::take(const LockedRange& lock) {

@@ -1,6 +1,8 @@
 // The real locks that stand for all the clients' locks on one file.
 #pragma once
 
+#include <mutex>
+
 #include "io/fd.h"
 #include "nfs/state/lock_request.h"
 
@@ -32,10 +34,13 @@ class KernelLocks {
   void match_flock(std::optional<LockMode> mode);
 
   int fd() const { return fd_.get(); }
+  // As io::path_of_descriptor() gives it. Any thread may ask, at any time.
+  std::string path() const;
 
  private:
   bool set_flock(std::optional<LockMode> mode);
 
+  mutable std::mutex replacing_fd_;
   io::Fd fd_;
   std::optional<LockMode> flocked_;
 };

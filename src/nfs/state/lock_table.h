@@ -8,6 +8,7 @@
 #include "io/time.h"
 #include "nfs/state/file_waits.h"
 #include "nfs/state/kernel_locks.h"
+#include "nfs/state/listing.h"
 #include "nfs/state/locked_file.h"
 
 namespace nfs::state {
@@ -109,6 +110,10 @@ class LockTable {
   std::optional<io::Clock::time_point> next_deadline() const;
   std::vector<WaitId> take_overdue();
   LockCounts counts() const;
+  // Every lock, and then every wait, oldest first.
+  void for_each(const VisitHeld& visit) const;
+  // As io::path_of_descriptor() gives it. Empty if the file has no lock or wait.
+  std::string path_of(const fs::Handle& handle) const;
 
  private:
   class DeadlockSearch;
@@ -141,8 +146,8 @@ class LockTable {
     size_t waits = 0;
   };
 
-  // The mutex is never held in a system call. Other threads may look at the file meanwhile, but
-  // none changes it.
+  // The mutex is never held in a system call that may wait. Other threads may look at the file
+  // meanwhile, but none changes it.
   class MutexReleased {
    public:
     explicit MutexReleased(std::mutex& mutex) : mutex_(mutex) { mutex_.unlock(); }

@@ -1,7 +1,7 @@
 #include "nfs/v4/program.h"
 
-#include "io/log.h"
 #include "nfs/numbers.h"
+#include "nfs/v4/mount_notes.h"
 #include "nfs/v4/operations/handlers.h"
 #include "rpc/dispatch/endpoint.h"
 
@@ -28,8 +28,7 @@ Status check_position(const Compound& compound, const Operation& operation) {
   if (compound.call.connection().is_stranger()) {
     // It has a session from before the server started, so it is likely to be a client.
     if (operation.place == Place::kFirst && may_be_admitted_later(compound)) return Status::kDelay;
-    io::log(io::LogLevel::kWarning, "refused NFSv4 to {}: it is in the clients of no export",
-            compound.caller.peer.host_text());
+    note_refused_mount(compound, "/", Status::kAccessDenied, "it is in the clients of no export");
     return Status::kAccessDenied;
   }
   if (operation.place == Place::kInSession) return Status::kNotInSession;
@@ -151,6 +150,11 @@ io::Task<rpc::Status> NfsProgram::handle(rpc::Call& call) {
   const bool is_offered = compound.minor_version >= settings.lowest_minor_version &&
                           compound.minor_version <= settings.highest_minor_version;
   Status status = is_offered ? Status::kOk : Status::kMinorVersionMismatch;
+  // A client that asks for too new a version goes on to try an older one.
+  if (compound.minor_version < settings.lowest_minor_version) {
+    note_refused_mount(compound, "/", status,
+                       "its minor version is too old; mount with vers=4.2, or see `versions`");
+  }
   for (; status == Status::kOk && compound.index < compound.operation_count &&
          compound.first_reply.empty();
        ++compound.index) {

@@ -63,13 +63,19 @@ class Service {
 
   // Once clients can reach the server.
   void begin();
-  using IsExportedTo =
-      std::function<bool(const fs::Handle&, const io::Address& peer, const io::Address& local)>;
+  using IsExportedTo = state::IsExportedTo;
   // Call it after a reload. It closes what is no longer exported to its holder, and recalls every
   // delegation, since a client that has one asks nobody's leave.
   void apply_reload(const IsExportedTo& is_exported_to);
   // A share reservation on this inode is in somebody's way. True if expired clients gave it up.
   bool make_way(uint64_t inode);
+
+  // Every client, and those that the grace period waits for. Some hold nothing.
+  std::vector<state::Holder> holders() const;
+  // Opens and delegations. Locks are in the lock table.
+  void for_each_held(const state::VisitHeld& visit) const;
+  // Releases all that one of holders() has, for good. Blocks. After an error it keeps all of it.
+  io::Result<void> evict(const state::Holder& holder);
 
   Stats stats() const;
 
@@ -80,6 +86,7 @@ class Service {
   io::Task<> start();
   io::Task<> stop();
   io::Task<> withdraw(const IsExportedTo& is_exported_to);
+  io::Task<io::Result<void>> strike_off_and_remove(const std::string& name);
 
   const std::unique_ptr<SharedState> shared_;
   state::StateThread& state_thread_;

@@ -28,6 +28,7 @@ struct Envelope {
   std::optional<User> user;  // None: anonymous.
   Security security = Security::kSys;
   PrincipalId principal;
+  std::string_view principal_name;  // Kept alive by `security_context`.
   // The authenticator's own state, kept for this call. Only a call that has some is unwrapped and
   // wrapped, so the others pay nothing for those steps.
   std::shared_ptr<void> security_context;

@@ -79,6 +79,7 @@ void Call::reset() {
   user.reset();
   security = Security::kSys;
   principal = {};
+  principal_name = {};
   security_context.reset();
   was_refused_ = false;
   if (heap_charge_ && connection_->is_closed()) {

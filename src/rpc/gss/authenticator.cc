@@ -1,6 +1,7 @@
 #include "rpc/gss/authenticator.h"
 
 #include "io/log.h"
+#include "rpc/audit/trail.h"
 #include "rpc/gss/acceptor.h"
 #include "rpc/gss/bodies.h"
 
@@ -47,6 +48,7 @@ Status GssAuthenticator::verify(Envelope& envelope) {
     if (status != Status::kSuccess) return status;
     call.security = credential->security;
     call.principal = exchange->context->principal_id;
+    call.principal_name = exchange->context->principal;
   }
   call.security_context = std::move(exchange);
   return Status::kSuccess;
@@ -55,6 +57,7 @@ Status GssAuthenticator::verify(Envelope& envelope) {
 // One with a context from before the server started is likely to be a client whose name is not yet
 // known. Any reply would fail its programs, but they wait while it connects again.
 Status GssAuthenticator::answer_to_stranger(const Call& call, const Credential& credential) {
+  audit::record_refusal(call.connection().peer(), "authenticate", "it is in no client list");
   if (credential.creates_context() || service_.contexts_.find(credential.handle)) {
     return Status::kAuthTooWeak;
   }
@@ -91,6 +94,7 @@ Status GssAuthenticator::verify_header(const Call& call, Exchange& exchange) {
 
 void GssAuthenticator::note_bad_checksum(const Call& call) {
   ++service_.bad_checksums_;
+  audit::record_refusal(call.connection().peer(), "authenticate", "a bad checksum");
   io::log(io::LogLevel::kWarning, "refused a Kerberos call from {}: it is damaged or forged",
           call.connection().peer().host_text());
 }
@@ -157,6 +161,7 @@ io::Task<Status> GssAuthenticator::create_context(const Call& call, Exchange& ex
             exchange.context->principal, peer.host_text());
   } else {
     ++service_.refused_tickets_;
+    audit::record_refusal(peer, "authenticate", exchange.acceptance->problem);
     io::log(io::LogLevel::kWarning,
             "refused a Kerberos ticket from {}: {}; `nfs-rdma-proxy doctor` checks this side",
             peer.host_text(), exchange.acceptance->problem);

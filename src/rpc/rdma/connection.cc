@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "io/log.h"
+#include "rpc/audit/trail.h"
 #include "rpc/dispatch/recycled.h"
 #include "rpc/rdma/chunks.h"
 #include "rpc/rdma/credit_grant.h"
@@ -318,6 +319,7 @@ void note_refusal(Endpoint& endpoint, const io::Address& peer, std::string_view 
   endpoint.counters().rdma.refused.add();
   io::log(io::LogLevel::kWarning, "refused an RDMA connection from {}: {}", peer.host_text(),
           reason);
+  audit::record_refusal(peer, "connect", reason);
 }
 
 void serve_link(Endpoint& endpoint, const Settings& settings, std::unique_ptr<Link> link,

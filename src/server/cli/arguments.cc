@@ -46,6 +46,26 @@ void add_stats_options(CLI::App& stats, Arguments& arguments) {
       ->needs(watch);
 }
 
+void add_locks_options(CLI::App& locks, Arguments& arguments) {
+  locks.add_flag("--json", arguments.json, "Print JSON");
+  CLI::Option* client =
+      locks.add_option("--client", arguments.client, "List only this address, or name as listed")
+          ->option_text("CLIENT");
+  locks.add_option("--release", arguments.release, "Take all that a dead client holds from it")
+      ->option_text("CLIENT")
+      ->excludes(client);
+}
+
+// An empty value, as from a script's unset variable, would read as if the option were not given.
+void refuse_empty_values(CLI::App& command) {
+  for (CLI::Option* option : command.get_options()) {
+    if (option->get_expected_min() == 0) continue;
+    option->check([](const std::string& value) {
+      return value.empty() ? "its value is empty; give one, or leave it out" : "";
+    });
+  }
+}
+
 void add_selftest_options(CLI::App& selftest, Arguments& arguments) {
   constexpr double kLongestSeconds = 1200;
   SelftestArguments& test = arguments.selftest;
@@ -87,11 +107,15 @@ std::variant<Arguments, int> parse_arguments(int count, const char* const* words
       arguments);
   add_command(app, arguments, Command::kReload, "reload",
               "Have the running server read its conf file again, and report the result");
+  add_locks_options(add_command(app, arguments, Command::kLocks, "locks",
+                                "List locks, opens and delegations, or release a client's"),
+                    arguments);
   add_command(app, arguments, Command::kDoctor, "doctor",
               "Find what would keep this machine from serving, and say how to mount");
   add_selftest_options(add_command(app, arguments, Command::kSelftest, "selftest",
                                    "Move checked data through each RDMA device, with no mount"),
                        arguments);
+  for (CLI::App* command : app.get_subcommands({})) refuse_empty_values(*command);
   try {
     app.parse(count, words);
   } catch (const CLI::ParseError& error) {

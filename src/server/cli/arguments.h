@@ -11,7 +11,7 @@ namespace server::cli {
 inline constexpr int kExitFailure = 1;
 inline constexpr int kExitBadInput = 2;  // A bad command line or conf file.
 
-enum class Command : unsigned char { kServe, kCheck, kStats, kReload, kDoctor, kSelftest };
+enum class Command : unsigned char { kServe, kCheck, kStats, kReload, kDoctor, kSelftest, kLocks };
 
 struct SelftestArguments {
   std::string device;
@@ -25,7 +25,8 @@ struct Arguments {
   std::string config_file;
   std::string directory;
   std::vector<std::string> overrides;
-  std::string client;  // For `check`.
+  std::string client;   // For `check` and `locks`.
+  std::string release;  // For `locks`.
   bool json = false;
   bool watch = false;
   double interval_seconds = 1;

@@ -10,9 +10,11 @@
 
 #include "nfs/local/local_exports.h"
 #include "rpc/rdma/addresses.h"
+#include "server/commands/unused_options.h"
 #include "server/conf/client_rules.h"
 #include "server/conf/load.h"
 #include "server/doctor/doctor.h"
+#include "server/report/locks.h"
 #include "server/report/report.h"
 #include "server/run/control.h"
 #include "server/run/listeners.h"
@@ -64,6 +66,7 @@ conf::Source source_of(const cli::Arguments& arguments) {
 
 int serve(const conf::Source& source, const conf::Loaded& loaded) {
   if (!loaded.obstacles.empty()) return refuse(loaded.obstacles);
+  io::set_log_timestamps(loaded.config.server.log_timestamps);
   complain(io::LogLevel::kWarning, loaded.warnings);
   const io::BackgroundLog background_log;
   const auto served = run::serve(source, loaded.config);
@@ -164,6 +167,22 @@ int reload(const conf::Loaded& skimmed) {
       ETIMEDOUT, "the reload has not ended; an export's disk or a name server may not answer"));
 }
 
+int locks(const cli::Arguments& arguments, const conf::Loaded& skimmed) {
+  constexpr size_t kLongestClient = 1024;
+  const bool releases = !arguments.release.empty();
+  const std::string& client = releases ? arguments.release : arguments.client;
+  if (client.size() > kLongestClient || client.find('\n') != std::string::npos) {
+    return refuse({"no client has such a name; give an address, or a name as `locks` lists it"});
+  }
+  const auto json = run::ask_server(
+      skimmed.config,
+      fmt::format("{}{}\n\n", releases ? run::kReleaseRequest : run::kLocksRequest, client));
+  if (!json) return fail_to_ask(skimmed, json.error());
+  complain(io::LogLevel::kWarning, skimmed.errors);
+  const auto text = report::locks_text(*json);
+  return text ? print(arguments.json ? *json : *text) : fail(text.error());
+}
+
 int doctor(const conf::Loaded& loaded) {
   const auto facts = doctor::examine(loaded.config);
   if (!facts) return fail(facts.error());
@@ -221,14 +240,21 @@ int run(const cli::Arguments& arguments) {
   conf::Source source = source_of(arguments);
   if (arguments.command == cli::Command::kSelftest) {
     const conf::Loaded skimmed = conf::skim(source);
+    complain(io::LogLevel::kWarning, unused_by_selftest(source));
     return skimmed.errors.empty() ? test_transport(arguments, skimmed.config.rdma)
                                   : refuse(skimmed.errors);
   }
-  const bool only_asks =
-      arguments.command == cli::Command::kStats || arguments.command == cli::Command::kReload;
+  const bool only_asks = arguments.command == cli::Command::kStats ||
+                         arguments.command == cli::Command::kReload ||
+                         arguments.command == cli::Command::kLocks;
   if (!only_asks) source.machine = conf::Machine::this_one();
   const conf::Loaded loaded = only_asks ? conf::skim(source) : conf::load(source);
   if (!only_asks && !loaded.errors.empty()) return refuse(loaded.errors);
+  if (only_asks) {
+    const std::vector<std::string> unused = unused_by_server(arguments, loaded.config);
+    if (arguments.command == cli::Command::kReload && !unused.empty()) return refuse(unused);
+    complain(io::LogLevel::kWarning, unused);
+  }
   switch (arguments.command) {
     case cli::Command::kServe:
       return serve(source, loaded);
@@ -238,6 +264,8 @@ int run(const cli::Arguments& arguments) {
       return stats(arguments, loaded);
     case cli::Command::kReload:
       return reload(loaded);
+    case cli::Command::kLocks:
+      return locks(arguments, loaded);
     case cli::Command::kDoctor:
       return doctor(loaded);
     case cli::Command::kSelftest:

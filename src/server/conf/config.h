@@ -53,6 +53,8 @@ struct ServerSettings {
   std::chrono::milliseconds lease = std::chrono::seconds(90);
   std::chrono::milliseconds grace = std::chrono::seconds(45);
   io::LogLevel log_level = io::LogLevel::kInfo;
+  bool log_timestamps = true;
+  std::string audit_log;  // Empty for none.
   std::optional<io::Address> metrics;
   AutoOrOff io_uring = AutoOrOff::kAuto;
   uint32_t max_connections = 16384;

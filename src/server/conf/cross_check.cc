@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <filesystem>
 
 #include "server/conf/draft.h"
 #include "server/conf/sizing.h"
@@ -69,6 +70,47 @@ void check_server(Draft& draft) {
   }
 }
 
+// The file itself may not exist yet.
+std::string with_links_followed(const std::string& file) {
+  std::error_code unknown;
+  std::filesystem::path path = file;
+  if (const auto target = std::filesystem::read_symlink(path, unknown); !unknown) {
+    path = path.parent_path() / target;
+  }
+  const std::filesystem::path real = std::filesystem::weakly_canonical(path, unknown);
+  return unknown ? file : real.string();
+}
+
+bool lets_clients_write(const nfs::access::Export& rule) {
+  return !rule.refuse && std::ranges::any_of(rule.sec, [&](const nfs::access::Flavor& flavor) {
+    return !flavor.read_only.value_or(rule.read_only);
+  });
+}
+
+// A client that could write there could erase its tracks, or have root write through a symlink.
+void check_audit_log(Draft& draft) {
+  const Config& config = draft.loaded.config;
+  const std::string& stated = config.server.audit_log;
+  if (stated.empty()) return;
+  const std::string real = with_links_followed(stated);
+  const std::string folder = std::filesystem::path(stated).parent_path();
+  const Place& place = draft.place_of("server.audit_log");
+  const nfs::access::Export* readable = nullptr;
+  for (const nfs::access::Export& rule : config.exports) {
+    if (rule.path.empty() || !(draft.holds(rule, real) || draft.holds(rule, folder))) continue;
+    if (lets_clients_write(rule)) {
+      return draft.fail(place, fmt::format("audit_log: it is inside the export {}, whose clients "
+                                           "could change it; choose a place outside {}",
+                                           rule.name, rule.path));
+    }
+    readable = &rule;
+  }
+  if (readable == nullptr) return;
+  draft.warn(place, fmt::format("audit_log: it is inside the export {}, whose clients may be able "
+                                "to read it; choose a place outside {}",
+                                readable->name, readable->path));
+}
+
 }  // namespace
 
 void cross_check(Draft& draft, const std::optional<Machine>& machine) {
@@ -76,6 +118,7 @@ void cross_check(Draft& draft, const std::optional<Machine>& machine) {
   check_server(draft);
   check_pool(draft, machine);
   check_rules(draft);
+  check_audit_log(draft);
   check_upstreams(draft, machine);
   if (config.upstreams.empty() && config.exports.empty()) {
     draft.loaded.obstacles.push_back(Draft::at(draft.whole,

@@ -57,6 +57,7 @@ struct Draft {
   }
 
   std::function<bool(const std::string& path)> may_look_at;  // See Source.
+  decltype(Source::holds) holds;
   Loaded loaded;
   Place whole;
   std::map<std::string, Place> places;

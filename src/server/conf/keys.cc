@@ -356,18 +356,17 @@ Key id_key(std::string_view name, uint32_t& field) {
        [&field] { return number_value(field); }});
 }
 
-Key exports_file_key(std::string& field) {
-  const auto set = [&field](const Input& input) -> io::Result<void> {
+Key optional_path_key(std::string_view name, std::string& field, std::string_view example) {
+  const auto set = [&field, example](const Input& input) -> io::Result<void> {
     const auto yes = parse_boolean(scalar_of(input));
-    if (yes && *yes) return invalid("it takes a path, such as /etc/exports, or none");
+    if (yes && *yes) return invalid(fmt::format("it takes a path, such as {}, or none", example));
     if (!yes && canonical_name(scalar_of(input)) != "none") {
       return store(field, parse_path(input.text, input.base_dir));
     }
     field.clear();
     return {};
   };
-  return {"exports_file", set,
-          [&field] { return field.empty() ? word_value("none") : path_value(field); }};
+  return {name, set, [&field] { return field.empty() ? word_value("none") : path_value(field); }};
 }
 
 Key mountpoint_key(nfs::access::Export& settings) {
@@ -421,12 +420,14 @@ std::vector<Key> keys_of(ServerSettings& settings) {
       time_key("grace", settings.grace, 0s),
       reloadable(
           choice_key("log_level", settings.log_level, {"error", "warning", "info", "debug"})),
+      reloadable(flag_key("log_timestamps", settings.log_timestamps)),
+      reloadable(optional_path_key("audit_log", settings.audit_log, "/var/log/nfs-audit.log")),
       metrics_key(settings.metrics),
       choice_key("io_uring", settings.io_uring, {"auto", "off"}),
       number_key("max_connections", settings.max_connections, 1, kMaxConnections),
       time_key("stall_timeout", settings.stall_timeout, 100ms),
       reloadable(time_key("drain_timeout", settings.drain_timeout, 0s)),
-      reloadable(exports_file_key(settings.exports_file)),
+      reloadable(optional_path_key("exports_file", settings.exports_file, "/etc/exports")),
       reloadable(flag_key("exports_file_manage_gids", settings.exports_file_manage_gids)),
       reloadable(path_key("keytab", settings.keytab)),
   };

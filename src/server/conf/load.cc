@@ -11,6 +11,7 @@
 #include "server/conf/draft.h"
 #include "server/conf/ini.h"
 #include "server/conf/keys.h"
+#include "server/conf/suggestions.h"
 #include "server/conf/text.h"
 
 namespace server::conf {
@@ -20,23 +21,6 @@ constexpr size_t kMaxFileBytes = 4 << 20;
 constexpr size_t kMaxErrors = 100;
 constexpr std::array<std::string_view, 5> kSectionKinds{"server", "pool", "rdma", "export",
                                                         "upstream"};
-
-// Names from /etc/exports and nfs.conf, which are too far from ours to be taken for slips.
-struct Synonym {
-  std::string_view theirs;
-  std::string_view ours;
-};
-constexpr std::array<Synonym, 11> kSynonyms{{{"ro", "read_only"},
-                                             {"rw", "read_only"},
-                                             {"root_squash", "squash"},
-                                             {"no_root_squash", "squash"},
-                                             {"all_squash", "squash"},
-                                             {"async", "sync"},
-                                             {"mp", "mountpoint"},
-                                             {"threads", "workers"},
-                                             {"port", "tcp_port"},
-                                             {"host", "listen"},
-                                             {"grace_time", "grace"}}};
 
 std::string working_directory() {
   const std::unique_ptr<char, void (*)(void*)> path(getcwd(nullptr, 0), std::free);
@@ -75,8 +59,8 @@ std::string_view home_of(std::string_view key) {
   return home == "export" ? "export /name" : home;
 }
 
-std::string explain_unknown_key(const std::string& key, const std::string& section,
-                                const std::vector<Key>& keys) {
+std::string explain_unknown_key(const std::string& key, std::string_view value,
+                                const std::string& section, const std::vector<Key>& keys) {
   const std::string_view home = home_of(key);
   if (section.starts_with("upstream") && key != "path" && home.starts_with("export")) {
     return fmt::format("a proxy cannot enforce {}; set it on the upstream server", key);
@@ -87,16 +71,10 @@ std::string explain_unknown_key(const std::string& key, const std::string& secti
   std::vector<std::string_view> names;
   names.reserve(keys.size());
   for (const Key& known : keys) names.push_back(known.name);
-  std::string_view guess = nearest(key, names);
-  for (const Synonym& synonym : kSynonyms) {
-    if (synonym.theirs == key && std::count(names.begin(), names.end(), synonym.ours) > 0) {
-      guess = synonym.ours;
-    }
-  }
+  const std::string suggestion = suggest_for_key(key, value, names);
   const std::vector<std::string> all(names.begin(), names.end());
-  return fmt::format(
-      "unknown key '{}' in [{}]; {}", key, section,
-      guess.empty() ? "its keys are " + join(all) : fmt::format("did you mean {}?", guess));
+  return fmt::format("unknown key '{}' in [{}]; {}", key, section,
+                     suggestion.empty() ? "its keys are " + join(all) : suggestion);
 }
 
 std::string explain_unknown_section(const std::string& kind) {
@@ -131,6 +109,7 @@ class Reader {
       : source_(source), resolve_(once_for_each_name(resolve)) {
     draft_.whole.text = source.file.empty() ? "command line" : source.file;
     draft_.may_look_at = source.may_look_at;
+    draft_.holds = source.holds;
     config().server.state_dir = default_state_dir();
   }
 
@@ -260,7 +239,9 @@ class Reader {
     if (keys_.empty()) return;
     const auto key = std::find_if(keys_.begin(), keys_.end(),
                                   [&](const Key& known) { return known.name == name; });
-    if (key == keys_.end()) return draft_.fail(place, explain_unknown_key(name, title_, keys_));
+    if (key == keys_.end()) {
+      return draft_.fail(place, explain_unknown_key(name, value, title_, keys_));
+    }
     const std::string full_name = section_ + "." + name;
     if (place.line != Place::kAfterTheFile && draft_.is_set(full_name)) {
       const char* const other_cure =

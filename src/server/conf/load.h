@@ -23,6 +23,9 @@ struct Source {
   std::optional<Machine> machine;      // If given, what `auto` comes to there is checked too.
   // If given, an export's path is looked at only where this allows it.
   std::function<bool(const std::string& path)> may_look_at;
+  // Whether a file is inside an export.
+  std::function<bool(const nfs::access::Export&, const std::string& file)> holds =
+      &nfs::access::Export::holds;
   std::function<io::Result<std::vector<NamedText>>(const std::string& path)> read_exports =
       read_exports_files;
 };

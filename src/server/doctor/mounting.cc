@@ -60,10 +60,15 @@ std::string instructions_for(const conf::Config& config, const Facts& facts,
     options += fmt::format(",mountport={},mountproto=tcp{}", server.mount_port, family);
   }
   std::string text;
-  if (!is_version_4 &&
-      (upstream != nullptr || !facts.can_publish || !facts.lock_problems.empty())) {
-    options += ",nolock";
+  // An fstab line lasts, so it gets nolock only where the conf itself rules locks out.
+  const bool never_locks = upstream != nullptr || server.portmap == conf::AutoOrOff::kOff;
+  std::string only_for_now;
+  if (!is_version_4 && (never_locks || !facts.can_publish)) {
+    (never_locks ? options : only_for_now) += ",nolock";
     text = "With nolock, a file lock does not keep other machines out.\n";
+  }
+  if (!is_version_4 && !never_locks && (!facts.can_publish || !facts.lock_problems.empty())) {
+    text += "File locks will not work until the warning about them is dealt with.\n";
   }
   std::string host = host_for_clients(address, facts);
   if (upstream == nullptr && facts.kerberos &&
@@ -76,9 +81,9 @@ std::string instructions_for(const conf::Config& config, const Facts& facts,
       "{}:{}", host,
       upstream != nullptr || config.exports.empty() ? "/EXPORT" : config.exports.front().name);
   return text + fmt::format(
-                    "On a client:\n  sudo mount -t nfs -o {0} {1} /mnt\n"
+                    "On a client:\n  sudo mount -t nfs -o {0}{3} {1} /mnt\n"
                     "Or in its /etc/fstab:\n  {2} /mnt nfs {0},_netdev 0 0\n",
-                    options, shell_word(source), fstab_field(source));
+                    options, shell_word(source), fstab_field(source), only_for_now);
 }
 
 }  // namespace

@@ -1,3 +1,6 @@
+#include <filesystem>
+
+#include "server/conf/load.h"
 #include "server/report/json.h"
 #include "server/report/report.h"
 
@@ -18,6 +21,29 @@ io::Result<ReloadOutcome> reload_outcome(std::string_view json) {
     return outcome;
   } catch (const Json::exception&) {
     return io::Error::fixed(EBADMSG, "the server's answer cannot be read; send it SIGHUP instead");
+  }
+}
+
+std::string source_json(const conf::Source& source) {
+  const auto full = [](const std::string& path) {
+    std::error_code is_empty;
+    return std::filesystem::absolute(path, is_empty).string();
+  };
+  return to_text({{"file", full(source.file)},
+                  {"directory", full(source.directory)},
+                  {"overrides", source.overrides}});
+}
+
+std::optional<StartedWith> source_of(std::string_view json) {
+  try {
+    const Json answer = Json::parse(json);
+    StartedWith started;
+    answer.at("file").get_to(started.file);
+    answer.at("directory").get_to(started.directory);
+    answer.at("overrides").get_to(started.overrides);
+    return started;
+  } catch (const Json::exception&) {
+    return std::nullopt;
   }
 }
 

@@ -8,6 +8,7 @@
 
 namespace server::conf {
 struct ClientRules;
+struct Source;
 }  // namespace server::conf
 
 namespace server::stats {
@@ -42,5 +43,14 @@ struct ReloadOutcome {
 };
 std::string reload_json(const ReloadOutcome& outcome);
 io::Result<ReloadOutcome> reload_outcome(std::string_view json);
+
+// What a running server was started with. Its paths are full ones.
+struct StartedWith {
+  std::string file;
+  std::string directory;
+  std::vector<std::string> overrides;
+};
+std::string source_json(const conf::Source& source);
+std::optional<StartedWith> source_of(std::string_view json);
 
 }  // namespace server::report

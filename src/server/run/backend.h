@@ -13,6 +13,8 @@
 
 namespace server::run {
 
+class HeldState;
+
 // As they were bound.
 struct Ports {
   uint16_t nfs = 0;
@@ -44,6 +46,8 @@ class Backend {
   // After an error nothing has changed.
   virtual io::Result<void> reload(const conf::Config& config) = 0;
   virtual void add_stats(stats::Snapshot& snapshot) const = 0;
+  // Null for an upstream, which keeps its clients' state itself.
+  virtual HeldState* held_state() { return nullptr; }
 };
 
 }  // namespace server::run

@@ -1,4 +1,4 @@
-// The control socket, through which `stats` and `reload` reach a running server.
+// The control socket, through which commands such as `stats` and `reload` reach a running server.
 //
 // For exports it is state_dir/control. A proxy stores nothing on disk, so its socket is in the
 // abstract namespace, under a name made from its conf.
@@ -15,6 +15,10 @@ inline constexpr std::string_view kStatsRequest = "stats\n\n";
 inline constexpr std::string_view kStatsWithRegionsRequest = "stats regions\n\n";
 inline constexpr std::string_view kReloadRequest = "reload\n\n";
 inline constexpr std::string_view kReloadOutcomeRequest = "reload outcome\n\n";
+inline constexpr std::string_view kSourceRequest = "source\n\n";
+// A client follows each of these two, and then an empty line.
+inline constexpr std::string_view kLocksRequest = "locks of ";
+inline constexpr std::string_view kReleaseRequest = "locks release ";
 
 // Keeps other servers out of a state_dir, and removes the control socket at the end.
 class StateDir {

@@ -2,11 +2,12 @@
 #pragma once
 
 #include "server/run/answerer.h"
+#include "server/run/lock_desk.h"
 #include "server/run/reloader.h"
 
 namespace server::run {
 
-// Answers `stats` and `reload`, to the server's owner only.
+// Answers `stats`, `reload` and `locks`, to the server's owner only.
 //
 // Threads: only the loop that made it.
 // Ownership: await stop() before destroying it.
@@ -15,15 +16,17 @@ class ControlServer {
   using TakeSnapshot = std::function<stats::Snapshot(bool with_regions)>;
 
   // `listening` is from listen_for_control().
-  ControlServer(io::Fd listening, Reloader& reloader, TakeSnapshot take_snapshot);
+  ControlServer(io::Fd listening, Reloader& reloader, HeldState* held, TakeSnapshot take_snapshot);
 
   io::Task<> stop() { return answerer_.stop(); }
 
  private:
+  io::Task<std::string> answer_owner(std::string_view request, int connection_fd);
   std::string answer(std::string_view request);
 
   Reloader& reloader_;
   const TakeSnapshot take_snapshot_;
+  LockDesk locks_;
   Answerer answerer_;
 };
 

@@ -10,6 +10,7 @@
 #include "nfs/v3/rquota/program.h"
 #include "nfs/v4/service.h"
 #include "server/conf/sizing.h"
+#include "server/run/held_state.h"
 #include "server/run/kerberos.h"
 
 namespace server::run {
@@ -76,6 +77,8 @@ class ExportBackend final : public Backend {
     auto state = nfs::state::StateThread::start({.grace = server.grace}, blocking);
     if (!state) return state.error();
     state_ = std::move(*state);
+    // That thread closes the files of clients that have gone.
+    state_->loop().post(LocalExports::keep_this_thread_from_blocking);
     // Even without version 3, since it keeps the figures of all locks.
     auto locks = nfs::v3::nlm::Service::open(
         {.state_dir = server.state_dir, .descriptor_limit = conf::descriptor_limit()}, *state_);
@@ -85,6 +88,7 @@ class ExportBackend final : public Backend {
     if (server.versions.has_4()) {
       if (auto opened = open_version_4(server); !opened) return opened;
     }
+    held_.emplace(*store_, *state_, *locks_, version_4_.get());
     auto watcher = store_->watch([this] { release_withdrawn_files(); });
     if (!watcher) return watcher.error();
     mount_watcher_ = std::move(*watcher);
@@ -159,15 +163,16 @@ class ExportBackend final : public Backend {
     if (kerberos_->is_on()) snapshot.kerberos = kerberos_->service().stats();
   }
 
+  HeldState* held_state() override { return held_ ? &*held_ : nullptr; }
+
  private:
   void release_withdrawn_files() {
-    if (!version_4_) return;
-    version_4_->apply_reload(std::bind_front(&LocalExports::serves, store_.get()));
+    const nfs::state::IsExportedTo is_served = std::bind_front(&LocalExports::serves, store_.get());
+    locks_->apply_reload(is_served);
+    if (version_4_) version_4_->apply_reload(is_served);
   }
 
   io::Result<void> open_version_4(const conf::ServerSettings& server) {
-    // That thread closes the files of clients that have gone.
-    state_->loop().post(LocalExports::keep_this_thread_from_blocking);
     auto service = nfs::v4::Service::open(version_4_settings(server, *store_), *state_);
     if (!service) return service.error();
     version_4_ = std::move(*service);
@@ -182,6 +187,7 @@ class ExportBackend final : public Backend {
   std::unique_ptr<nfs::state::StateThread> state_;
   std::unique_ptr<nfs::v3::nlm::Service> locks_;
   std::unique_ptr<nfs::v4::Service> version_4_;  // Null unless it is offered.
+  std::optional<HeldState> held_;
   nfs::v3::mount::MountTable mounts_;
   std::unique_ptr<nfs::local::MountWatcher> mount_watcher_;  // Last, since it uses the others.
 };

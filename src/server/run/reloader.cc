@@ -39,6 +39,10 @@ io::Result<void> apply_to(const ReloadTargets& targets, const conf::Config& conf
   return applied;
 }
 
+void reopen(AuditFile& audit_file, const std::string& path) {
+  if (auto file = AuditFile::open(path)) std::ignore = audit_file.use(std::move(*file));
+}
+
 }  // namespace
 
 conf::Config Reloader::resolve_at_start() {
@@ -62,7 +66,12 @@ io::Task<> Reloader::reload(const ReloadTargets& targets) {
       std::chrono::duration_cast<std::chrono::microseconds>(io::Clock::now().time_since_epoch());
   notify_service_manager(fmt::format("RELOADING=1\nMONOTONIC_USEC={}", now.count()));
   report::ReloadOutcome outcome;
-  auto apply = [&] { return read_and_apply(targets, outcome); };
+  auto apply = [&] {
+    auto in_force = read_and_apply(targets, outcome);
+    // Log rotation must not depend on the conf file being right.
+    if (!in_force) reopen(targets.audit_file, stated_.server.audit_log);
+    return in_force;
+  };
   auto applied = co_await io::offload(thread_, apply);
   if (applied) {
     stated_ = std::move(*applied);
@@ -74,6 +83,7 @@ io::Task<> Reloader::reload(const ReloadTargets& targets) {
     co_await targets.publication.renew();
     ++reloads_;
     io::set_log_level(stated_.server.log_level);
+    io::set_log_timestamps(stated_.server.log_timestamps);
     io::log(LogLevel::kInfo, "reloaded: serving {}", describe_services(stated_));
   } else {
     ++failed_reloads_;
@@ -132,6 +142,10 @@ conf::Loaded Reloader::load_past_stuck_exports() {
     };
     return !served.contains(path) && prober_.call(path, kPatienceWithPath, look).has_value();
   };
+  source.holds = [&](const nfs::access::Export& rule, const std::string& file) {
+    const auto look = [rule, file] { return rule.holds(file); };
+    return prober_.call(rule.path, kPatienceWithPath, look).value_or(false);
+  };
   return conf::load(source);
 }
 
@@ -148,9 +162,14 @@ io::Result<conf::Config> Reloader::read_and_apply(const ReloadTargets& targets,
   }
   conf::Config merged = conf::merge_reloadable(stated_, loaded.config);
   const conf::Config config = conf::resolve_auto(merged, machine);
+  auto audit_file = AuditFile::open(config.server.audit_log);
+  if (!audit_file) return audit_file.error();
   if (auto applied = apply_to(targets, config); !applied) return applied.error();
   warn_of_lock_limit(config, machine);
   outcome.warnings = loaded.warnings;
+  if (const auto used = targets.audit_file.use(std::move(*audit_file)); !used) {
+    outcome.warnings.emplace_back(used.error().message());
+  }
   if (const auto keys = conf::keys_needing_restart(stated_, loaded.config); !keys.empty()) {
     outcome.warnings.push_back("a restart is needed to apply " + conf::join(keys));
   }

@@ -4,6 +4,7 @@
 #include "io/prober.h"
 #include "server/conf/load.h"
 #include "server/report/report.h"
+#include "server/run/audit_file.h"
 #include "server/run/late_hosts.h"
 #include "server/run/listeners.h"
 #include "server/run/publication.h"
@@ -18,6 +19,7 @@ struct ReloadTargets {
   Workers& workers;
   Listeners& listeners;
   Publication& publication;
+  AuditFile& audit_file;
 };
 
 // Threads: only the loop that made it.
@@ -27,6 +29,8 @@ class Reloader {
   Reloader(conf::Source source, conf::Config config, io::Wakeup& wanted)
       : source_(std::move(source)), stated_(std::move(config)), on_wanted_(wanted) {}
 
+  // Its `machine` changes on another thread.
+  const conf::Source& source() const { return source_; }
   // With `auto` as it was written.
   const conf::Config& stated() const { return stated_; }
   // With `auto` worked out for this machine. Warns if the lock limit is too low for it.

@@ -46,6 +46,9 @@ class LifeCycle {
       if (!claimed) return claimed.error();
       state_dir_.emplace(std::move(*claimed));
     }
+    auto audit_file = AuditFile::open(config.server.audit_log);
+    if (!audit_file) return audit_file.error();
+    if (auto used = audit_file_.use(std::move(*audit_file)); !used) return used;
     const Placement placement = Placement::choose(Topology::of(config), config);
     placement.prefer_memory();
     if (auto opened = open_memory(config.pool); !opened) return opened;
@@ -78,7 +81,7 @@ class LifeCycle {
                      "{}; stats and reload will not work until state_dir is changed",
                      fd.error().message());
     }
-    control_.emplace(std::move(*fd), reloader_,
+    control_.emplace(std::move(*fd), reloader_, services_->held_state(),
                      [this](bool with_regions) { return snapshot(with_regions); });
   }
 
@@ -103,13 +106,14 @@ class LifeCycle {
     const std::string status =
         fmt::format("serving {} on {}", describe_services(reloader_.stated()),
                     places.empty() ? "no address yet" : conf::join(places));
-    io::log(LogLevel::kInfo, "ready: {}", status);
+    io::log_without_time(LogLevel::kInfo, "ready: " + status);
     io::set_log_level(settings().log_level);
     notify_service_manager("READY=1\nSTATUS=" + io::printable(status));
   }
 
   io::Task<> serve_until_stopped() {
-    const ReloadTargets targets{*memory_, *services_, *workers_, *listeners_, *publication_};
+    const ReloadTargets targets{*memory_,    *services_,    *workers_,
+                                *listeners_, *publication_, audit_file_};
     while (!stopping_) {
       if (reloader_.is_wanted()) {
         co_await reloader_.reload(targets);
@@ -180,6 +184,7 @@ class LifeCycle {
   io::SignalWatcher hang_up_{SIGHUP, [this] { reloader_.want(); }};
 
   std::optional<StateDir> state_dir_;
+  AuditFile audit_file_;
   std::unique_ptr<rdmapool::Pool> pool_;
   std::unique_ptr<rpc::Memory> memory_;
   std::optional<Services> services_;

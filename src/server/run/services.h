@@ -26,6 +26,8 @@ class Services {
   io::Result<void> reload(const conf::Config& config);
 
   std::vector<Entry> entries() const;
+  // Null in a server that is only a proxy.
+  HeldState* held_state() const { return exports_ ? exports_->held_state() : nullptr; }
 
   // Each of these asks every back end.
   std::vector<rpc::portmap::Offer> offers(const Ports& ports) const;

@@ -10,7 +10,7 @@ check_seconds=400
 
 DENIED='Permission denied|not permitted|access denied'
 
-serve() { server_start "${KERBEROS_SETTINGS[@]}" server.grace=0s "$@"; }
+serve() { server_start "${KERBEROS_SETTINGS[@]}" server.grace=0s server.audit_log=/tmp/audit.log "$@"; }
 
 restart_with() {
   server_stop
@@ -27,6 +27,7 @@ carries_data() {
   /busybox cp /tmp/sample "/srv/data/$name.back"
   as_user alice /busybox cmp /tmp/sample "/mnt/data/$name.back"
   expect_equal "$(/busybox stat -c %u:%g "/srv/data/$name")" 1001:1001
+  wait_until 30 grep -qE "\"uid\":1001,\"principal\":\"alice@.*\"name\":\"$name\"" /tmp/audit.log
 }
 
 users_are_kept_apart() {

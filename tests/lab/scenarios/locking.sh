@@ -5,7 +5,7 @@ guests=2
 disks=(16M)
 memory_mib=512
 
-SETTINGS=("server.grace=$((8 * ${LAB_TIME_SCALE:-1}))s" server.workers=2)
+SETTINGS=("server.grace=$((8 * ${LAB_TIME_SCALE:-1}))s" server.workers=2 server.audit_log=/tmp/audit.log)
 ROWS=1000
 ROWS_PER_COMMIT=${LAB_ROWS_PER_COMMIT:-25}
 BUSY='temporarily unavailable'
@@ -140,6 +140,68 @@ a_removed_files_lock_is_released() {
   /busybox rm /srv/data/removed
   release a holder
   expect_no_locks
+}
+
+ask_server() { nfs-rdma-proxy "$1" --config "$(server_conf_file)" "${@:2}"; }
+
+# In the server's guest, so that this client has another address than the peer.
+mount_version_4() {
+  /busybox mkdir -p /mnt/self
+  mount.nfs "$MAIN_ADDRESS:${1:-/data}" /mnt/self -o vers=4.2,proto=rdma,port=20049,retry=0
+}
+
+# Each version's lock is taken from its holder, and goes to a waiter of the other.
+a_released_lock_goes_to_its_waiter() {
+  local path=/srv/data/released listed
+  mount_version_4
+  defer unmount /mnt/self
+  hold a three fcntl exclusive released 10 5
+  queue self four fcntl exclusive released
+  listed=$(ask_server locks)
+  note "$listed"
+  expect_match "$listed" "$PEER_ADDRESS +3 +lock +exclusive +10-14 +[0-9]+ +$path"
+  expect_match "$listed" "$MAIN_ADDRESS +4 +wait +exclusive +0-end +[0-9]+ +$path"
+  ask_server locks --release "$PEER_ADDRESS"
+  await_held released four
+
+  queue b next fcntl exclusive released
+  listed=$(ask_server locks)
+  expect_match "$listed" "$MAIN_ADDRESS +4 +lock +exclusive +0-end +[0-9]+ +$path"
+  [[ $listed =~ Linux\ NFSv4[[:print:]]* ]] || fail "no client has a name: $listed"
+  ask_server locks --release "${BASH_REMATCH[0]}"
+  await_held released next
+  release a three KILL
+  release self four KILL
+  release b next
+  expect_no_locks
+}
+
+change_files() {
+  /busybox sh -ec "cd $1; mkdir $2; echo text >$2/old; mv $2/old $2/new; chmod 600 $2/new; rm $2/new"
+}
+
+# expect_audited VERSION OPERATION FIELDS [RESULT]
+expect_audited() {
+  wait_until 30 grep -qE "\"version\":$1,.*\"operation\":\"$2\",$3.*\"result\":\"${4:-ok}\"" /tmp/audit.log
+}
+
+mounts_and_changes_are_audited() {
+  local version
+  expect_failure 'No such file' mount_version_4 /nowhere
+  expect_match "$(server_log)" "Z warning: $MAIN_ADDRESS cannot mount /nowhere by NFSv4"
+  expect_audited 4 mount '"name":"/nowhere"' ENOENT
+  mount_version_4
+  defer unmount /mnt/self
+  on_peer change_files /mnt/a by3
+  change_files /mnt/self by4
+  for version in 3 4; do
+    expect_audited $version mount '"name":"/data"'
+    expect_audited $version write "\"path\":\"/srv/data/by$version/old\",\"bytes\":5"
+    expect_audited $version rename ".*\"to_path\":\"/srv/data/by$version/new\""
+    expect_audited $version setattr "\"path\":\"/srv/data/by$version/new\",\"mode\":\"0600\""
+    expect_audited $version remove "\"path\":\"/srv/data/by$version/new\""
+  done
+  /busybox cp /tmp/audit.log /out/audit.log
 }
 
 # Each row is numbered from those that its writer sees, so a stale view breaks the key.
@@ -283,6 +345,8 @@ scenario() {
   check fcntl_waiters waiters_get_the_lock_in_turn fcntl
   check interrupted_waiters_leave_nothing
   check a_removed_files_lock_is_released
+  check mounts_and_changes_are_audited
+  check a_released_lock_goes_to_its_waiter
   check_seconds=600 matrix_check sqlite_writers_lose_no_row
   check a_lock_survives_a_killed_server
   check no_grace_when_nobody_held_a_lock

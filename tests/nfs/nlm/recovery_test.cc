@@ -33,6 +33,40 @@ TEST_F(LockRecoveryTest, OnlyNewsWithStatdsCookieReleasesAClientsLocks) {
   EXPECT_EQ(ask(lock_of(1), kOtherClient), LockStatus::kGranted);
 }
 
+TEST_F(LockRecoveryTest, AnEvictedClientLosesItsLocksAndCannotReclaimThem) {
+  ASSERT_EQ(ask(lock_of(1), kOtherClient), LockStatus::kGranted);
+  ASSERT_EQ(ask(wait_of(2)), LockStatus::kBlocked);
+  EXPECT_EQ(service_->holders().at(1).name, "client");
+  ASSERT_TRUE(service_->evict(address_at(kOtherClient)));
+  EXPECT_EQ(stored("lock-clients"), "nfs-rdma-proxy lock clients 1\n127.0.0.2 127.0.0.1\n");
+  ASSERT_TRUE(server_.run_until([&] { return !lockd_.grants.empty(); }));
+
+  restart();
+  EXPECT_EQ(ask(reclaim_of(1), kOtherClient), LockStatus::kDenied);
+  EXPECT_EQ(service_->holders().at(0).standing, state::Holder::Standing::kAwaited);
+  ASSERT_TRUE(service_->evict(address_at(kClient)));
+  EXPECT_TRUE(server_.run_until([&] { return !service_->stats().in_grace; }));
+}
+
+TEST_F(LockRecoveryTest, AReloadReleasesOnlyWhatIsNoLongerExportedToItsHolder) {
+  const auto reload = [&](const access::Export& offered) {
+    must(store_->reload({offered}));
+    service_->apply_reload(std::bind_front(&local::LocalExports::serves, store_.get()));
+  };
+  ASSERT_EQ(ask(lock_of(1), kOtherClient), LockStatus::kGranted);
+  access::Export offered = the_export();
+  reload(offered);
+  ASSERT_EQ(ask(wait_of(2)), LockStatus::kBlocked);
+
+  offered.clients.networks = {{address_at(kClient).host(), 128}};
+  reload(offered);
+  ASSERT_TRUE(server_.run_until([&] { return !lockd_.grants.empty(); }));
+  ASSERT_EQ(ask(wait_of(3)), LockStatus::kBlocked);
+  offered.name = "/other";
+  reload(offered);
+  EXPECT_TRUE(stat_becomes(&Stats::files, 0));
+}
+
 TEST_F(LockRecoveryTest, AfterARestartOnlyHoldersReclaimAndNewLocksWait) {
   ASSERT_EQ(ask(lock_of(1)), LockStatus::kGranted);
   EXPECT_EQ(stored("lock-clients"), "nfs-rdma-proxy lock clients 1\n127.0.0.2 127.0.0.1\n");

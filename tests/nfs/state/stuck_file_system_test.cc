@@ -89,6 +89,20 @@ TEST_P(StuckFileSystemTest, ItTakesOneThreadAndHoldsUpNoOtherFileSystem) {
   EXPECT_EQ(locks().counts().files, 1);
 }
 
+TEST_F(StuckFileSystemTest, ItsLocksAreStillListed) {
+  const LockRequest held{.owner = {"b"}};
+  ASSERT_EQ(run(locks().lock(held, open_pipe())).outcome, Outcome::kGranted);
+  stopped_call = SYS_flock;
+  io::spawn(lock_and_unlock_pipe(1));
+  ASSERT_TRUE(run_until([] { return stopped_threads > 0; }));
+  std::vector<std::string> holders;
+  locks().table().for_each([&](const Held& one) { holders.push_back(one.owner.client); });
+  EXPECT_EQ(holders, std::vector<std::string>{"b"});
+  EXPECT_TRUE(locks().table().path_of(held.file).starts_with("pipe:"));
+  resume();
+  ASSERT_TRUE(run_until([&] { return finished_ == 1; }));
+}
+
 TEST_F(StuckFileSystemTest, AnUnlockIsToldToTryLaterOnceTheLineHasLongStoodStill) {
   const LockRequest held{.owner = {"b"}};
   ASSERT_EQ(run(locks().lock(held, open_pipe())).outcome, Outcome::kGranted);

@@ -1,6 +1,7 @@
 // A file that the server holds open.
 #pragma once
 
+#include "io/file.h"
 #include "nfs/fs/open_file.h"
 #include "nfs/local/files/data_descriptors.h"
 #include "nfs/local/files/listing_cookies.h"
@@ -26,6 +27,7 @@ class CachedFile final : public fs::OpenFile::Pin {
   unsigned depth() const { return place_.depth; }
   dev_t device() const { return device_; }
   uint64_t inode() const override { return inode_; }
+  std::string path() const override { return io::path_of_descriptor(fd()); }
   uint64_t serial() const { return serial_; }  // No other CachedFile has had it.
   state::FileKey key() const { return {device_, inode_}; }
   bool is_root() const { return volume_->is_root(device_, inode_); }

@@ -110,6 +110,42 @@ io::Task<> LockManager::free_all(io::Address client) {
   co_return;
 }
 
+// Once another may have had its locks, it must not reclaim them, even after a crash.
+io::Task<io::Result<void>> LockManager::evict(std::string client) {
+  io::Task<io::Result<void>> striking = clients_.strike_off(client);
+  auto struck = co_await striking;
+  if (!struck) co_return struck;
+  server_.grace().forget(client);
+  server_.locks().release_client(client);
+  on_state_changed();
+  co_return struck;
+}
+
+size_t LockManager::apply_reload(const state::IsExportedTo& is_exported_to) {
+  using Holding = std::pair<fs::Handle, state::LockOwner>;
+  std::set<Holding> waiting;
+  std::set<Holding> holding;
+  size_t count = 0;
+  std::map<std::string, std::optional<io::Address>> parsed;
+  const auto address_of = [&parsed](const std::string& text) {
+    const auto [at, is_new] = parsed.try_emplace(text);
+    if (is_new) at->second = io::Address::parse(text);
+    return at->second;
+  };
+  server_.locks().table().for_each([&](const state::Held& held) {
+    // Only NLM's owners have these addresses.
+    const auto peer = address_of(held.owner.client);
+    const auto local = address_of(held.owner.server);
+    if (!peer || !local || is_exported_to(held.file, *peer, *local)) return;
+    (held.kind == state::Held::Kind::kWait ? waiting : holding).emplace(held.file, held.owner);
+    ++count;
+  });
+  // Waiters go first, or they would be granted what is no longer exported to them.
+  for (const auto& [file, owner] : waiting) server_.locks().release_owner(file, owner);
+  for (const auto& [file, owner] : holding) server_.locks().release_owner(file, owner);
+  return count;
+}
+
 void LockManager::release(const std::string& client, std::optional<uint32_t> current_boot) {
   io::log(io::LogLevel::kInfo, "{} has rebooted, so its locks are released", client);
   server_.grace().forget(client);

@@ -28,6 +28,12 @@ class LockManager final : public state::StateListener {
   io::Task<std::set<fs::Handle>> files_of(io::Address client) const;
   io::Task<> free_all(io::Address client);
 
+  // These three are for the Service's functions of the same names.
+  std::vector<state::Holder> holders() const { return clients_.holders(); }
+  io::Task<io::Result<void>> evict(std::string client);
+  // Gives how many locks and waits go.
+  size_t apply_reload(const state::IsExportedTo& is_exported_to);
+
   Stats stats() const;
 
  private:

@@ -106,7 +106,8 @@ io::Task<LockResults> LockRules::test(const state::LockRequest& wanted, io::Fd& 
 io::Task<LockStatus> LockRules::lock(const Route& route, const LockArguments& request,
                                      const state::LockRequest& wanted, io::Fd& fd, bool admitted) {
   if (request.monitored) {
-    const MonitoredClients::Standing standing = co_await clients_.enrol(route);
+    auto enrolling = clients_.enrol(route, request.lock.caller_name);
+    const MonitoredClients::Standing standing = co_await enrolling;
     // A client that is refused a reclaim goes on as if it had the lock, so that needs no statd.
     if (standing != MonitoredClients::Standing::kWatched && !request.reclaim)
       co_return LockStatus::kNoLocks;

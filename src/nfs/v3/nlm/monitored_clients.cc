@@ -14,6 +14,7 @@ namespace {
 // statd looks each client up in the DNS before it answers.
 constexpr auto kMonitorTimeout = std::chrono::seconds(25);
 constexpr auto kMonitorTimeoutAtExit = std::chrono::seconds(1);
+constexpr size_t kMaxKeptNameBytes = 64;
 
 }  // namespace
 
@@ -46,13 +47,15 @@ MonitoredClients::Member& MonitoredClients::add(const Route& client) {
   return at->second;
 }
 
-io::Task<MonitoredClients::Standing> MonitoredClients::enrol(Route client) {
+io::Task<MonitoredClients::Standing> MonitoredClients::enrol(Route client,
+                                                             std::string_view its_name) {
   bool waited = false;
   while (add(client).busy) {
     waited = true;
     co_await changed_.wait();
   }
   Member& member = add(client);
+  member.given_name = its_name.substr(0, kMaxKeptNameBytes);
   // If statd has just failed the call ahead, a queue of them must not each wait for it in turn.
   const bool tries_monitor = !member.watched && (!waited || monitor_answers_);
   member.busy = true;
@@ -65,6 +68,19 @@ io::Task<MonitoredClients::Standing> MonitoredClients::enrol(Route client) {
   changed_.notify_all();
   if (!member.watched) co_return Standing::kUnwatched;
   co_return member.is_on_record(client.local) ? Standing::kWatched : Standing::kNotOnRecord;
+}
+
+io::Task<io::Result<void>> MonitoredClients::strike_off(std::string client) {
+  while (members_.contains(client) && members_.at(client).busy) co_await changed_.wait();
+  if (!members_.contains(client)) co_return io::Result<void>();
+  Member& member = members_.at(client);
+  member.busy = true;
+  std::vector<io::Address> recorded = std::exchange(member.on_record, {});
+  auto saved = co_await save();
+  if (!saved) member.on_record = std::move(recorded);
+  member.busy = false;
+  changed_.notify_all();
+  co_return saved;
 }
 
 io::Task<> MonitoredClients::watch(Member& member) {
@@ -158,6 +174,15 @@ std::vector<Route> MonitoredClients::reclaimers() const {
     if (grace_.is_expected(name)) member.append_routes(clients);
   }
   return clients;
+}
+
+std::vector<state::Holder> MonitoredClients::holders() const {
+  std::vector<state::Holder> all;
+  for (const auto& [name, member] : members_) {
+    all.push_back({.client = name, .address = name, .name = member.given_name});
+    if (grace_.is_expected(name)) all.back().standing = state::Holder::Standing::kAwaited;
+  }
+  return all;
 }
 
 void MonitoredClients::sweep_now() {

@@ -26,13 +26,18 @@ class MonitoredClients {
                    const std::vector<Route>& earlier);
 
   // The client stays until it has had nothing in the table for Settings::linger.
-  io::Task<Standing> enrol(Route client);
+  io::Task<Standing> enrol(Route client, std::string_view its_name);
+  // Takes it off the record at once, so that it cannot reclaim after a restart.
+  io::Task<io::Result<void>> strike_off(std::string client);
   // Call when a client may have lost its last lock.
   void schedule_sweep();
   void sweep_now();
 
   // One for each server address that each client used that may still reclaim.
   std::vector<Route> reclaimers() const;
+
+  // Some of them may hold nothing by now.
+  std::vector<state::Holder> holders() const;
 
   // The client that statd was given this cookie for.
   std::optional<io::Address> client_with(const MonitorCookie& cookie) const;
@@ -48,6 +53,7 @@ class MonitoredClients {
     Route route;                         // The one that statd is given.
     std::vector<io::Address> on_record;  // The server addresses that it locks through.
     MonitorCookie cookie{};
+    std::string given_name;  // The start of the one in its latest lock.
     bool watched = false;
     bool busy = false;  // A task is changing the above, and others wait for it.
     // The clock starts at boot, so its zero may be only moments ago.

@@ -1,5 +1,6 @@
 #include "nfs/v3/nlm/service.h"
 
+#include "io/log.h"
 #include "nfs/v3/nlm/program.h"
 
 namespace nfs::v3::nlm {
@@ -14,6 +15,23 @@ io::Task<OpenedManager> open_manager(const Settings& settings, state::ServerStat
 io::Task<> close_manager(std::unique_ptr<LockManager>& manager) {
   co_await manager->stop();
   manager.reset();
+}
+
+io::Task<std::vector<state::Holder>> holders_of(const LockManager& manager) {
+  co_return manager.holders();
+}
+
+io::Task<io::Result<void>> evict_from(LockManager& manager, ShareTable& shares,
+                                      const io::Address& client) {
+  io::Task<io::Result<void>> evicting = manager.evict(client.host_text());
+  auto evicted = co_await evicting;
+  if (evicted) shares.remove_host(client.host());
+  co_return evicted;
+}
+
+io::Task<size_t> withdraw_from(LockManager& manager, ShareTable& shares,
+                               const state::IsExportedTo& is_exported_to) {
+  co_return manager.apply_reload(is_exported_to) + shares.remove_unless(is_exported_to);
 }
 
 }  // namespace
@@ -44,6 +62,25 @@ std::unique_ptr<rpc::Program> Service::make_program(fs::FileSystem& file_system)
 
 io::Task<std::vector<std::string>> Service::begin(bool published) {
   return state_thread_.run(manager_->begin(published));
+}
+
+std::vector<state::Holder> Service::holders() const {
+  return state_thread_.block_on(holders_of(*manager_));
+}
+
+void Service::for_each_share(const state::VisitHeld& visit) const { shares_->for_each(visit); }
+
+io::Result<void> Service::evict(const io::Address& client) {
+  return state_thread_.block_on(evict_from(*manager_, *shares_, client));
+}
+
+void Service::apply_reload(const state::IsExportedTo& is_exported_to) {
+  const size_t count = state_thread_.block_on(withdraw_from(*manager_, *shares_, is_exported_to));
+  if (count == 0) return;
+  io::log(io::LogLevel::kInfo,
+          "released {} NFSv3 lock(s), wait(s) and share(s) on files that are no longer exported "
+          "to their holders",
+          count);
 }
 
 Stats Service::stats() const {

@@ -10,6 +10,7 @@
 
 #include "io/time.h"
 #include "nfs/fs/file_system.h"
+#include "nfs/state/listing.h"
 #include "nfs/v3/nlm/refusing_program.h"
 #include "rpc/portmap/look_up.h"
 
@@ -82,6 +83,16 @@ class Service {
   // Publisher::publishes(kProgram), or false with no publisher. Until this is called, locks wait.
   // Calling it again only renews `published`. Gives warnings to log, each with its remedy.
   io::Task<std::vector<std::string>> begin(bool published);
+
+  // The clients that statd watches, or that the grace period waits for. Blocks.
+  std::vector<state::Holder> holders() const;
+  void for_each_share(const state::VisitHeld& visit) const;
+
+  // These two block, and let go of files on the state thread.
+  // Releases all that the client has, for good. After an error nothing has changed.
+  io::Result<void> evict(const io::Address& client);
+  // Call it after a reload. It releases what is no longer exported to its holder.
+  void apply_reload(const state::IsExportedTo& is_exported_to);
 
   Stats stats() const;
 

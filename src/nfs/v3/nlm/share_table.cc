@@ -2,18 +2,19 @@
 
 namespace nfs::v3::nlm {
 
-fs::Result<void> ShareTable::set(const io::Host& host, const Key& key, fs::OpenFile opened,
+fs::Result<void> ShareTable::set(const state::Route& route, const Key& key, fs::OpenFile opened,
                                  const Reserve& reserve) {
+  const io::Host host = route.peer.host();
   const std::lock_guard lock(mutex_);
   size_t held = 0;
   if (const auto shares = hosts_.find(host); shares != hosts_.end()) {
     const auto earlier = shares->second.find(key);
-    if (earlier != shares->second.end()) return reserve(earlier->second);
+    if (earlier != shares->second.end()) return reserve(earlier->second.open);
     held = shares->second.size();
   }
   if (size_ >= max_shares_ || held >= max_shares_ / 2) return fs::Failure::kNoSpace;
   if (auto reserved = reserve(opened); !reserved) return reserved;
-  hosts_[host].emplace(key, std::move(opened));
+  hosts_[host].emplace(key, Share{std::move(opened), route});
   ++size_;
   return {};
 }
@@ -35,12 +36,42 @@ void ShareTable::remove_host(const io::Host& host) {
   if (leaving) size_ -= leaving.mapped().size();
 }
 
+size_t ShareTable::remove_unless(const state::IsExportedTo& is_exported_to) {
+  std::vector<Shares::node_type> leaving;
+  const std::lock_guard lock(mutex_);
+  for (auto& [host, shares] : hosts_) {
+    for (auto next = shares.begin(); next != shares.end();) {
+      const auto at = next++;
+      const state::Route& route = at->second.route;
+      if (is_exported_to(at->first.file, route.peer, route.local)) continue;
+      leaving.push_back(shares.extract(at));
+    }
+  }
+  std::erase_if(hosts_, [](const auto& entry) { return entry.second.empty(); });
+  size_ -= leaving.size();
+  return leaving.size();
+}
+
+void ShareTable::for_each(const state::VisitHeld& visit) const {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [host, shares] : hosts_) {
+    for (const auto& [key, share] : shares) {
+      visit({.kind = state::Held::Kind::kShare,
+             .file = key.file,
+             .owner = {share.route.peer.host_text()},
+             .pin = share.open.pin(),
+             .access = share.open.access(),
+             .deny = share.open.deny()});
+    }
+  }
+}
+
 std::set<fs::Handle> ShareTable::files_of(const io::Host& host) const {
   std::set<fs::Handle> files;
   const std::lock_guard lock(mutex_);
   const auto shares = hosts_.find(host);
   if (shares == hosts_.end()) return files;
-  for (const auto& [key, open] : shares->second) files.insert(key.file);
+  for (const auto& [key, share] : shares->second) files.insert(key.file);
   return files;
 }
 

@@ -9,12 +9,14 @@
 
 #include "io/address.h"
 #include "nfs/fs/open_file.h"
+#include "nfs/state/client_records.h"
+#include "nfs/state/listing.h"
 
 namespace nfs::v3::nlm {
 
 // It only keeps them open. Conflicts are the file's to find: see FileSystem::reserve_share().
 //
-// Threads: any worker's, since letting go of a file elsewhere may block.
+// Threads: any on which letting go of a file does not block, such as a worker's.
 // Ownership: the exports must outlive it.
 class ShareTable {
  public:
@@ -33,16 +35,23 @@ class ShareTable {
 
   // Calls `reserve` on the share's open file, which is `opened` if the share is new. Gives its
   // result, or kNoSpace if there is no room for a new one.
-  fs::Result<void> set(const io::Host& host, const Key& key, fs::OpenFile opened,
+  fs::Result<void> set(const state::Route& route, const Key& key, fs::OpenFile opened,
                        const Reserve& reserve);
   void remove(const io::Host& host, const Key& key);
   void remove_host(const io::Host& host);
+  // Gives how many have gone.
+  size_t remove_unless(const state::IsExportedTo& is_exported_to);
 
+  void for_each(const state::VisitHeld& visit) const;
   std::set<fs::Handle> files_of(const io::Host& host) const;
   size_t size() const;
 
  private:
-  using Shares = std::map<Key, fs::OpenFile>;
+  struct Share {
+    fs::OpenFile open;
+    state::Route route;
+  };
+  using Shares = std::map<Key, Share>;
 
   const size_t max_shares_;
   mutable std::mutex mutex_;

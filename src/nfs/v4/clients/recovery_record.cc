@@ -63,6 +63,11 @@ RecoveryRecord::RecoveryRecord(const std::string& state_dir, std::set<std::strin
                                Background& background)
     : path_(record_path(state_dir)), background_(background), earlier_(std::move(earlier)) {}
 
+std::set<std::string> RecoveryRecord::earlier() {
+  const std::lock_guard lock(mutex_);
+  return earlier_;
+}
+
 void RecoveryRecord::forget_earlier(const std::string& name) {
   const std::lock_guard lock(mutex_);
   if (earlier_.erase(name) > 0) note_change();
@@ -86,6 +91,16 @@ io::Task<> RecoveryRecord::await_written(uint64_t change) {
     }
     co_await waiter.wait();
   }
+}
+
+io::Task<io::Result<void>> RecoveryRecord::write_again() {
+  std::unique_lock lock(mutex_);
+  const uint64_t change = note_change();
+  lock.unlock();
+  co_await await_written(change);
+  lock.lock();
+  if (last_failure_) co_return *last_failure_;
+  co_return io::Result<void>();
 }
 
 void RecoveryRecord::write_last() {
@@ -117,7 +132,8 @@ void RecoveryRecord::write() {
   std::string text = fmt::format("{}\n", kRecordHeading);
   for (const std::string& name : names) text += name + '\n';
   // A full state_dir should not stop all work, so calls go on without the record.
-  if (const auto written = io::replace_file(path_, text); !written) {
+  const auto written = io::replace_file(path_, text);
+  if (!written) {
     io::log(io::LogLevel::kError,
             "{}; NFSv4 clients may lose their locks at the next restart, so make room in state_dir",
             written.error().message());
@@ -125,6 +141,7 @@ void RecoveryRecord::write() {
 
   lock.lock();
   written_ = change;
+  last_failure_ = written ? std::nullopt : std::optional(written.error());
   waiters_.answer_all();
 }
 

@@ -38,6 +38,8 @@ class RecoveryRecord {
   RecoveryRecord(const std::string& state_dir, std::set<std::string> earlier,
                  Background& background);
 
+  // Those of the last run that may still reclaim.
+  std::set<std::string> earlier();
   // The client has reclaimed all that it will.
   void forget_earlier(const std::string& name);
   // Whoever has not reclaimed by now must not after another restart (RFC 8881, 8.4.3).
@@ -46,6 +48,8 @@ class RecoveryRecord {
   uint64_t latest_change() const { return changes_; }
   // Returns once that change and forget_all_earlier()'s are on stable storage, or could not be.
   io::Task<> await_written(uint64_t change);
+  // For a caller that must know whether all changes so far are on stable storage.
+  io::Task<io::Result<void>> write_again();
   // Blocks. For when the background has stopped.
   void write_last();
 
@@ -63,6 +67,7 @@ class RecoveryRecord {
   std::atomic<uint64_t> written_ = 0;
   std::atomic<uint64_t> forgetting_ = 0;  // The change that forget_all_earlier() made.
   bool writing_ = false;
+  std::optional<io::Error> last_failure_;  // Of the last write.
   io::WaiterQueue<> waiters_;
 };
 

@@ -1,6 +1,6 @@
 #include "nfs/v4/operations/navigation.h"
 
-#include "io/log.h"
+#include "nfs/v4/mount_notes.h"
 #include "nfs/v4/operations/handlers.h"
 
 namespace nfs::v4 {
@@ -27,10 +27,15 @@ FoundHandle find_in_pseudo_root(Compound& compound, std::string_view name) {
   const Node* const parent = tree->find(compound.current.handle);
   if (parent == nullptr) co_return Status::kStale;
   const Node* const child = tree->child_of(*parent, name);
-  if (child == nullptr) co_return Status::kNotFound;
+  if (child == nullptr) {
+    const std::string path =
+        (parent->parent != nullptr ? parent->path : "") + '/' + std::string(name);
+    note_refused_mount(compound, path, Status::kNotFound,
+                       "there is no such export; `nfs-rdma-proxy check` lists them");
+    co_return Status::kNotFound;
+  }
   if (!child->leads_somewhere(compound.caller)) {
-    io::log(io::LogLevel::kWarning, "hid {} from the NFSv4 client {}: no export there admits it",
-            child->path, compound.caller.peer.host_text());
+    note_hidden_node(compound, *child);
     co_return Status::kNotFound;
   }
   auto handle = co_await handle_at(compound, *child);
@@ -117,6 +122,7 @@ Handled handle_put_root(Compound& compound) {
   const fs::Handle handle =
       root.admits(compound.caller) ? root.entrance(compound.caller) : root.handle();
   const Status status = co_await compound.move_to(compound.current, handle, Move::kPut);
+  note_step(compound, handle, status);
   co_return status;
 }
 
@@ -138,6 +144,7 @@ Handled handle_look_up(Compound& compound) {
   const auto handle = co_await find_child(compound, decode_name(compound.in), directory);
   if (!handle) co_return handle.error();
   const Status status = co_await compound.move_to(compound.current, *handle);
+  note_step(compound, *handle, status);
   co_return status;
 }
 

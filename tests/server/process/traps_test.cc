@@ -1,0 +1,118 @@
+// Places where an administrator could be misled.
+#include <regex>
+
+#include "tests/server/process/clients_fixture.h"
+
+namespace testing_server {
+namespace {
+
+using Traps = WithClients;
+
+TEST_F(Traps, ReloadRefusesWhatItCouldNotApply) {
+  launch(command({"serve", "--set", "pool.max_unused=8M"}));
+  scratch_.put("other", scratch_.get("conf") + "read_only = yes\n");
+  for (const Words& words :
+       {command({"reload", "--set", "export.read_only=yes"}),
+        command({"reload", "--set", "pool.max_unused=9M"}), command({"reload", state_dir_}),
+        Words{server_program(), "reload", "--config", scratch_.path("other")}}) {
+    const Outcome refused = outcome_of(words);
+    EXPECT_EQ(refused.status, 2) << words[2];
+    EXPECT_TRUE(has(refused.errors, scratch_.path("conf")));
+  }
+  EXPECT_EQ(stats()["server"]["reloads"], 0);
+  const Outcome same =
+      run({"reload", "--set", "pool.max_unused = 8M", "--set", "server.state_dir=" + state_dir_});
+  EXPECT_EQ(same.status, 0) << same.errors;
+}
+
+TEST_F(Traps, NoOtherOptionIsIgnoredInSilence) {
+  start();
+  EXPECT_TRUE(has(run({"stats", "--set", "pool.max_unused=9M"}).errors, "cannot change a running"));
+  EXPECT_TRUE(has(run({"selftest", "--device", "none", "--set", "pool.max_unused=9M"}).errors,
+                  "has no effect"));
+  for (const Words& words : {Words{"check", "--client", ""}, Words{"locks", "--release", ""},
+                             Words{"check", ""}, Words{"selftest", "--device", ""}}) {
+    EXPECT_TRUE(has(run(words).errors, "its value is empty")) << words[0];
+  }
+}
+
+TEST_F(Traps, NoSuggestionInvertsWhatWasMeant) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"insecure = yes", "write secure = no"},
+      {"insecure = no", "write secure = yes"},
+      {"insecur = yes", "write secure = no"},
+      {"rw = yes", "write read_only = no"},
+      {"async = yes", "write sync = no"},
+      {"no_root_squash = yes", "write squash = none"},
+      {"secure_locks = yes", "write insecure_locks = no"},
+      {"nocrossmnt = yes", "write crossmnt = no"},
+      {"no_subtree_check = yes", "leave it out"},
+      {"no_sync = yes", "sync, but it means the opposite"},
+      {"no_manage_gids = yes", "manage_gids, but it means the opposite"},
+      {"write_only = yes", "read_only, but it means the opposite"},
+      {"anonuid = 1", "did you mean anon_uid?"},
+      {"[pool]\nmin_size = 1G", "max_size, but it means the opposite"},
+      {"[pool]\nmax_used = 1G", "max_unused, but it means the opposite"},
+      {"[pool]\nmax_unsued = 1G", "did you mean max_unused?"}};
+  for (const auto& [line, advice] : cases) {
+    configure(line);
+    EXPECT_TRUE(has(run({"check"}).errors, advice));
+  }
+}
+
+TEST_F(Traps, ARefusedVersion4MountIsLogged) {
+  using namespace nfs4;
+  configure(
+      fmt::format("[export /port]\npath = {0}\nsecure = yes\n[export /krb]\npath = {0}\n"
+                  "sec = krb5\n",
+                  data_));
+  start();
+  const auto client = client4("client");
+  for (const char* name : {"port", "krb"}) client->call({op(kPutRootFh), op(kLookup, name)});
+  for (int count = 0; count < 100; ++count) client->call({op(kPutRootFh), op(kLookup, "no\nne")});
+  stop();
+  const std::string log = server_->errors();
+  EXPECT_TRUE(has(log, "127.0.0.1 cannot mount /port by NFSv4: its port is not below 1024"));
+  EXPECT_TRUE(has(log, "127.0.0.1 cannot mount /krb with sec=sys"));
+  EXPECT_TRUE(has(log, R"(127.0.0.1 cannot mount /no\x0ane by NFSv4: there is no such export)"));
+  EXPECT_LT(std::ranges::count(log, '\n'), 60);
+
+  start();
+  Client old(address_of("nfs"), "old");
+  old.minor_version = 0;
+  old.exchange_id();
+  stop();
+  EXPECT_TRUE(has(server_->errors(), "mount with vers=4.2"));
+}
+
+TEST_F(Traps, AMountThatTheUpstreamRefusesIsLogged) {
+  using namespace nfs4;
+  start();
+  put_proxy_in_front("");
+  EXPECT_FALSE(mounts("/three"));
+  const auto client = client4("client");
+  const Handle root = client->look_up({});
+  for (const char* name : {"four", "later"}) client->on(root, op(kLookup, name));
+  stop();
+  const std::string log = server_->errors();
+  EXPECT_TRUE(has(log, "127.0.0.1 cannot mount /three: the server behind [upstream] refuses"));
+  EXPECT_TRUE(has(log, "127.0.0.1 cannot mount /four: the server behind [upstream] refuses"));
+  EXPECT_FALSE(has(log, "later"));
+}
+
+TEST_F(Traps, LogLinesHaveTheTimeButForTheReadyLine) {
+  start();
+  mounts("/data");
+  configure("[server]\nlog_timestamps = no\n");
+  reload();
+  stop();
+  const std::string log = '\n' + server_->errors();
+  EXPECT_TRUE(has(log, "\nready: "));
+  EXPECT_TRUE(std::regex_search(
+      log, std::regex(R"(\n\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z 127.0.0.1 mounts /data\n)")))
+      << log;
+  EXPECT_TRUE(has(log, "\nstopped"));
+}
+
+}  // namespace
+}  // namespace testing_server
