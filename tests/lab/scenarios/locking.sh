@@ -161,6 +161,8 @@ a_released_lock_goes_to_its_waiter() {
   note "$listed"
   expect_match "$listed" "$PEER_ADDRESS +3 +lock +exclusive +10-14 +[0-9]+ +$path"
   expect_match "$listed" "$MAIN_ADDRESS +4 +wait +exclusive +0-end +[0-9]+ +$path"
+  expect_failure "only the server's owner" \
+    as_user alice nfs-rdma-proxy locks --config "$(server_conf_file)" --release "$PEER_ADDRESS"
   ask_server locks --release "$PEER_ADDRESS"
   await_held released four
 
