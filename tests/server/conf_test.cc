@@ -303,6 +303,7 @@ TEST(Conf, AReloadTakesExactlyTheKeysMarkedForIt) {
       "s\nversions=3\nlease=9\ngrace=1\nlog_level=error\nmetrics=on\nio_uring=off\n"
       "max_connections=9\nstall_timeout=1\ndrain_timeout=1\n"
       "exports_file=/dev/null\nexports_file_manage_gids=yes\nkeytab=/k\n"
+      "log_timestamps=no\naudit_log=/a\n"
       "[pool]\nstrategy=buddy\nregion_size=2M\nmax_unused=0\nmax_size=1G\npreallocate=2M\n"
       "trim_delay=0\nhuge_pages=off\nthread_cache=0\npage_align=no\n"
       "[rdma]\ncredits=2\ninline_size=1K\nshared_receive_queue=no\nremote_invalidation=no\n"

@@ -183,6 +183,12 @@ bool LocalExports::serves(const fs::Handle& handle, const io::Address& peer,
   return !(*by_rule)->nesting || (*by_rule)->settings.crossmnt;
 }
 
+bool LocalExports::has_export_of(const fs::Handle& handle) const {
+  const std::shared_ptr<const ExportTable> table = resources_->exports.current();
+  return table->with_id(claimed_export(handle)) != nullptr ||
+         table->may_return(handle, resources_->key);
+}
+
 Whereabouts LocalExports::whereabouts(const fs::Handle& handle, std::string path) const {
   const std::shared_ptr<const ExportTable> table = resources_->exports.current();
   const ServedExport* const served = table->with_id(claimed_export(handle));

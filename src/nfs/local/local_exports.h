@@ -77,6 +77,8 @@ class LocalExports {
   // Whether the handle is one of a present export's, which has `peer` among its clients, or may be
   // of one that is not available.
   bool serves(const fs::Handle& handle, const io::Address& peer, const io::Address& local) const;
+  // The same, whoever its clients are.
+  bool has_export_of(const fs::Handle& handle) const;
   // `path` is what io::path_of_descriptor() gave for the file. It never blocks.
   Whereabouts whereabouts(const fs::Handle& handle, std::string path) const;
   // Tells this server from others. It follows from the key that signs handles.

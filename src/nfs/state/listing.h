@@ -3,7 +3,6 @@
 
 #include <functional>
 
-#include "io/address.h"
 #include "io/time.h"
 #include "nfs/fs/open_file.h"
 #include "nfs/state/lock_request.h"
@@ -44,8 +43,5 @@ struct Held {
 
 // It is called with a table's mutex held, so it must not block or call that table.
 using VisitHeld = std::function<void(const Held&)>;
-
-using IsExportedTo =
-    std::function<bool(const fs::Handle&, const io::Address& peer, const io::Address& local)>;
 
 }  // namespace nfs::state

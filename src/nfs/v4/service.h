@@ -63,7 +63,8 @@ class Service {
 
   // Once clients can reach the server.
   void begin();
-  using IsExportedTo = state::IsExportedTo;
+  using IsExportedTo =
+      std::function<bool(const fs::Handle&, const io::Address& peer, const io::Address& local)>;
   // Call it after a reload. It closes what is no longer exported to its holder, and recalls every
   // delegation, since a client that has one asks nobody's leave.
   void apply_reload(const IsExportedTo& is_exported_to);

@@ -167,9 +167,9 @@ class ExportBackend final : public Backend {
 
  private:
   void release_withdrawn_files() {
-    const nfs::state::IsExportedTo is_served = std::bind_front(&LocalExports::serves, store_.get());
-    locks_->apply_reload(is_served);
-    if (version_4_) version_4_->apply_reload(is_served);
+    locks_->apply_reload(std::bind_front(&LocalExports::has_export_of, store_.get()));
+    if (!version_4_) return;
+    version_4_->apply_reload(std::bind_front(&LocalExports::serves, store_.get()));
   }
 
   io::Result<void> open_version_4(const conf::ServerSettings& server) {

@@ -2,7 +2,7 @@
 # Exports of file systems whose own handles or offsets do not last, or that hide a removed file while
 # it is open, as the kernel's client sees them with NFSv3 and 4.2. Each is mounted at /srv/foreign.
 
-needs=(bin/nfs-rdma-proxy)
+needs=(bin/nfs-rdma-proxy lab/lock-file)
 packages=(bindfs mergerfs ntfs-3g exfat-fuse exfatprogs dosfstools)
 disks=(64M 32M)
 in_make_test=no
@@ -120,10 +120,34 @@ serve_kind() {
   expect_equal "$(/busybox ls -A $TOP)" ''
 }
 
+locks_are_listed_and_released_while_the_daemon_is_stopped() {
+  local daemon locker locks
+  bindfs -f /srv/disk/bindfs $TOP 3>&- &
+  daemon=$!
+  wait_until 30 grep -q " $TOP " /proc/mounts
+  defer /busybox umount -l $TOP
+  with_server server.portmap=off server.state_dir=/var/lib/stopped export.path=$TOP
+  locks=(timeout $((15 * LAB_TIME_SCALE)) nfs-rdma-proxy locks --config "$(server_conf_file)")
+  mount_ours /mnt/v4.2 vers=4.2
+  defer /busybox umount -l /mnt/v4.2
+  lock-file holder fcntl exclusive /mnt/v4.2/file 3>&- &
+  locker=$!
+  defer kill -KILL $locker
+  wait_until 30 test -e /srv/disk/bindfs/file.holder.held
+  kill -STOP $daemon
+  defer kill -CONT $daemon
+  expect_match "$("${locks[@]}")" "lock +exclusive +0-end +[0-9]+ +$TOP/file"
+  expect_match "$("${locks[@]}" --release "$ADDRESS")" Released
+  kill -CONT $daemon
+  wait_until 30 stats_is locks.files -eq 0
+  /busybox rm /srv/disk/bindfs/file*
+}
+
 scenario() {
   local kind version
   prepare set_up
   for kind in "${KINDS[@]}"; do
     for version in 3 4.2; do check "$kind-v$version" serve_kind "$kind" "$version"; done
   done
+  check locks_are_listed_and_released_while_the_daemon_is_stopped
 }

@@ -48,23 +48,22 @@ TEST_F(LockRecoveryTest, AnEvictedClientLosesItsLocksAndCannotReclaimThem) {
   EXPECT_TRUE(server_.run_until([&] { return !service_->stats().in_grace; }));
 }
 
-TEST_F(LockRecoveryTest, AReloadReleasesOnlyWhatIsNoLongerExportedToItsHolder) {
+TEST_F(LockRecoveryTest, LocksGoWithTheirExportButNotWithAClientThatIsShutOut) {
   const auto reload = [&](const access::Export& offered) {
     must(store_->reload({offered}));
-    service_->apply_reload(std::bind_front(&local::LocalExports::serves, store_.get()));
+    service_->apply_reload(std::bind_front(&local::LocalExports::has_export_of, store_.get()));
   };
   ASSERT_EQ(ask(lock_of(1), kOtherClient), LockStatus::kGranted);
   access::Export offered = the_export();
+  offered.clients.networks = {};
+  offered.clients.networks.push_back({address_at(kClient).host(), 128});
   reload(offered);
   ASSERT_EQ(ask(wait_of(2)), LockStatus::kBlocked);
 
-  offered.clients.networks = {{address_at(kClient).host(), 128}};
-  reload(offered);
-  ASSERT_TRUE(server_.run_until([&] { return !lockd_.grants.empty(); }));
-  ASSERT_EQ(ask(wait_of(3)), LockStatus::kBlocked);
   offered.name = "/other";
   reload(offered);
   EXPECT_TRUE(stat_becomes(&Stats::files, 0));
+  EXPECT_TRUE(lockd_.grants.empty());
 }
 
 TEST_F(LockRecoveryTest, AfterARestartOnlyHoldersReclaimAndNewLocksWait) {

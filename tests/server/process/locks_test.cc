@@ -165,19 +165,22 @@ TEST_F(Locks, NamesStayTextAndReleaseOnlyWhoIsMeant) {
 }
 
 TEST_F(Locks, TheListIsBounded) {
-  constexpr uint64_t kRanges = 10004;
   const auto client = client4("many");
-  const nfs4::Opened file = open(*client);
-  for (uint64_t range = 0; range < kRanges;) {
-    std::vector<nfs4::Words> operations{nfs4::op(nfs4::kPutFh, file.handle)};
-    while (operations.size() <= 4) {
-      operations.push_back(nfs4::lock_op(nfs4::kReadLock, 2 * range++, 1, file.stateid));
+  // The kernel is slow with many ranges in one file.
+  for (int number = 0; number < 100; ++number) {
+    scratch_.put(fmt::format("data/{}", number), "");
+    const nfs4::Opened file = open(*client, std::to_string(number));
+    for (uint64_t range = 0; range < 100;) {
+      std::vector<nfs4::Words> operations{nfs4::op(nfs4::kPutFh, file.handle)};
+      while (operations.size() <= 5) {
+        operations.push_back(nfs4::lock_op(nfs4::kReadLock, 2 * range++, 1, file.stateid));
+      }
+      ASSERT_EQ(client->status_of(operations), nfs4::Status::kOk);
     }
-    ASSERT_EQ(client->status_of(operations), nfs4::Status::kOk);
   }
   const Outcome outcome = run({"locks"});
-  EXPECT_TRUE(has(outcome.output.substr(0, 200), "10004 locks, 1 open"));
-  EXPECT_TRUE(outcome.output.ends_with("\n5 more are left out; --client narrows the list.\n"));
+  EXPECT_TRUE(has(outcome.output.substr(0, 200), "10000 locks, 100 opens"));
+  EXPECT_TRUE(outcome.output.ends_with("\n100 more are left out; --client narrows the list.\n"));
 }
 
 TEST_F(Locks, AShareGoesWithItsClient) {

@@ -121,26 +121,18 @@ io::Task<io::Result<void>> LockManager::evict(std::string client) {
   co_return struck;
 }
 
-size_t LockManager::apply_reload(const state::IsExportedTo& is_exported_to) {
+size_t LockManager::apply_reload(const IsExported& is_exported) {
   using Holding = std::pair<fs::Handle, state::LockOwner>;
   std::set<Holding> waiting;
   std::set<Holding> holding;
   size_t count = 0;
-  std::map<std::string, std::optional<io::Address>> parsed;
-  const auto address_of = [&parsed](const std::string& text) {
-    const auto [at, is_new] = parsed.try_emplace(text);
-    if (is_new) at->second = io::Address::parse(text);
-    return at->second;
-  };
   server_.locks().table().for_each([&](const state::Held& held) {
-    // Only NLM's owners have these addresses.
-    const auto peer = address_of(held.owner.client);
-    const auto local = address_of(held.owner.server);
-    if (!peer || !local || is_exported_to(held.file, *peer, *local)) return;
+    const bool is_nlms = !held.owner.server.empty();
+    if (!is_nlms || is_exported(held.file)) return;
     (held.kind == state::Held::Kind::kWait ? waiting : holding).emplace(held.file, held.owner);
     ++count;
   });
-  // Waiters go first, or they would be granted what is no longer exported to them.
+  // Waiters go first, or they would be granted what is no longer exported.
   for (const auto& [file, owner] : waiting) server_.locks().release_owner(file, owner);
   for (const auto& [file, owner] : holding) server_.locks().release_owner(file, owner);
   return count;

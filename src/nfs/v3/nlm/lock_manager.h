@@ -32,7 +32,7 @@ class LockManager final : public state::StateListener {
   std::vector<state::Holder> holders() const { return clients_.holders(); }
   io::Task<io::Result<void>> evict(std::string client);
   // Gives how many locks and waits go.
-  size_t apply_reload(const state::IsExportedTo& is_exported_to);
+  size_t apply_reload(const IsExported& is_exported);
 
   Stats stats() const;
 

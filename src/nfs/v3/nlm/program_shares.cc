@@ -55,7 +55,7 @@ io::Task<fs::Result<void>> LockProgram::try_to_share(const access::Caller& calle
   const ShareTable::Reserve reserve = [&](fs::OpenFile& open) {
     return files_.reserve_share(file, open, request.access, request.deny);
   };
-  co_return shares_.set({caller.peer, caller.local}, key_of(request), std::move(*opened), reserve);
+  co_return shares_.set(caller.peer, key_of(request), std::move(*opened), reserve);
 }
 
 io::Task<LockStatus> LockProgram::unshare(rpc::Call& call, const ShareArguments& request) {

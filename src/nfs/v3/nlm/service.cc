@@ -30,8 +30,8 @@ io::Task<io::Result<void>> evict_from(LockManager& manager, ShareTable& shares,
 }
 
 io::Task<size_t> withdraw_from(LockManager& manager, ShareTable& shares,
-                               const state::IsExportedTo& is_exported_to) {
-  co_return manager.apply_reload(is_exported_to) + shares.remove_unless(is_exported_to);
+                               const IsExported& is_exported) {
+  co_return manager.apply_reload(is_exported) + shares.remove_unless(is_exported);
 }
 
 }  // namespace
@@ -74,12 +74,11 @@ io::Result<void> Service::evict(const io::Address& client) {
   return state_thread_.block_on(evict_from(*manager_, *shares_, client));
 }
 
-void Service::apply_reload(const state::IsExportedTo& is_exported_to) {
-  const size_t count = state_thread_.block_on(withdraw_from(*manager_, *shares_, is_exported_to));
+void Service::apply_reload(const IsExported& is_exported) {
+  const size_t count = state_thread_.block_on(withdraw_from(*manager_, *shares_, is_exported));
   if (count == 0) return;
   io::log(io::LogLevel::kInfo,
-          "released {} NFSv3 lock(s), wait(s) and share(s) on files that are no longer exported "
-          "to their holders",
+          "released {} NFSv3 lock(s), wait(s) and share(s) on files that are no longer exported",
           count);
 }
 

@@ -65,6 +65,8 @@ struct Stats {
   uint64_t failed_callbacks = 0;
 };
 
+using IsExported = std::function<bool(const fs::Handle&)>;
+
 // One for the whole server.
 //
 // Threads: any but the state thread. open() and the destructor block.
@@ -91,8 +93,9 @@ class Service {
   // These two block, and let go of files on the state thread.
   // Releases all that the client has, for good. After an error nothing has changed.
   io::Result<void> evict(const io::Address& client);
-  // Call it after a reload. It releases what is no longer exported to its holder.
-  void apply_reload(const state::IsExportedTo& is_exported_to);
+  // Call it after a reload. It releases what is held of exports that have gone. A client that is
+  // only shut out keeps what it has: that may be a passing mistake, and it cannot be told.
+  void apply_reload(const IsExported& is_exported);
 
   Stats stats() const;
 

@@ -2,9 +2,9 @@
 
 namespace nfs::v3::nlm {
 
-fs::Result<void> ShareTable::set(const state::Route& route, const Key& key, fs::OpenFile opened,
+fs::Result<void> ShareTable::set(const io::Address& client, const Key& key, fs::OpenFile opened,
                                  const Reserve& reserve) {
-  const io::Host host = route.peer.host();
+  const io::Host host = client.host();
   const std::lock_guard lock(mutex_);
   size_t held = 0;
   if (const auto shares = hosts_.find(host); shares != hosts_.end()) {
@@ -14,7 +14,7 @@ fs::Result<void> ShareTable::set(const state::Route& route, const Key& key, fs::
   }
   if (size_ >= max_shares_ || held >= max_shares_ / 2) return fs::Failure::kNoSpace;
   if (auto reserved = reserve(opened); !reserved) return reserved;
-  hosts_[host].emplace(key, Share{std::move(opened), route});
+  hosts_[host].emplace(key, Share{std::move(opened), client});
   ++size_;
   return {};
 }
@@ -36,15 +36,13 @@ void ShareTable::remove_host(const io::Host& host) {
   if (leaving) size_ -= leaving.mapped().size();
 }
 
-size_t ShareTable::remove_unless(const state::IsExportedTo& is_exported_to) {
+size_t ShareTable::remove_unless(const std::function<bool(const fs::Handle&)>& is_exported) {
   std::vector<Shares::node_type> leaving;
   const std::lock_guard lock(mutex_);
   for (auto& [host, shares] : hosts_) {
     for (auto next = shares.begin(); next != shares.end();) {
       const auto at = next++;
-      const state::Route& route = at->second.route;
-      if (is_exported_to(at->first.file, route.peer, route.local)) continue;
-      leaving.push_back(shares.extract(at));
+      if (!is_exported(at->first.file)) leaving.push_back(shares.extract(at));
     }
   }
   std::erase_if(hosts_, [](const auto& entry) { return entry.second.empty(); });
@@ -58,7 +56,7 @@ void ShareTable::for_each(const state::VisitHeld& visit) const {
     for (const auto& [key, share] : shares) {
       visit({.kind = state::Held::Kind::kShare,
              .file = key.file,
-             .owner = {share.route.peer.host_text()},
+             .owner = {share.client.host_text()},
              .pin = share.open.pin(),
              .access = share.open.access(),
              .deny = share.open.deny()});

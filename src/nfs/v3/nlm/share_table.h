@@ -9,7 +9,6 @@
 
 #include "io/address.h"
 #include "nfs/fs/open_file.h"
-#include "nfs/state/client_records.h"
 #include "nfs/state/listing.h"
 
 namespace nfs::v3::nlm {
@@ -35,12 +34,12 @@ class ShareTable {
 
   // Calls `reserve` on the share's open file, which is `opened` if the share is new. Gives its
   // result, or kNoSpace if there is no room for a new one.
-  fs::Result<void> set(const state::Route& route, const Key& key, fs::OpenFile opened,
+  fs::Result<void> set(const io::Address& client, const Key& key, fs::OpenFile opened,
                        const Reserve& reserve);
   void remove(const io::Host& host, const Key& key);
   void remove_host(const io::Host& host);
   // Gives how many have gone.
-  size_t remove_unless(const state::IsExportedTo& is_exported_to);
+  size_t remove_unless(const std::function<bool(const fs::Handle&)>& is_exported);
 
   void for_each(const state::VisitHeld& visit) const;
   std::set<fs::Handle> files_of(const io::Host& host) const;
@@ -49,7 +48,7 @@ class ShareTable {
  private:
   struct Share {
     fs::OpenFile open;
-    state::Route route;
+    io::Address client;
   };
   using Shares = std::map<Key, Share>;
 
