@@ -46,8 +46,12 @@ std::vector<audit::Detail> details_of(const fs::NewAttributes& wanted) {
 }
 
 std::vector<audit::Detail> details_of(const fs::NewFile& file) {
-  if (file.type != fs::FileType::kSymlink) return details_of(file.attributes);
-  return {{"target", kept_part_of(file.link_target, fs::kMaxPathBytes)}};
+  if (file.type == fs::FileType::kSymlink) {
+    return {{"target", kept_part_of(file.link_target, fs::kMaxPathBytes)}};
+  }
+  std::vector<audit::Detail> details = details_of(file.attributes);
+  if (file.umask != 0) details.push_back({"umask", fmt::format("{:04o}", file.umask)});
+  return details;
 }
 
 std::string_view creation_of(fs::FileType type) {

@@ -137,7 +137,10 @@ io::Result<std::string> HeldState::release(std::string_view client) {
     io::log(io::LogLevel::kWarning,
             "released all that {} held by NFSv{}, as an administrator asked",
             address ? holder.address : holder.name, holder.version);
-    rpc::audit::record({.client = address, .version = holder.version, .operation = "release"});
+    rpc::audit::record({.client = address,
+                        .version = holder.version,
+                        .operation = "release",
+                        .place = {.name = address ? "" : holder.name}});
   }
   std::vector<std::string> warnings;
   if (!await_locks_gone(*listing)) {

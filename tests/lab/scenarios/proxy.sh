@@ -233,6 +233,25 @@ behind_ganesha() {
   "$@"
 }
 
+audit_has() { wait_until 30 grep -qE "\"version\":$1,.*\"operation\":\"$2\",$3" /out/audit.log; }
+
+refusals_and_changes_are_recorded() {
+  local version major
+  proxy_start server.audit_log=/out/audit.log
+  for version in 3 4.0 4.2; do
+    major=${version%.*}
+    expect_failure 'denied|No such' mount_ours /mnt/refused "vers=$version" "/srv/none-$version"
+    expect_match "$(server_log)" "cannot mount /srv/none-$version: the server behind"
+    mounted "/mnt/$version" "vers=$version"
+    /busybox cp /busybox "/mnt/$version/old-$version"
+    /busybox mv "/mnt/$version/"{old,new}"-$version"
+    audit_has "$major" create ".*\"old-$version\".*\"ok\""
+    audit_has "$major" write '.*"bytes":[0-9]{5,}.*"ok"'
+    audit_has "$major" rename ".*\"to_name\":\"new-$version\".*\"ok\""
+  done
+  expect_equal "$(grep -c unreadable /out/audit.log)" 0
+}
+
 scenario() {
   local version
   prepare nas_start
@@ -256,6 +275,7 @@ scenario() {
   matrix_check handles-64 longest_handles 3 64
   check handles-128 longest_handles 4.2 128
   check squash-and-clients squash_and_clients
+  matrix_check audit refusals_and_changes_are_recorded
   check no-reserved-port no_reserved_port
   check name-moves a_name_is_looked_up_again
   check cache-beside-export a_cached_upstream_beside_an_export
