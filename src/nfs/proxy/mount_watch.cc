@@ -16,7 +16,7 @@ const char* explain_mount_refusal(NfsStatus status) {
   switch (status) {
     case NfsStatus::kNotFound:
     case NfsStatus::kNotDirectory:
-      return "it has no such export, or hides it from this proxy's address";
+      return "it has no such path, or hides it from this proxy's address";
     case NfsStatus::kNotPermitted:
     case NfsStatus::kAccessDenied:
       return "see that it exports this to the proxy's address, and reserved_port";
@@ -45,19 +45,31 @@ std::string first_handle_in(const rpc::XdrWriter& reply) {
 
 }  // namespace
 
-void MountWatch::note(const rpc::Call& call, std::string_view path, uint32_t status) const {
+void MountWatch::note(const rpc::Call& call, Step step, std::string_view path,
+                      uint32_t status) const {
   const char* const reason = explain_mount_refusal(NfsStatus{status});
   if (status != 0 && reason == nullptr) return;
   if (path.empty()) path = "/";
   if (reason != nullptr) {
     // A client that names no flavor goes on to ask for the right one.
-    const bool is_final = NfsStatus{status} != NfsStatus::kWrongSecurity;
-    io::log(is_final ? io::LogLevel::kWarning : io::LogLevel::kInfo,
-            "{} cannot mount {}: the server behind [{}] refuses; {}",
-            call.connection().peer().host_text(), path, section_, reason);
+    const bool may_be_harmless =
+        NfsStatus{status} == NfsStatus::kWrongSecurity ||
+        (step == Step::kLookUp && NfsStatus{status} == NfsStatus::kNotFound);
+    const io::LogLevel level = may_be_harmless ? io::LogLevel::kInfo : io::LogLevel::kWarning;
+    const std::string host = call.connection().peer().host_text();
+    if (step == Step::kMount) {
+      io::log(level, "{} cannot mount {}: the server behind [{}] refuses; {}", host, path, section_,
+              reason);
+    } else {
+      io::log(
+          level,
+          "{} cannot reach {}, in a mount or just after one: the server behind [{}] refuses; {}",
+          host, path, section_, reason);
+    }
   }
   if (!rpc::audit::is_on()) return;
-  rpc::audit::Event event = fs::audit_event(access::caller_of(call), "mount");
+  rpc::audit::Event event =
+      fs::audit_event(access::caller_of(call), step == Step::kMount ? "mount" : "lookup");
   event.upstream = section_;
   event.place.name = path;
   event.result = fs::audit_result_of_status(status);
@@ -71,7 +83,8 @@ void MountWatch::see_mount_call(const rpc::Call& call) const {
   rpc::XdrReader results(call.reply.xdr());
   const auto status = is_rejected(call.reply) ? NfsStatus::kAccessDenied : decode_status3(results);
   if (!status) return;
-  note(call, call.arguments().string(kMaxMountPathBytes), static_cast<uint32_t>(*status));
+  note(call, Step::kMount, call.arguments().string(kMaxMountPathBytes),
+       static_cast<uint32_t>(*status));
 }
 
 void MountWatch::see_compound(const rpc::Call& call) {
@@ -98,17 +111,19 @@ void MountWatch::see_compound(const rpc::Call& call) {
         operation == kPutRootHandle || operation == kExchangeId || operation == kSetClientId;
     if (begins) path.emplace();
 
-    if (begins && !reply) return note(call, {}, static_cast<uint32_t>(NfsStatus::kAccessDenied));
+    if (begins && !reply)
+      return note(call, Step::kMount, {}, static_cast<uint32_t>(NfsStatus::kAccessDenied));
     if (reply && reply->status != NfsStatus::kOk && index + 1 >= reply->count) {
       if (!path || (!begins && operation != kLookUp)) return;
       const bool tries_again =
           reply->status == NfsStatus::kWrongSecurity || reply->status == NfsStatus::kDelay;
       if (!tries_again) advance(host, std::nullopt);
-      return note(call, *path, static_cast<uint32_t>(reply->status));
+      return note(call, begins ? Step::kMount : Step::kLookUp, *path,
+                  static_cast<uint32_t>(reply->status));
     }
     if (operation == kGetHandle) {
       if (!path || !reply) return;
-      if (path->empty()) note(call, {}, 0);
+      if (path->empty()) note(call, Step::kMount, {}, 0);
       return advance(host,
                      Walk{first_handle_in(call.reply), *path, io::Clock::now() + kLongestStep});
     }

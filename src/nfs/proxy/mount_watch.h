@@ -9,8 +9,8 @@
 
 namespace nfs::proxy {
 
-// NFSv4 has no call for mounting. So this follows each host's walk from the upstream's root, and
-// takes a step that fails for a refused mount.
+// NFSv4 has no call for mounting, so this follows each host's walk from the upstream's root.
+// Nothing says where a walk ends, so a look-up that fails may also be the first one after a mount.
 //
 // Thread-safe, since a walk may use several connections.
 class MountWatch {
@@ -32,7 +32,9 @@ class MountWatch {
     io::Clock::time_point ends;
   };
 
-  void note(const rpc::Call& call, std::string_view path, uint32_t status) const;
+  enum class Step : bool { kMount, kLookUp };
+
+  void note(const rpc::Call& call, Step step, std::string_view path, uint32_t status) const;
   std::optional<std::string> path_at(const io::Host& host, std::string_view handle);
   void advance(const io::Host& host, std::optional<Walk> walk);
 

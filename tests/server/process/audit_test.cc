@@ -120,9 +120,9 @@ TEST_F(Audit, AnUpstream) {
   EXPECT_EQ(seen,
             (Words{"mount 3 /data/none ENOENT", "mount 3 /data ok", R"(create 3 a\x0a\xff ok)",
                    "write 3 4 ok", R"(rename 3 a\x0a\xff b ok)", "setattr 3 ok", "link 3 c ok",
-                   "remove 3 none ENOENT", "remove 3 c ok", "mount 4 /none ENOENT", "create 4 a ok",
-                   "write 4 4 ok", "allocate 4 100 ok", "rename 4 a b ok", "remove 4 none ENOENT",
-                   "symlink 4 link ok"}));
+                   "remove 3 none ENOENT", "remove 3 c ok", "lookup 4 /none ENOENT",
+                   "create 4 a ok", "write 4 4 ok", "allocate 4 100 ok", "rename 4 a b ok",
+                   "remove 4 none ENOENT", "symlink 4 link ok"}));
   EXPECT_EQ(lines_of().at(2)["upstream"], "upstream");
   EXPECT_TRUE(lines_of().at(2).contains("handle"));
 }

@@ -96,7 +96,7 @@ TEST_F(Traps, AMountThatTheUpstreamRefusesIsLogged) {
   stop();
   const std::string log = server_->errors();
   EXPECT_TRUE(has(log, "127.0.0.1 cannot mount /three: the server behind [upstream] refuses"));
-  EXPECT_TRUE(has(log, "127.0.0.1 cannot mount /four: the server behind [upstream] refuses"));
+  EXPECT_TRUE(has(log, "127.0.0.1 cannot reach /four, in a mount or just after one"));
   EXPECT_FALSE(has(log, "later"));
 }
 
