@@ -51,9 +51,13 @@ void add_locks_options(CLI::App& locks, Arguments& arguments) {
   CLI::Option* client =
       locks.add_option("--client", arguments.client, "List only this address, or name as listed")
           ->option_text("CLIENT");
+  CLI::Option* limit =
+      locks.add_option("--limit", arguments.lock_rows, "List at most this many rows (10000)")
+          ->option_text("N")
+          ->check(CLI::Range(1U, kMaxLockRows));
   locks.add_option("--release", arguments.release, "Take all that a dead client holds from it")
       ->option_text("CLIENT")
-      ->excludes(client);
+      ->excludes(client, limit);
 }
 
 // An empty value, as from a script's unset variable, would read as if the option were not given.

@@ -11,6 +11,8 @@ namespace server::cli {
 inline constexpr int kExitFailure = 1;
 inline constexpr int kExitBadInput = 2;  // A bad command line or conf file.
 
+inline constexpr unsigned kMaxLockRows = 10000;
+
 enum class Command : unsigned char { kServe, kCheck, kStats, kReload, kDoctor, kSelftest, kLocks };
 
 struct SelftestArguments {
@@ -27,6 +29,7 @@ struct Arguments {
   std::vector<std::string> overrides;
   std::string client;   // For `check` and `locks`.
   std::string release;  // For `locks`.
+  unsigned lock_rows = kMaxLockRows;
   bool json = false;
   bool watch = false;
   double interval_seconds = 1;

@@ -174,9 +174,10 @@ int locks(const cli::Arguments& arguments, const conf::Loaded& skimmed) {
   if (client.size() > kLongestClient || client.find('\n') != std::string::npos) {
     return refuse({"no client has such a name; give an address, or a name as `locks` lists it"});
   }
-  const auto json = run::ask_server(
-      skimmed.config,
-      fmt::format("{}{}\n\n", releases ? run::kReleaseRequest : run::kLocksRequest, client));
+  const std::string request =
+      releases ? fmt::format("{}{}\n\n", run::kReleaseRequest, client)
+               : fmt::format("{}{} {}\n\n", run::kLocksRequest, arguments.lock_rows, client);
+  const auto json = run::ask_server(skimmed.config, request);
   if (!json) return fail_to_ask(skimmed, json.error());
   complain(io::LogLevel::kWarning, skimmed.errors);
   const auto text = report::locks_text(*json);

@@ -16,8 +16,9 @@ inline constexpr std::string_view kStatsWithRegionsRequest = "stats regions\n\n"
 inline constexpr std::string_view kReloadRequest = "reload\n\n";
 inline constexpr std::string_view kReloadOutcomeRequest = "reload outcome\n\n";
 inline constexpr std::string_view kSourceRequest = "source\n\n";
-// A client follows each of these two, and then an empty line.
-inline constexpr std::string_view kLocksRequest = "locks of ";
+// Then come the most rows to list, a blank, a client or nothing, and an empty line.
+inline constexpr std::string_view kLocksRequest = "locks list ";
+// Then come a client and an empty line.
 inline constexpr std::string_view kReleaseRequest = "locks release ";
 
 // Keeps other servers out of a state_dir, and removes the control socket at the end.

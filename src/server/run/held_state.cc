@@ -77,7 +77,7 @@ io::Result<LockListing> HeldState::find_clients(std::string_view wanted) const {
   return listing;
 }
 
-void HeldState::add_entries(LockListing& listing) const {
+void HeldState::add_entries(LockListing& listing, size_t max_rows) const {
   std::map<std::string_view, const LockListing::Client*> clients;
   for (const auto& client : listing.clients) clients[client->holder.client] = client.get();
   std::array<std::vector<LockListing::Entry>, Held::kKinds> by_kind;
@@ -87,13 +87,13 @@ void HeldState::add_entries(LockListing& listing) const {
     if (client == clients.end()) return;
     ++count;
     auto& entries = by_kind.at(static_cast<size_t>(held.kind));
-    if (entries.size() < kMaxListed) entries.push_back({held, client->second});
+    if (entries.size() < max_rows) entries.push_back({held, client->second});
   });
 
   size_t path_bytes = 0;
   for (auto& entries : by_kind) {
     for (LockListing::Entry& entry : entries) {
-      if (listing.entries.size() == kMaxListed || path_bytes > kMaxListedPathBytes) break;
+      if (listing.entries.size() == max_rows || path_bytes > kMaxListedPathBytes) break;
       const Held& held = entry.held;
       entry.file =
           exports_.whereabouts(held.file, held.pin ? held.pin->path() : table_.path_of(held.file));
@@ -107,16 +107,16 @@ void HeldState::add_entries(LockListing& listing) const {
   });
 }
 
-io::Result<std::string> HeldState::list(std::string_view client) const {
+io::Result<std::string> HeldState::list(std::string_view client, size_t max_rows) const {
   // A file may be closed while the listing has the last hold on it.
   nfs::local::LocalExports::keep_this_thread_from_blocking();
   auto listing = find_clients(client);
   if (!listing) return listing.error();
-  if (listing->clients.size() > kMaxListed) {
-    listing->clients_left_out = listing->clients.size() - kMaxListed;
-    listing->clients.resize(kMaxListed);
+  if (listing->clients.size() > max_rows) {
+    listing->clients_left_out = listing->clients.size() - max_rows;
+    listing->clients.resize(max_rows);
   }
-  add_entries(*listing);
+  add_entries(*listing, max_rows);
   return report::locks_json(*listing);
 }
 

@@ -14,8 +14,6 @@ namespace server::run {
 // Threads: one that may block, and that is used for nothing else.
 class HeldState {
  public:
-  static constexpr size_t kMaxListed = 10000;
-
   // `version_4` is null unless that is offered.
   HeldState(const nfs::local::LocalExports& exports, const nfs::state::StateThread& state,
             nfs::v3::nlm::Service& version_3, nfs::v4::Service* version_4)
@@ -25,13 +23,13 @@ class HeldState {
         version_4_(version_4) {}
 
   // These give JSON. With an empty `client`, all are listed.
-  io::Result<std::string> list(std::string_view client) const;
+  io::Result<std::string> list(std::string_view client, size_t max_rows) const;
   io::Result<std::string> release(std::string_view client);
 
  private:
   void for_each_held(const nfs::state::VisitHeld& visit) const;
   io::Result<report::LockListing> find_clients(std::string_view wanted) const;
-  void add_entries(report::LockListing& listing) const;
+  void add_entries(report::LockListing& listing, size_t max_rows) const;
   bool await_locks_gone(const report::LockListing& listing) const;
 
   const nfs::local::LocalExports& exports_;

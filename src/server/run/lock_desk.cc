@@ -1,9 +1,21 @@
 #include "server/run/lock_desk.h"
 
+#include "io/text.h"
+#include "server/cli/arguments.h"
+#include "server/conf/values.h"
 #include "server/run/control.h"
 #include "server/run/held_state.h"
 
 namespace server::run {
+namespace {
+
+io::Result<std::string> list_as_asked(const HeldState& held, std::string_view words) {
+  const auto max_rows = conf::parse_number(io::take_until(words, ' '), 1, cli::kMaxLockRows);
+  if (!max_rows) return max_rows.error();
+  return held.list(words, *max_rows);
+}
+
+}  // namespace
 
 bool LockDesk::takes(std::string_view request) {
   return (request.starts_with(kLocksRequest) || request.starts_with(kReleaseRequest)) &&
@@ -28,10 +40,10 @@ io::Task<std::string> LockDesk::answer(std::string_view request) {
 }
 
 std::string LockDesk::answer_on_thread(std::string_view request) {
-  const bool releases = request.starts_with(kReleaseRequest);
-  request.remove_prefix((releases ? kReleaseRequest : kLocksRequest).size());
   request.remove_suffix(2);
-  auto json = releases ? held_->release(request) : held_->list(request);
+  auto json = request.starts_with(kReleaseRequest)
+                  ? held_->release(request.substr(kReleaseRequest.size()))
+                  : list_as_asked(*held_, request.substr(kLocksRequest.size()));
   return json ? std::move(*json) : report::locks_error_json(json.error());
 }
 

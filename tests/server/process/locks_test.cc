@@ -164,23 +164,19 @@ TEST_F(Locks, NamesStayTextAndReleaseOnlyWhoIsMeant) {
   EXPECT_EQ(listed()["clients"].size(), 3);
 }
 
-TEST_F(Locks, TheListIsBounded) {
+TEST_F(Locks, TheListIsBoundedAndLocksComeFirst) {
   const auto client = client4("many");
-  // The kernel is slow with many ranges in one file.
-  for (int number = 0; number < 100; ++number) {
-    scratch_.put(fmt::format("data/{}", number), "");
-    const nfs4::Opened file = open(*client, std::to_string(number));
-    for (uint64_t range = 0; range < 100;) {
-      std::vector<nfs4::Words> operations{nfs4::op(nfs4::kPutFh, file.handle)};
-      while (operations.size() <= 5) {
-        operations.push_back(nfs4::lock_op(nfs4::kReadLock, 2 * range++, 1, file.stateid));
-      }
-      ASSERT_EQ(client->status_of(operations), nfs4::Status::kOk);
-    }
+  const nfs4::Opened file = open(*client);
+  for (uint64_t offset = 0; offset < 10; offset += 2) {
+    client->on(file.handle, nfs4::lock_op(nfs4::kReadLock, offset, 1, file.stateid));
   }
-  const Outcome outcome = run({"locks"});
-  EXPECT_TRUE(has(outcome.output.substr(0, 200), "10000 locks, 100 opens"));
-  EXPECT_TRUE(outcome.output.ends_with("\n100 more are left out; --client narrows the list.\n"));
+  const std::string text = run({"locks", "--limit", "3"}).output;
+  EXPECT_TRUE(has(text, "5 locks, 1 open"));
+  EXPECT_TRUE(text.ends_with("\n3 more are left out; --client narrows the list.\n")) << text;
+  EXPECT_EQ(listed({"--limit", "3"})["held"].at(2)["kind"], "lock");
+  ASSERT_EQ(open(*client4("other", "127.0.0.2")).status, nfs4::Status::kOk);
+  EXPECT_EQ(listed({"--limit", "1"})["clients_left_out"], 1);
+  EXPECT_EQ(run({"locks", "--limit", "10001"}).status, 2);
 }
 
 TEST_F(Locks, AShareGoesWithItsClient) {
