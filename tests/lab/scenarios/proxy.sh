@@ -241,7 +241,7 @@ refusals_and_changes_are_recorded() {
   for version in 3 4.0 4.2; do
     major=${version%.*}
     expect_failure 'denied|No such' mount_ours /mnt/refused "vers=$version" "/srv/none-$version"
-    expect_match "$(server_log)" "cannot (mount|reach) /srv/none-$version[:,]"
+    expect_match "$(server_log)" "cannot (mount|reach) /srv/none-${version}[:,]"
     mounted "/mnt/$version" "vers=$version"
     /busybox cp /busybox "/mnt/$version/old-$version"
     /busybox mv "/mnt/$version/"{old,new}"-$version"
