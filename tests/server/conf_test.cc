@@ -217,7 +217,7 @@ TEST(Conf, EachMistakeGetsItsLineItsCauseAndAFix) {
       {in_export + "read_only = maybe", 3, "neither yes nor no"},
       {in_export + "squash = \"root", 3, "closing quote"},
       {in_export + "anon_uid = 4294967295", 3, "out of range"},
-      {in_export + "no_root_squash = yes", 3, "did you mean squash?"},
+      {in_export + "no_root_squash = yes", 3, "write squash = none"},
       {in_export + "clients = 192.0.2.300", 3, "not an address"},
       {in_export + "clients = 192.0.2", 3, "not an address"},
       {in_export + "clients = 192.0.2.1-9", 3, "not an address"},
@@ -303,6 +303,7 @@ TEST(Conf, AReloadTakesExactlyTheKeysMarkedForIt) {
       "s\nversions=3\nlease=9\ngrace=1\nlog_level=error\nmetrics=on\nio_uring=off\n"
       "max_connections=9\nstall_timeout=1\ndrain_timeout=1\n"
       "exports_file=/dev/null\nexports_file_manage_gids=yes\nkeytab=/k\n"
+      "log_timestamps=no\naudit_log=/a\n"
       "[pool]\nstrategy=buddy\nregion_size=2M\nmax_unused=0\nmax_size=1G\npreallocate=2M\n"
       "trim_delay=0\nhuge_pages=off\nthread_cache=0\npage_align=no\n"
       "[rdma]\ncredits=2\ninline_size=1K\nshared_receive_queue=no\nremote_invalidation=no\n"

@@ -10,6 +10,7 @@
 
 #include "io/time.h"
 #include "nfs/fs/file_system.h"
+#include "nfs/state/listing.h"
 #include "nfs/v3/nlm/refusing_program.h"
 #include "rpc/portmap/look_up.h"
 
@@ -64,6 +65,8 @@ struct Stats {
   uint64_t failed_callbacks = 0;
 };
 
+using IsExported = std::function<bool(const fs::Handle&)>;
+
 // One for the whole server.
 //
 // Threads: any but the state thread. open() and the destructor block.
@@ -82,6 +85,17 @@ class Service {
   // Publisher::publishes(kProgram), or false with no publisher. Until this is called, locks wait.
   // Calling it again only renews `published`. Gives warnings to log, each with its remedy.
   io::Task<std::vector<std::string>> begin(bool published);
+
+  // The clients that statd watches, or that the grace period waits for. Blocks.
+  std::vector<state::Holder> holders() const;
+  void for_each_share(const state::VisitHeld& visit) const;
+
+  // These two block, and let go of files on the state thread.
+  // Releases all that the client has, for good. After an error nothing has changed.
+  io::Result<void> evict(const io::Address& client);
+  // Call it after a reload. It releases what is held of exports that have gone. A client that is
+  // only shut out keeps what it has: that may be a passing mistake, and it cannot be told.
+  void apply_reload(const IsExported& is_exported);
 
   Stats stats() const;
 
