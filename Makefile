@@ -12,6 +12,8 @@ include mk/tests.mk
 include mk/lint.mk
 include mk/package.mk
 include mk/cluster.mk
+include mk/documents.mk
+include mk/deb.mk
 
 .PHONY: all products demo soak run test test-all bench lint install uninstall clean
 

@@ -1,7 +1,8 @@
 # Build variants, flags, and how a source file becomes an object.
 
-VERSION := 0.1.0
+VERSION := 0.2.0
 PREFIX ?= /usr/local
+LIBDIR ?= $(PREFIX)/lib
 
 # release builds into build/; debug, asan and tsan into build/<variant>/.
 BUILD ?= release

@@ -47,7 +47,7 @@ $(POOL_EXAMPLES): $(OUT)/examples/%: $(OBJ)/examples/%.o $(POOL_STATIC)
 .PHONY: examples install-library uninstall-library
 examples: $(POOL_EXAMPLES)
 
-POOL_LIBDIR = $(DESTDIR)$(PREFIX)/lib
+POOL_LIBDIR = $(DESTDIR)$(LIBDIR)
 POOL_INCLUDEDIR = $(DESTDIR)$(PREFIX)/include/rdmapool
 # The add-on is installed where jemalloc's header is.
 POOL_ADDON = $(shell $(CXX) $(CPPFLAGS) -E -include jemalloc/jemalloc.h -xc++ /dev/null \
@@ -55,8 +55,12 @@ POOL_ADDON = $(shell $(CXX) $(CPPFLAGS) -E -include jemalloc/jemalloc.h -xc++ /d
 
 install_shared = install -m 644 $1.$(VERSION) "$(POOL_LIBDIR)" && cd "$(POOL_LIBDIR)" && \
   $(call name_shared,$(notdir $1))
+# $(call path_between,FROM,TO). With relative paths, the installed tree can be moved.
+path_between = $(shell realpath --canonicalize-missing --no-symlinks --relative-to="$1/" "$2/")
 # $(call install_template,NAME,FOLDER_UNDER_LIB)
-install_template = sed 's|@PREFIX@|$(PREFIX)|; s|@VERSION@|$(VERSION)|; s|@ABI@|$(POOL_ABI)|' \
+install_template = sed -e 's|@PREFIX@|$(PREFIX)|; s|@VERSION@|$(VERSION)|; s|@ABI@|$(POOL_ABI)|' \
+  -e 's|@PREFIX_TO_LIBDIR@|$(call path_between,$(PREFIX),$(LIBDIR))|' \
+  -e 's|@LIBDIR_TO_PREFIX@|$(call path_between,$(LIBDIR),$(PREFIX))|' \
   $(POOL_PACKAGE)/$1.in | install -D -m 644 /dev/stdin "$(POOL_LIBDIR)/$2/$1"
 
 install-library: $(POOL_STATIC) $(POOL_SHARED)

@@ -1,6 +1,6 @@
 # make lint checks all code; make lint ONLY="src/io tests/io" checks those trees.
 
-ONLY ?= $(wildcard src tests examples mk .ci)
+ONLY ?= $(wildcard src tests examples mk .ci debian/*.prerm)
 CODE = $(shell find $(ONLY) -name '*.cc' -o -name '*.h' -o -name '*.c')
 SCRIPTS = $(shell grep -rlE '^(\#!.*sh$$|\# shellcheck shell=)' $(ONLY))
 

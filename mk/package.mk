@@ -1,9 +1,9 @@
-# The systemd unit, the man pages, and Debian packages.
+# The systemd unit and the man pages.
 
 SERVICE_FILES := lib/systemd/system/nfs-rdma-proxy.service \
   share/man/man8/nfs-rdma-proxy.8 share/man/man5/nfs-rdma-proxy.conf.5
 
-.PHONY: install-service uninstall-service deb test-clone
+.PHONY: install-service uninstall-service test-clone
 install: install-service
 uninstall: uninstall-service
 
@@ -16,22 +16,6 @@ install-service: all
 
 uninstall-service:
 	rm -f $(foreach file,$(SERVICE_FILES),"$(DESTDIR)$(PREFIX)/$(file)")
-
-DEBS := $(OUT)/deb/SHA256SUMS
-
-deb:
-	$(call install_packages,mk/packages/build.txt mk/packages/deb.txt)
-	@$(MAKE) $(DEBS)
-	@ls $(dir $(DEBS))*.deb
-
-# The packages are cut from what make install gives, so the two cannot differ.
-$(DEBS): $(SERVER) $(POOL_STATIC) $(POOL_SHARED) $(POOL_JEMALLOC) mk/package.mk \
-  $(wildcard packaging/* conf/* $(POOL_PACKAGE)/*)
-	$(call say,DEB,$(@D)/) rm -rf $(@D)/*
-	@$(MAKE) -s install SETUP=no DESTDIR=$(@D)/root PREFIX=/usr >/dev/null
-	@packaging/make-debs $(@D)/root $(@D) $(VERSION) $(POOL_ABI)
-
-result/script/server/packages_test.sh: $(DEBS)
 
 # Builds the last commit in a fresh clone, and has what it installs serve a mount in the lab.
 test-clone: setup

@@ -13,6 +13,9 @@ $(foreach name,io rpc nfs server,$(eval $(call layer,$(name))))
 # No call passes through these, and their templates are slow to optimise.
 $(call objects,$(addprefix src/server/,cli conf report)): FILE_FLAGS += $(if $(filter release,$(BUILD)),-O1)
 
+# These print the version.
+$(call objects,$(addprefix src/server/,cli report stats)): mk/config.mk
+
 LAYERS_rdma := $(POOL_STATIC)
 LAYERS_io := $(OBJ)/libio.a $(LAYERS_rdma)
 LAYERS_rpc := $(OBJ)/librpc.a $(LAYERS_io)

@@ -165,8 +165,11 @@ metrics_pass_promtool() {
 # The guest's /usr is read-only, so the packages go into a layer over it.
 install_the_packages() {
   local deb
-  mkdir -p /tmp/installed
-  for deb in "$BIN"/deb/*.deb; do dpkg-deb --extract "$deb" /tmp/installed; done
+  mkdir -p /tmp/installed/usr/lib
+  ln -s usr/lib /tmp/installed/lib
+  for deb in "$BIN"/deb/*.deb; do
+    dpkg-deb --fsys-tarfile "$deb" | tar -x --keep-directory-symlink -C /tmp/installed
+  done
   /busybox mount -t overlay -o ro,lowerdir=/tmp/installed/usr:/host/tools/usr:/host/kernel/usr:/host/usr usr /usr
 }
 
@@ -195,7 +198,7 @@ scenario() {
   check another_user_gets_no_stats
   check another_user_gets_no_stats_from_a_proxy another_user_gets_no_stats "upstream.address=$ADDRESS:3049"
   check metrics_pass_promtool
-  matrix_check installed-by_make serves_a_mount "$BIN/deb/root/usr/bin"
+  matrix_check installed-by_make serves_a_mount "$BIN/deb/work/debian/tmp/usr/bin"
   prepare install_the_packages
   check installed-packages serves_a_mount /usr/bin
   check installed-unit the_unit_is_valid
