@@ -9,21 +9,24 @@ GracePeriod::GracePeriod(io::Duration length, io::Duration overtime, std::functi
       overtime_(overtime),
       on_end_(std::move(on_end)),
       follow_([this] { follow_on_loop(); }),
-      timer_([this] { follow_on_loop(); }),
-      longest_need_(length) {}
+      timer_([this] { follow_on_loop(); }) {}
 
 GracePeriod::~GracePeriod() { loop_.retract(follow_); }
 
 void GracePeriod::expect(std::string client, io::Duration at_least) {
   const std::lock_guard guard(mutex_);
-  expected_.insert(std::move(client));
-  longest_need_ = std::max(longest_need_, at_least);
+  if (expected_.emplace(std::move(client), at_least).second) needs_.insert(at_least);
   active_ = true;
 }
 
 void GracePeriod::forget(const std::string& client) {
   const std::lock_guard guard(mutex_);
-  expected_.erase(client);
+  if (const auto entry = expected_.extract(client)) needs_.erase(needs_.find(entry.mapped()));
+  if (deadline_) {
+    // Not into the past, which would cut the overtime of the reclaims that are running.
+    deadline_ = std::min(*deadline_, std::max(needed_until(), io::Clock::now()));
+    loop_.post(follow_);
+  }
   end_if_due();
 }
 
@@ -49,7 +52,8 @@ void GracePeriod::finish_reclaim() {
 void GracePeriod::start_clock_soon() {
   const std::lock_guard guard(mutex_);
   if (!active_ || deadline_) return;
-  deadline_ = io::Clock::now() + longest_need_;
+  started_ = last_told_ = io::Clock::now();
+  deadline_ = needed_until();
   loop_.post(follow_);
 }
 
@@ -57,7 +61,9 @@ io::Duration GracePeriod::allow_full_length() {
   const std::lock_guard guard(mutex_);
   if (!active_) return io::Duration::zero();
   const auto now = io::Clock::now();
-  deadline_ = std::max(deadline_.value_or(now + longest_need_), now + length_);
+  if (!deadline_) started_ = now;
+  last_told_ = now;
+  deadline_ = needed_until();
   loop_.post(follow_);
   return *deadline_ - now;
 }
@@ -65,6 +71,12 @@ io::Duration GracePeriod::allow_full_length() {
 void GracePeriod::stop_clock() {
   const std::lock_guard guard(mutex_);
   stopped_ = true;
+}
+
+// With the mutex held.
+io::Clock::time_point GracePeriod::needed_until() const {
+  const io::Duration longest_need = needs_.empty() ? io::Duration::zero() : *needs_.rbegin();
+  return std::max(started_ + longest_need, last_told_ + length_);
 }
 
 // With the mutex held.
@@ -82,6 +94,7 @@ void GracePeriod::end_if_due() {
   }
   active_ = false;
   expected_.clear();
+  needs_.clear();
   deadline_.reset();
   end_is_untold_ = true;
   loop_.post(follow_);

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -43,7 +44,7 @@ class GracePeriod {
   // `client` had state before the restart, and needs `at_least` that long. Call it before the clock
   // starts. Without any such client there is no grace period.
   void expect(std::string client, io::Duration at_least = {});
-  // It has nothing more to reclaim.
+  // It has nothing more to reclaim, so the period lasts only as long as the others need.
   void forget(const std::string& client);
 
   bool is_active() const { return active_.load(); }
@@ -61,6 +62,7 @@ class GracePeriod {
 
  private:
   void finish_reclaim();
+  io::Clock::time_point needed_until() const;
   void end_if_due();
   void follow_on_loop();
 
@@ -73,8 +75,10 @@ class GracePeriod {
 
   mutable std::mutex mutex_;
   std::atomic<bool> active_ = false;
-  std::set<std::string> expected_;
-  io::Duration longest_need_;
+  std::map<std::string, io::Duration> expected_;
+  std::multiset<io::Duration> needs_;  // The values of `expected_`.
+  io::Clock::time_point started_;
+  io::Clock::time_point last_told_;  // When clients were last promised the full length.
   std::optional<io::Clock::time_point> deadline_;
   size_t reclaims_ = 0;
   bool stopped_ = false;

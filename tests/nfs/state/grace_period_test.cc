@@ -58,5 +58,28 @@ TEST_F(GracePeriodTest, ItLastsAsLongAsAClientNeeds) {
   EXPECT_GT(grace().allow_full_length(), kLongTime - std::chrono::minutes(10));
 }
 
+TEST_F(GracePeriodTest, ItNoLongerWaitsForTheNeedOfAClientThatHasFinished) {
+  settings_.grace = kMoment;
+  restart();
+  grace().expect("never says that it has finished");
+  grace().expect("a", kLongTime);
+  grace().expect("b", kLongTime);
+  grace().start_clock_soon();
+  grace().forget("a");
+  EXPECT_GT(grace().allow_full_length(), kLongTime - std::chrono::minutes(10));
+  grace().forget("b");
+  EXPECT_TRUE(ends());
+}
+
+TEST_F(GracePeriodTest, AClientThatFinishesLeavesTheOthersTheFullLength) {
+  settings_.grace = kLongTime;
+  restart();
+  grace().expect("other");
+  grace().expect("a", 2 * kLongTime);
+  grace().start_clock_soon();
+  grace().forget("a");
+  EXPECT_TRUE(grace().admit_reclaim("other"));
+}
+
 }  // namespace
 }  // namespace nfs::state
