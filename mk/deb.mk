@@ -13,7 +13,7 @@ deb:
 
 # The packages are cut from what make install gives, so the two cannot differ.
 $(DEBS): $(SERVER) $(POOL_STATIC) $(POOL_SHARED) $(POOL_JEMALLOC) $(DEB_RECIPE) $(DOCUMENTS) \
-  $(wildcard mk/*.mk packaging/* conf/* $(POOL_PACKAGE)/*)
+  $(wildcard mk/* packaging/* conf/* $(POOL_PACKAGE)/*)
 	$(call say,DEB,$(@D)/) rm -rf $(@D)/*; mkdir -p $(DEB_WORK)/debian; cp -r $(DEB_RECIPE) $(DEB_WORK)/debian
 	@cd $(DEB_WORK) && MAKEFLAGS= PROJECT_ARGUMENTS='-C "$(CURDIR)" BUILD=$(BUILD)' \
 	  DEB_BUILD_OPTIONS=noautodbgsym DPKG_DEB_COMPRESSOR_LEVEL=1 \
