@@ -13,6 +13,8 @@ include mk/lint.mk
 include mk/package.mk
 include mk/manual.mk
 include mk/cluster.mk
+include mk/documents.mk
+include mk/deb.mk
 
 .PHONY: all products demo soak run test test-all bench lint install uninstall clean
 
