@@ -69,7 +69,7 @@ say = $(if $(V),,@printf '  %-5s %s\n' '$1' '$2';) mkdir -p $(@D);
 # UNITY=0 compiles file by file, which is quicker after a small edit.
 UNITY ?= 1
 UNIT_TREES := src/rdma/pool src/rpc/rdma src/rpc/gss src/rpc src/nfs/local src/nfs/v3 src/nfs/v4 src/nfs/proxy src/nfs \
-  src/server/main src/server/cli src/server/report src/server/conf src/server
+  src/server/main src/server/cli src/server/report src/server/conf src/server/top src/server
 
 sources = $(sort $(wildcard $(addsuffix /*.cc,$1)))
 folders_of = $(sort $(patsubst %/,%,$(dir $1)))

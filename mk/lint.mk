@@ -6,7 +6,7 @@ SCRIPTS = $(shell grep -rlE '^(\#!.*sh$$|\# shellcheck shell=)' $(ONLY))
 
 # clang-tidy spends seconds on the system's headers in every unit, so its units are larger still.
 # tests/nfs/v3 has an operator new of its own.
-TIDY_TREES := src/rdma/package src/rdma src/rpc src/nfs src/server/cli src/server/report src/server \
+TIDY_TREES := src/rdma/package src/rdma src/rpc src/nfs src/server/cli src/server/report src/server/top src/server \
   tests/rpc tests/nfs/v3 tests/nfs tests/server
 TIDY_TARGETS := $(addprefix tidy/,$(call units_of,$(call folders_under,$(ONLY)),$(TIDY_TREES)))
 # In a unit, one file's includes serve the next. So each of the product's is compiled alone too: all of

@@ -2,7 +2,7 @@
 
 SERVER := $(OUT)/bin/nfs-rdma-proxy
 SERVER_LIBS := -lrdmacm -luring -lev -lfmt -lnuma -lsodium -lsystemd \
-  -lgssapi_krb5 -lkrb5 -lcrypto -lnfsidmap $(POOL_LIBS)
+  -lgssapi_krb5 -lkrb5 -lcrypto -lnfsidmap -lncursesw -ltinfo $(POOL_LIBS)
 
 define layer
 $(OBJ)/lib$1.a: $(call objects,$(filter-out src/server/main,$(call folders_under,src/$1)))
@@ -11,7 +11,7 @@ endef
 $(foreach name,io rpc nfs server,$(eval $(call layer,$(name))))
 
 # No call passes through these, and their templates are slow to optimise.
-$(call objects,$(addprefix src/server/,cli conf report)): FILE_FLAGS += $(if $(filter release,$(BUILD)),-O1)
+$(call objects,$(addprefix src/server/,cli conf report top)): FILE_FLAGS += $(if $(filter release,$(BUILD)),-O1)
 
 LAYERS_rdma := $(POOL_STATIC)
 LAYERS_io := $(OBJ)/libio.a $(LAYERS_rdma)

@@ -72,6 +72,8 @@ constexpr bool is_non_idempotent(Procedure3 procedure) {
 
 // The one NFSACL procedure that is not idempotent.
 inline constexpr uint32_t kSetAclProcedure = 2;
+// MNT, the one procedure of MOUNT whose results have a status.
+inline constexpr uint32_t kMountProcedure = 1;
 
 // Programs and their procedures, by number, as statistics name them.
 inline constexpr std::string_view kNfs3Name = "nfs3";
@@ -82,6 +84,7 @@ inline constexpr std::array<std::string_view, 22> kNfs3ProcedureNames = {
 
 inline constexpr std::string_view kNfs4Name = "nfs4";
 inline constexpr std::array<std::string_view, 2> kNfs4ProcedureNames = {"NULL", "COMPOUND"};
+inline constexpr std::string_view kNfs4OperationsName = "nfs4op";
 
 inline constexpr std::string_view kAclName = "nfsacl3";
 inline constexpr std::array<std::string_view, 3> kAclProcedureNames = {"NULL", "GETACL", "SETACL"};

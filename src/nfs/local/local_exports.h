@@ -9,6 +9,7 @@
 
 #include "nfs/fs/file_system.h"
 #include "nfs/local/export_stats.h"
+#include "nfs/local/file_place.h"
 #include "nfs/local/mounts/mount_watcher.h"
 #include "nfs/local/turns/shares.h"
 #include "nfs/state/change_point.h"
@@ -61,6 +62,9 @@ class LocalExports {
 
   void set_budget(const DiskBudget& budget);
   ExportStats stats() const;
+  FilePlace place_of(const fs::Handle& handle) const {
+    return local::place_of(*resources_, handle);
+  }
 
   // Whether some export has `peer` among its clients.
   bool admits(const io::Address& peer, const io::Address& local) const;

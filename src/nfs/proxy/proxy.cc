@@ -1,5 +1,6 @@
 #include "nfs/proxy/proxy.h"
 
+#include "nfs/proxy/call_summary.h"
 #include "nfs/proxy/forwarder.h"
 #include "nfs/proxy/protocol.h"
 #include "nfs/proxy/reserved_ports.h"
@@ -15,7 +16,16 @@ class ForwardedProgram final : public rpc::Program {
 
   rpc::ProgramInfo info() const override { return info_; }
   io::Task<rpc::Status> handle(rpc::Call& call) override {
+    note_activity(call);
     return forwarder_.forward(call, protocol_);
+  }
+
+  bool reports_error(const rpc::Call& call, rpc::Bytes /*results*/) const override {
+    return has_failed(call);
+  }
+  void count_operations(const rpc::Call& call, io::Duration elapsed,
+                        std::span<rpc::ProcedureCounters> by_number) const override {
+    proxy::count_operations(call, elapsed, by_number);
   }
 
   // A refused call must not get an earlier answer either. A repeat on the first one's connection
@@ -60,7 +70,7 @@ class ForwardedPrograms final : public rpc::ProgramSet {
   ForwardedProgram nfs3_{
       forwarder_, Protocol::kNfs, {kNfsProgram, {3, 3}, kNfs3Name, kNfs3ProcedureNames}};
   ForwardedProgram nfs4_{
-      forwarder_, Protocol::kNfs, {kNfsProgram, {4, 4}, kNfs4Name, kNfs4ProcedureNames}};
+      forwarder_, Protocol::kNfs, {kNfsProgram, {4, 4}, kNfs4Name, kNfs4ProcedureNames, kNfs4OperationsName, operation_names()}};
   ForwardedProgram acl_{forwarder_,
                         Protocol::kNfs,
                         {kAclProgram, {kAclVersion, kAclVersion}, kAclName, kAclProcedureNames}};

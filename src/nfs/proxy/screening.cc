@@ -30,15 +30,6 @@ void skip_owner(rpc::XdrReader& in) {
 }
 
 NfsStatus judge_open(rpc::XdrReader& in) {
-  enum Claim : uint32_t {
-    kName,
-    kPrevious,
-    kDelegated,
-    kEarlierDelegation,
-    kHandle,
-    kDelegatedHandle,
-    kEarlierHandle
-  };
   in.u32();
   const uint32_t access = in.u32();
   in.u32();
@@ -46,72 +37,8 @@ NfsStatus judge_open(rpc::XdrReader& in) {
   const bool creates = in.u32() != 0;
   if (creates || (access & (kOpenToWrite | kWantsWriteDelegation)) != 0)
     return NfsStatus::kReadOnly;
-  const uint32_t claim = in.u32_up_to(kEarlierHandle);
-  if (claim == kPrevious) in.u32();
-  if (claim == kDelegated || claim == kDelegatedHandle) in.fixed(kStateIdBytes);
-  if (claim == kName || claim == kDelegated || claim == kEarlierDelegation) in.opaque(kAnyLength);
+  skip_open_claim(in);
   return NfsStatus::kOk;
-}
-
-// Reads the arguments of an operation that changes only what its client holds. False for any other.
-bool skip_harmless_operation(Operation4 operation, rpc::XdrReader& in) {
-  using enum Operation4;
-  const auto skip = [&](size_t bytes) {
-    in.fixed(bytes);
-    return true;
-  };
-  switch (operation) {
-    case kSecurityInfoNoName:
-    case kReclaimComplete:
-      return skip(kWordBytes);
-    case kPurgeDelegations:
-    case kDestroyClientId:
-      return skip(kClientIdBytes);
-    case kCommit:
-      return skip(kOffsetBytes + kWordBytes);
-    case kListXattrs:
-      return skip(3 * kWordBytes);
-    case kConfirmClientId:
-      return skip(2 * kClientIdBytes);
-    case kDestroySession:
-      return skip(kSessionIdBytes);
-    case kBindConnection:
-      return skip(kSessionIdBytes + 2 * kWordBytes);
-    case kReturnDelegation:
-    case kFreeStateId:
-      return skip(kStateIdBytes);
-    case kClose:
-    case kConfirmOpen:
-      return skip(kStateIdBytes + kWordBytes);
-    case kDowngradeOpen:
-    case kSeek:
-      return skip(kStateIdBytes + 3 * kWordBytes);
-    case kUnlock:
-      return skip(2 * kWordBytes + kStateIdBytes + kRangeBytes);
-    case kTestStateIds:
-      return skip(in.u32() * kStateIdBytes);
-    case kAdvise:
-      in.fixed(kStateIdBytes + kRangeBytes);
-      return skip(in.u32() * kWordBytes);
-    case kSecurityInfo:
-    case kGetXattr:
-      in.opaque(kAnyLength);
-      return true;
-    case kTestLock:
-      in.fixed(kWordBytes + kRangeBytes);
-      [[fallthrough]];
-    case kReleaseLockOwner:
-      skip_owner(in);
-      return true;
-    case kLock:  // An exclusive one needs an open for writing.
-      in.fixed(2 * kWordBytes + kRangeBytes);
-      if (!in.boolean()) return skip(kStateIdBytes + kWordBytes);
-      in.fixed(kStateIdBytes + 2 * kWordBytes);
-      skip_owner(in);
-      return true;
-    default:
-      return false;
-  }
 }
 
 NfsStatus judge_for_reader(Operation4 operation, rpc::XdrReader& in, bool is_last) {
@@ -171,6 +98,82 @@ bool encode_failing_open(rpc::XdrWriter& out, rpc::XdrReader in) {
 }
 
 }  // namespace
+
+void skip_open_claim(rpc::XdrReader& in) {
+  enum Claim : uint32_t {
+    kName,
+    kPrevious,
+    kDelegated,
+    kEarlierDelegation,
+    kHandle,
+    kDelegatedHandle,
+    kEarlierHandle
+  };
+  const uint32_t claim = in.u32_up_to(kEarlierHandle);
+  if (claim == kPrevious) in.u32();
+  if (claim == kDelegated || claim == kDelegatedHandle) in.fixed(kStateIdBytes);
+  if (claim == kName || claim == kDelegated || claim == kEarlierDelegation) in.opaque(kAnyLength);
+}
+
+bool skip_harmless_operation(Operation4 operation, rpc::XdrReader& in) {
+  using enum Operation4;
+  const auto skip = [&](size_t bytes) {
+    in.fixed(bytes);
+    return true;
+  };
+  switch (operation) {
+    case kSecurityInfoNoName:
+    case kReclaimComplete:
+      return skip(kWordBytes);
+    case kPurgeDelegations:
+    case kDestroyClientId:
+      return skip(kClientIdBytes);
+    case kCommit:
+      return skip(kOffsetBytes + kWordBytes);
+    case kListXattrs:
+      return skip(3 * kWordBytes);
+    case kConfirmClientId:
+      return skip(2 * kClientIdBytes);
+    case kDestroySession:
+      return skip(kSessionIdBytes);
+    case kBindConnection:
+      return skip(kSessionIdBytes + 2 * kWordBytes);
+    case kReturnDelegation:
+    case kFreeStateId:
+      return skip(kStateIdBytes);
+    case kClose:
+    case kConfirmOpen:
+      return skip(kStateIdBytes + kWordBytes);
+    case kDowngradeOpen:
+    case kSeek:
+      return skip(kStateIdBytes + 3 * kWordBytes);
+    case kUnlock:
+      return skip(2 * kWordBytes + kStateIdBytes + kRangeBytes);
+    case kTestStateIds:
+      return skip(in.u32() * kStateIdBytes);
+    case kAdvise:
+      in.fixed(kStateIdBytes + kRangeBytes);
+      return skip(in.u32() * kWordBytes);
+    case kSecurityInfo:
+    case kGetXattr:
+      in.opaque(kAnyLength);
+      return true;
+    case kTestLock:
+      in.fixed(kWordBytes + kRangeBytes);
+      [[fallthrough]];
+    case kReleaseLockOwner:
+      skip_owner(in);
+      return true;
+    case kLock:  // An exclusive one needs an open for writing.
+      in.fixed(2 * kWordBytes + kRangeBytes);
+      if (!in.boolean()) return skip(kStateIdBytes + kWordBytes);
+      in.fixed(kStateIdBytes + 2 * kWordBytes);
+      skip_owner(in);
+      return true;
+    default:
+      return false;
+  }
+}
 
 std::optional<rpc::Status> refuse_change(rpc::Call& call) {
   const rpc::Procedure& procedure = call.header.procedure;

@@ -64,6 +64,10 @@ class NfsProgram final : public rpc::Program {
     return answer(rpc::Status::kProcedureUnavailable);
   }
 
+  bool reports_error(const rpc::Call& /*call*/, rpc::Bytes results) const override {
+    return rpc::starts_with_error(results);
+  }
+
   bool needs_reply_cache(const rpc::Call& call) const override {
     return is_non_idempotent(Procedure{call.header.procedure.number});
   }

@@ -163,6 +163,7 @@ io::Task<rpc::Status> NfsProgram::handle(rpc::Call& call) {
     if (status == Status::kOk && operation.at_once != nullptr) {
       status = operation.at_once(compound);
     } else if (status == Status::kOk) {
+      call.activity.note_operation(operation.name);
       const rpc::XdrReader arguments = compound.in;
       // Learning that a file is gone can take a search of its export.
       if (compound.client && compound.client->uses_removed_files) keep_open_files_alive(compound);

@@ -65,6 +65,7 @@ class Call : public Envelope {
   void reset();
 
   BulkList argument_items;  // Storage for message.bulk.
+  mutable CallActivity activity;  // Noting it changes nothing that the call does.
 
  private:
   std::shared_ptr<Connection> connection_;

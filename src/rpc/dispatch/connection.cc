@@ -53,6 +53,12 @@ void Connection::on_callback_reply(Bytes reply) {
   if (callbacks_) callbacks_->on_reply(reply);
 }
 
+void Connection::find_load_rows() {
+  if (was_stranger_ && is_stranger()) return;
+  was_stranger_ = is_stranger();
+  load_rows_ = endpoint_.load().rows_for(peer_, was_stranger_, service_.upstream_name);
+}
+
 void Connection::close(std::string_view reason) {
   if (is_closed()) return;
   const auto self = shared_from_this();  // Programs let go of it below.

@@ -6,6 +6,7 @@
 
 #include "io/address.h"
 #include "rpc/dispatch/counters.h"
+#include "rpc/dispatch/load/call_activity.h"
 #include "rpc/memory/client_account.h"
 #include "rpc/wire/xdr.h"
 
@@ -50,11 +51,15 @@ class Connection : public io::ListNode, public std::enable_shared_from_this<Conn
   // For calls to the client. What it gives may be handed to any worker, and kept.
   std::shared_ptr<CallbackChannel> callbacks();
 
-  // These two are for the dispatcher.
+  // These three are for the dispatcher.
   void on_callback_reply(Bytes reply);
   void count_call() {
     account_->count_call();
     transport_counters_.calls.add();
+  }
+  const ConnectionRows& load_rows() {
+    if (load_rows_.client == nullptr || was_stranger_) find_load_rows();
+    return load_rows_;
   }
 
  protected:
@@ -73,6 +78,8 @@ class Connection : public io::ListNode, public std::enable_shared_from_this<Conn
  private:
   friend class CallbackChannel;
 
+  void find_load_rows();
+
   Endpoint& endpoint_;
   const ConnectionId id_;
   const Transport transport_;
@@ -83,6 +90,8 @@ class Connection : public io::ListNode, public std::enable_shared_from_this<Conn
   std::shared_ptr<ClientAccount> account_;
   std::shared_ptr<CallbackChannel> callbacks_;  // Made when it is first asked for.
   Cancellation cancellation_;
+  ConnectionRows load_rows_;
+  bool was_stranger_ = false;  // When those were found.
 };
 
 }  // namespace rpc

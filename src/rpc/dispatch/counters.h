@@ -1,7 +1,9 @@
 // What one worker has done. It writes these; any thread may read them.
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <bit>
 
 #include "io/counter.h"
 #include "io/time.h"
@@ -40,6 +42,9 @@ struct ProcedureCounters {
   // last also counts all slower calls.
   std::array<io::Counter, kBuckets> latency;
 
+  static size_t bucket_of(uint64_t nanoseconds) {
+    return std::min<size_t>(std::bit_width(nanoseconds / 1000), kBuckets - 1);
+  }
   void record(io::Duration elapsed);
 };
 

@@ -30,6 +30,17 @@ void refuse(Call& call, Status status, VersionRange supported, Authenticator* ve
   encode_reply(call.reply, call.header.xid, status, supported);
 }
 
+// False if nothing is to be sent.
+bool finish_reply(Call& call, Status status, VersionRange supported, Authenticator* verified) {
+  Connection& connection = call.connection();
+  if (status == Status::kDisconnect) connection.close("a call could not be answered");
+  if (status == Status::kNoReply || connection.is_closed()) return false;
+  if (status != Status::kSuccess) refuse(call, status, supported, verified);
+  if (call.charge_reply(call.reply.large_storage_bytes())) return true;
+  connection.close_as_stalled("its unread replies leave no room for one so large");
+  return false;
+}
+
 // A stranger's calls are refused, unless a reload has let its host in since it connected.
 bool may_have_changed_something(const Call& call) {
   const Connection& client = call.connection();
@@ -50,7 +61,10 @@ io::Task<bool> Dispatcher::serve(Call& call) {
       status == Status::kSuccess ? service.authenticator_for(call.header) : nullptr;
   if (authenticator != nullptr) status = authenticator->verify(call);
   Authenticator* const verified = status == Status::kSuccess ? authenticator : nullptr;
+  load_.begin(call.activity, connection.load_rows(),
+              call.user ? std::optional(call.user->uid) : std::nullopt, call.message.whole_size());
 
+  Outcome outcome;
   ProgramSearch search(call.header.procedure);
   if (status == Status::kSuccess) {
     CountedProgram* const program = service.find(search);
@@ -59,21 +73,21 @@ io::Task<bool> Dispatcher::serve(Call& call) {
     } else if (verified == nullptr) {
       status = Status::kAuthTooWeak;
     } else {
-      status = co_await run(call, *program, *verified);
+      status = co_await run(call, *program, *verified, outcome);
     }
   }
 
-  if (status == Status::kDisconnect) connection.close("a call could not be answered");
-  if (status == Status::kNoReply || connection.is_closed()) co_return false;
-  if (status != Status::kSuccess) refuse(call, status, search.supported(), verified);
-  if (call.charge_reply(call.reply.large_storage_bytes())) co_return true;
-  connection.close_as_stalled("its unread replies leave no room for one so large");
-  co_return false;
+  const bool has_reply = finish_reply(call, status, search.supported(), verified);
+  load_.end(call.activity, outcome.elapsed, has_reply ? call.reply.message().whole_size() : 0,
+            outcome.has_error || (status != Status::kSuccess && status != Status::kNoReply));
+  co_return has_reply;
 }
 
 io::Task<Status> Dispatcher::run(Call& call, CountedProgram& counted,
-                                 Authenticator& authenticator) {
-  const auto start = io::Clock::now();
+                                 Authenticator& authenticator, Outcome& outcome) {
+  const uint32_t procedure = call.header.procedure.number;
+  const bool is_counted = procedure < counted.procedures.size();
+  if (is_counted) call.activity.note_operation(counted.info.procedure_names[procedure]);
   Status status = Status::kSuccess;
   if (call.security_context) status = co_await authenticator.unwrap(call);
   if (status != Status::kSuccess) co_return status;
@@ -91,15 +105,20 @@ io::Task<Status> Dispatcher::run(Call& call, CountedProgram& counted,
 
   if (found == ReplyCache::Found::kResults) {
     counters_.replayed_replies.add();
+    outcome.elapsed = io::Clock::now() - call.activity.began();
   } else {
     status = co_await counted.program->handle(call);
     if (status == Status::kSuccess && may_have_changed_something(call)) {
       claim.keep(call.reply, results_position);
     }
-    if (call.header.procedure.number < counted.procedures.size()) {
-      counted.procedures[call.header.procedure.number].record(io::Clock::now() - start);
+    outcome.elapsed = io::Clock::now() - call.activity.began();
+    if (is_counted) counted.procedures[procedure].record(outcome.elapsed);
+    if (status == Status::kSuccess && !counted.operations.empty()) {
+      counted.program->count_operations(call, outcome.elapsed, counted.operations);
     }
   }
+  outcome.has_error = status == Status::kSuccess &&
+                      counted.program->reports_error(call, call.reply.xdr().subspan(results_position));
 
   if (status == Status::kSuccess && call.security_context) {
     status = co_await authenticator.wrap(call, results_position);

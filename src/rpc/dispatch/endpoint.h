@@ -22,6 +22,7 @@ struct EndpointSettings {
   // closed. Linux closes its own after five minutes.
   io::Duration rdma_idle_timeout = std::chrono::minutes(6);
   Admission admits;  // At addresses that no service has. Unset: everybody.
+  std::shared_ptr<LoadTable> load_table = std::make_shared<LoadTable>();  // Of all workers.
 };
 
 // It only joins its parts: a table of services, a dispatcher, and a registry of connections.
@@ -34,7 +35,8 @@ class Endpoint {
       : memory_(memory),
         settings_(std::move(settings)),
         services_(settings_.admits),
-        dispatcher_(reply_cache, counters_),
+        load_(settings_.load_table),
+        dispatcher_(reply_cache, counters_, load_),
         connections_(memory, settings_.max_connections, settings_.descriptor_share) {}
 
   // After a change, call close_unadmitted().
@@ -65,6 +67,7 @@ class Endpoint {
   Memory& memory() const { return memory_; }
   const EndpointSettings& settings() const { return settings_; }
   Counters& counters() { return counters_; }
+  LoadMeter& load() { return load_; }
   std::vector<const ProgramCounters*> program_counters() const { return services_.counters(); }
 
   // The rest is for transports.
@@ -110,6 +113,7 @@ class Endpoint {
   const EndpointSettings settings_;
   Counters counters_;
   ServiceTable services_;
+  LoadMeter load_;
   Dispatcher dispatcher_;
   ConnectionRegistry connections_;
   std::atomic<size_t> arriving_sockets_ = 0;

@@ -17,6 +17,9 @@ struct ProgramInfo {
   std::string_view name;  // For statistics, in lower case: "nfs3".
   // By number, in upper case. Statistics cover only these.
   std::span<const std::string_view> procedure_names;
+  // Likewise, for a program that has count_operations().
+  std::string_view operations_name;
+  std::span<const std::string_view> operation_names;
 };
 
 // Programs may share a number, each with versions of its own.
@@ -46,8 +49,17 @@ class Program {
   // connection if not.
   virtual bool has_small_reply(const Call& /*call*/) const { return false; }
 
+  // For statistics: whether `results`, as handle() wrote them, tell of an error.
+  virtual bool reports_error(const Call& /*call*/, Bytes /*results*/) const { return false; }
+  // For a call that is made of several, after handle() has succeeded.
+  virtual void count_operations(const Call& /*call*/, io::Duration /*elapsed*/,
+                                std::span<ProcedureCounters> /*by_number*/) const {}
+
   virtual void on_closed(Connection& /*connection*/) {}
 };
+
+// For results that start with a status, of which 0 is success.
+inline bool starts_with_error(Bytes results) { return XdrReader(results).u32() != 0; }
 
 // One worker's programs for one service.
 //

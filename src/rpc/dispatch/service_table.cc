@@ -30,17 +30,22 @@ ServiceId ServiceTable::add(ServiceSettings settings) {
 void ServiceTable::add_to(Service& service, Program& program) {
   const ProgramInfo info = program.info();
   const std::lock_guard lock(mutex_);
+  CountedProgram counted{&program, info, counters_of(info)};
+  if (!info.operation_names.empty()) {
+    counted.operations =
+        counters_of({info.number, info.versions, info.operations_name, info.operation_names});
+  }
+  service.programs.push_back(std::make_unique<CountedProgram>(counted));
+}
+
+std::span<ProcedureCounters> ServiceTable::counters_of(const ProgramInfo& info) {
   const auto same = std::find_if(counters_.begin(), counters_.end(), [&](const auto& known) {
     return known.info.name == info.name &&
            std::ranges::equal(known.info.procedure_names, info.procedure_names);
   });
-  ProgramCounters& counters =
-      same != counters_.end()
-          ? *same
-          : counters_.emplace_back(
-                ProgramCounters{info, std::vector<ProcedureCounters>(info.procedure_names.size())});
-  service.programs.push_back(
-      std::make_unique<CountedProgram>(CountedProgram{&program, info, counters.procedures}));
+  if (same != counters_.end()) return same->procedures;
+  counters_.push_back({info, std::vector<ProcedureCounters>(info.procedure_names.size())});
+  return counters_.back().procedures;
 }
 
 void ServiceTable::move(ServiceId id, std::vector<io::Address> addresses) {

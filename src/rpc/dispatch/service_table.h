@@ -29,6 +29,7 @@ struct CountedProgram {
   Program* program;
   ProgramInfo info;
   std::span<ProcedureCounters> procedures;
+  std::span<ProcedureCounters> operations;
 };
 
 // The same on every worker, since all add their services in the same order. It is never reused.
@@ -43,6 +44,7 @@ struct ServiceSettings {
   Admission awaits_name;
   std::shared_ptr<ServiceShare> memory_share;  // Null: it has no limit of its own.
   size_t descriptors_for_each_connection = 0;  // That its programs open.
+  std::optional<std::string> upstream_name;  // If it forwards: where its calls are counted.
 };
 
 struct Service : ServiceSettings {
@@ -90,6 +92,7 @@ class ServiceTable {
   Service* find(const io::Address& local) const;
   Service& with_id(ServiceId id);
   void add_to(Service& service, Program& program);
+  std::span<ProcedureCounters> counters_of(const ProgramInfo& info);
   void reap();
 
   io::Loop& loop_ = io::Loop::current();

@@ -4,6 +4,8 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 
+#include "server/stats/sample.h"
+
 namespace server::cli {
 namespace {
 
@@ -46,6 +48,23 @@ void add_stats_options(CLI::App& stats, Arguments& arguments) {
       ->needs(watch);
 }
 
+void add_top_options(CLI::App& top, Arguments& arguments) {
+  using stats::SampleRequest;
+  top.add_flag("--json", arguments.json, "Print a line of JSON for each sample");
+  top.add_option("-d,--interval", arguments.interval_seconds, "The time that a sample covers (1)")
+      ->option_text("SECONDS")
+      ->check(CLI::Range(0.1, SampleRequest::kLongestMilliseconds / 1000.0));
+  top.add_option("-n,--count", arguments.count, "Print this many samples, and end")
+      ->option_text("N");
+  top.add_option("--rows", arguments.top.rows, "The most rows of each printed list (20)")
+      ->option_text("N")
+      ->check(CLI::Range(1U, SampleRequest::kMostRows));
+  top.add_option("--sort", arguments.top.order, "By load, calls, bytes, errors or time (load)")
+      ->option_text("ORDER")
+      ->check(CLI::IsMember(
+          std::vector<std::string>(stats::kOrderNames.begin(), stats::kOrderNames.end())));
+}
+
 void add_selftest_options(CLI::App& selftest, Arguments& arguments) {
   constexpr double kLongestSeconds = 1200;
   SelftestArguments& test = arguments.selftest;
@@ -85,6 +104,9 @@ std::variant<Arguments, int> parse_arguments(int count, const char* const* words
   add_stats_options(
       add_command(app, arguments, Command::kStats, "stats", "Print the running server's figures"),
       arguments);
+  add_top_options(add_command(app, arguments, Command::kTop, "top",
+                              "Watch which clients, exports, users and files make the load"),
+                  arguments);
   add_command(app, arguments, Command::kReload, "reload",
               "Have the running server read its conf file again, and report the result");
   add_command(app, arguments, Command::kDoctor, "doctor",

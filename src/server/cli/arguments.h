@@ -11,13 +11,18 @@ namespace server::cli {
 inline constexpr int kExitFailure = 1;
 inline constexpr int kExitBadInput = 2;  // A bad command line or conf file.
 
-enum class Command : unsigned char { kServe, kCheck, kStats, kReload, kDoctor, kSelftest };
+enum class Command : unsigned char { kServe, kCheck, kStats, kReload, kDoctor, kSelftest, kTop };
 
 struct SelftestArguments {
   std::string device;
   std::optional<std::string> listen;  // Empty for every address.
   std::string connect;
   double seconds = 8;
+};
+
+struct TopArguments {
+  unsigned rows = 20;
+  std::string order = "load";
 };
 
 struct Arguments {
@@ -29,8 +34,9 @@ struct Arguments {
   bool json = false;
   bool watch = false;
   double interval_seconds = 1;
-  unsigned count = 0;  // Of reports with `watch`; 0 for no end.
+  unsigned count = 0;  // Of reports with `watch`, or of samples; 0 for no end.
   SelftestArguments selftest;
+  TopArguments top;
 };
 
 // An exit status, if it has printed help, the version or an error.

@@ -20,6 +20,7 @@
 #include "server/selftest/client.h"
 #include "server/selftest/protocol.h"
 #include "server/selftest/selftest.h"
+#include "server/top/top.h"
 
 namespace server::commands {
 namespace {
@@ -128,6 +129,12 @@ int stats(const cli::Arguments& arguments, const conf::Loaded& skimmed) {
   }
 }
 
+int show_top(const cli::Arguments& arguments, const conf::Loaded& skimmed) {
+  const auto shown = top::run(arguments, skimmed.config);
+  if (shown) return 0;
+  return shown.error().code() == ESRCH ? fail_to_ask(skimmed, shown.error()) : fail(shown.error());
+}
+
 // The file's edit may have changed where the socket is sought. systemd knows the process.
 int reload_by_signal(const conf::Loaded& skimmed, const io::Error& not_found) {
   const char* const main_pid = std::getenv("MAINPID");
@@ -224,6 +231,7 @@ int run(const cli::Arguments& arguments) {
     return skimmed.errors.empty() ? test_transport(arguments, skimmed.config.rdma)
                                   : refuse(skimmed.errors);
   }
+  if (arguments.command == cli::Command::kTop) return show_top(arguments, conf::skim(source));
   const bool only_asks =
       arguments.command == cli::Command::kStats || arguments.command == cli::Command::kReload;
   if (!only_asks) source.machine = conf::Machine::this_one();
@@ -241,6 +249,7 @@ int run(const cli::Arguments& arguments) {
     case cli::Command::kDoctor:
       return doctor(loaded);
     case cli::Command::kSelftest:
+    case cli::Command::kTop:
       break;
   }
   return cli::kExitBadInput;

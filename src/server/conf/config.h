@@ -20,6 +20,8 @@ inline constexpr uint32_t kAutomatic = 0;
 
 enum class RdmaMode : uint8_t { kAuto, kRequired, kOff };
 enum class AutoOrOff : uint8_t { kAuto, kOff };
+// Which names the metrics may show.
+enum class MetricsLabels : uint8_t { kOff, kExports, kClients, kAll };
 
 struct Listen {
   bool everywhere = false;  // `*`, which leaves `addresses` empty.
@@ -54,6 +56,7 @@ struct ServerSettings {
   std::chrono::milliseconds grace = std::chrono::seconds(45);
   io::LogLevel log_level = io::LogLevel::kInfo;
   std::optional<io::Address> metrics;
+  MetricsLabels metrics_labels = MetricsLabels::kOff;
   AutoOrOff io_uring = AutoOrOff::kAuto;
   uint32_t max_connections = 16384;
   std::chrono::milliseconds stall_timeout = std::chrono::seconds(20);

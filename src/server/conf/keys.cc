@@ -422,6 +422,8 @@ std::vector<Key> keys_of(ServerSettings& settings) {
       reloadable(
           choice_key("log_level", settings.log_level, {"error", "warning", "info", "debug"})),
       metrics_key(settings.metrics),
+      reloadable(choice_key("metrics_labels", settings.metrics_labels,
+                            {"off", "exports", "clients", "all"})),
       choice_key("io_uring", settings.io_uring, {"auto", "off"}),
       number_key("max_connections", settings.max_connections, 1, kMaxConnections),
       time_key("stall_timeout", settings.stall_timeout, 100ms),

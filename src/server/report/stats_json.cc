@@ -49,6 +49,15 @@ Json json_of(const stats::Procedure& procedure) {
           {"p99_microseconds", procedure.microseconds_at(0.99)}};
 }
 
+Json json_of(const rpc::LoadTotal& row) {
+  Json json{{"name", row.name},
+            {"errors", row.load.errors},
+            {"received_bytes", row.load.received_bytes},
+            {"sent_bytes", row.load.sent_bytes}};
+  json.update(json_of(stats::timing_of(row)));
+  return json;
+}
+
 template <class Item>
 Json array_of(const std::vector<Item>& items) {
   Json array = Json::array();
@@ -73,6 +82,11 @@ std::string stats_json(const stats::Snapshot& snapshot) {
   if (snapshot.upstream) json["upstreams"] = array_of(snapshot.upstreams);
   json["listeners"] = array_of(snapshot.listeners);
   json["clients"] = array_of(snapshot.memory.clients);
+  json["load"] = {{"total", json_of(snapshot.load.total())},
+                  {"exports", array_of(snapshot.load.exports)},
+                  {"upstreams", array_of(snapshot.load.upstreams)},
+                  {"clients", array_of(snapshot.load.clients)}};
+  json["load"]["total"].erase("name");
   json["procedures"] = Json::object();
   for (const stats::Procedure& procedure : stats::procedures_of(snapshot)) {
     json["procedures"][procedure.program][procedure.name] = json_of(procedure);

@@ -1,7 +1,9 @@
 #include <algorithm>
+#include <map>
 
 #include "server/report/json.h"
 #include "server/report/report.h"
+#include "server/stats/sample.h"
 
 namespace server::report {
 namespace {
@@ -52,6 +54,14 @@ char region_mark(double in_use_bytes, double size_bytes) {
   return static_cast<char>('0' + static_cast<int>(10 * in_use_bytes / size_bytes));
 }
 
+rpc::Load load_between(const Json& before, const Json& now) {
+  const auto growth = [&](std::string_view name) {
+    return static_cast<uint64_t>(std::max(0.0, number(now, name) - number(before, name)));
+  };
+  return {growth("calls"), growth("errors"), growth("received_bytes"), growth("sent_bytes"),
+          growth("total_nanoseconds")};
+}
+
 class Table {
  public:
   Table(const Json& now, const Json& before)
@@ -71,6 +81,9 @@ class Table {
     add_services();
     add_upstreams();
     add_clients();
+    add_load("LOAD BY EXPORT", "exports");
+    add_load("LOAD BY UPSTREAM", "upstreams");
+    add_load("LOAD BY CLIENT", "clients");
     add_procedures();
     for (const Json& advice : member(now_, "advice")) line("\nAdvice: {}", text_of(advice));
     return std::move(text_);
@@ -233,6 +246,42 @@ class Table {
            size(*client, "held_bytes"), count(*client, "waiting_calls"));
     }
     if (busiest.size() > kMostClients) line("and {} more", busiest.size() - kMostClients);
+  }
+
+  // The busiest rows, and one for the rest. The server's own row for the rest is part of that.
+  std::vector<stats::SampleRow> busiest_load(std::string_view kind) const {
+    std::map<std::string, Json> earlier;
+    for (const Json& row : member(member(before_, "load"), kind)) {
+      earlier[text_of(member(row, "name"))] = row;
+    }
+    std::vector<stats::SampleRow> rows;
+    rpc::Load total;
+    for (const Json& row : member(member(now_, "load"), kind)) {
+      const std::string name = text_of(member(row, "name"));
+      const rpc::Load load = load_between(earlier[name], row);
+      rows.push_back({{.name = name}, load, name == rpc::LoadTable::kOther});
+      total += load;
+    }
+    stats::keep_busiest(rows, total, stats::Order::kLoad, kMostClients);
+    return rows;
+  }
+
+  void add_load(std::string_view heading, std::string_view kind) {
+    constexpr std::string_view kRow = "{:<26}{:>10}{:>12}{:>12}{:>10}{:>10}";
+    const std::vector<stats::SampleRow> rows = busiest_load(kind);
+    if (rows.empty()) return;
+    const auto per_second = [this](uint64_t sum) { return static_cast<double>(sum) / seconds_; };
+    text_ += '\n';
+    line(kRow, heading, "CALLS/S", "RECEIVED/S", "SENT/S", "ERRORS/S", "MEAN");
+    for (const auto& [subject, load, is_rest] : rows) {
+      const double spent = static_cast<double>(load.total_nanoseconds) * 1e-9;
+      line(kRow, subject.name.empty() ? "upstream" : subject.name,
+           fmt::format("{:.1f}", per_second(load.calls)),
+           readable_size(per_second(load.received_bytes)),
+           readable_size(per_second(load.sent_bytes)),
+           fmt::format("{:.1f}", per_second(load.errors)),
+           load.calls > 0 ? readable_time(spent / static_cast<double>(load.calls)) : "-");
+    }
   }
 
   void add_procedures() {

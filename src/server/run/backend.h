@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "io/blocking_pool.h"
+#include "nfs/local/file_place.h"
 #include "rpc/dispatch/program.h"
 #include "rpc/memory/memory.h"
 #include "rpc/portmap/publisher.h"
@@ -44,6 +45,8 @@ class Backend {
   // After an error nothing has changed.
   virtual io::Result<void> reload(const conf::Config& config) = 0;
   virtual void add_stats(stats::Snapshot& snapshot) const = 0;
+  virtual nfs::local::FilePlace place_of(std::string_view /*handle*/) const { return {}; }
+  virtual std::optional<std::string> upstream_name() const { return std::nullopt; }
 };
 
 }  // namespace server::run

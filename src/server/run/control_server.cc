@@ -4,12 +4,20 @@
 
 namespace server::run {
 
-ControlServer::ControlServer(io::Fd listening, Reloader& reloader, TakeSnapshot take_snapshot)
+ControlServer::ControlServer(io::Fd listening, Reloader& reloader, Sampler& sampler, TakeSnapshot take_snapshot)
     : reloader_(reloader),
+      sampler_(sampler),
       take_snapshot_(std::move(take_snapshot)),
       answerer_(std::move(listening), [this](std::string_view request, int connection_fd) {
-        return peer_is_owner(connection_fd) ? answer(request) : std::string();
+        return answer_owner(request, connection_fd);
       }) {}
+
+io::Task<std::string> ControlServer::answer_owner(std::string_view request, int connection_fd) {
+  if (!peer_is_owner(connection_fd)) co_return std::string();
+  if (!request.starts_with("top ")) co_return answer(request);
+  std::string json = co_await sampler_.answer(request);
+  co_return json;
+}
 
 std::string ControlServer::answer(std::string_view request) {
   if (request.starts_with("stats")) {

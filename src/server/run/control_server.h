@@ -3,10 +3,11 @@
 
 #include "server/run/answerer.h"
 #include "server/run/reloader.h"
+#include "server/run/sampler.h"
 
 namespace server::run {
 
-// Answers `stats` and `reload`, to the server's owner only.
+// Answers `stats`, `top` and `reload`, to the server's owner only.
 //
 // Threads: only the loop that made it.
 // Ownership: await stop() before destroying it.
@@ -15,14 +16,16 @@ class ControlServer {
   using TakeSnapshot = std::function<stats::Snapshot(bool with_regions)>;
 
   // `listening` is from listen_for_control().
-  ControlServer(io::Fd listening, Reloader& reloader, TakeSnapshot take_snapshot);
+  ControlServer(io::Fd listening, Reloader& reloader, Sampler& sampler, TakeSnapshot take_snapshot);
 
   io::Task<> stop() { return answerer_.stop(); }
 
  private:
+  io::Task<std::string> answer_owner(std::string_view request, int connection_fd);
   std::string answer(std::string_view request);
 
   Reloader& reloader_;
+  Sampler& sampler_;
   const TakeSnapshot take_snapshot_;
   Answerer answerer_;
 };

@@ -159,6 +159,10 @@ class ExportBackend final : public Backend {
     if (kerberos_->is_on()) snapshot.kerberos = kerberos_->service().stats();
   }
 
+  nfs::local::FilePlace place_of(std::string_view handle) const override {
+    return store_->place_of(nfs::fs::Handle(rpc::as_bytes(handle)));
+  }
+
  private:
   void release_withdrawn_files() {
     if (!version_4_) return;

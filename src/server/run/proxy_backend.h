@@ -34,6 +34,7 @@ class ProxyBackend final : public Backend {
   // Never fails. `config` must have an upstream that it can become.
   io::Result<void> reload(const conf::Config& config) override;
   void add_stats(stats::Snapshot& snapshot) const override;
+  std::optional<std::string> upstream_name() const override { return name_; }
 
  private:
   const std::string name_;

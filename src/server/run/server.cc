@@ -10,6 +10,7 @@
 #include "server/run/metrics.h"
 #include "server/run/notify.h"
 #include "server/run/reloader.h"
+#include "server/run/sampler.h"
 
 namespace server::run {
 namespace {
@@ -78,7 +79,8 @@ class LifeCycle {
                      "{}; stats and reload will not work until state_dir is changed",
                      fd.error().message());
     }
-    control_.emplace(std::move(*fd), reloader_,
+    sampler_.emplace(*workers_, *services_, [this] { return snapshot_without_load(false); });
+    control_.emplace(std::move(*fd), reloader_, *sampler_,
                      [this](bool with_regions) { return snapshot(with_regions); });
   }
 
@@ -86,7 +88,7 @@ class LifeCycle {
     const std::optional<io::Address>& address = settings().metrics;
     if (!address) return {};
     auto metrics =
-        MetricsServer::open(*address, [this] { return stats::prometheus_text(snapshot(false)); });
+        MetricsServer::open(*address, [this] { return stats::prometheus_text(snapshot(false), settings().metrics_labels); });
     if (!metrics) return metrics.error();
     metrics_ = std::move(*metrics);
     warn_if_absent(metrics_->address());
@@ -122,6 +124,12 @@ class LifeCycle {
   }
 
   stats::Snapshot snapshot(bool with_regions) const {
+    stats::Snapshot all = snapshot_without_load(with_regions);
+    all.load = stats::Loads::of(workers_->load_table());
+    return all;
+  }
+
+  stats::Snapshot snapshot_without_load(bool with_regions) const {
     stats::Snapshot snapshot;
     if (with_regions) snapshot.regions = pool_->regions();
     snapshot.uptime_seconds = std::chrono::duration<double>(io::Clock::now() - started_).count();
@@ -146,6 +154,7 @@ class LifeCycle {
     if (workers_) co_await workers_->shut_down(settings().drain_timeout);
     if (publication_) co_await publication_->withdraw();
     if (metrics_) co_await metrics_->stop();
+    if (sampler_) sampler_->stop();
     if (control_) co_await control_->stop();
     publication_.reset();
     listeners_.reset();
@@ -186,6 +195,7 @@ class LifeCycle {
   std::optional<Workers> workers_;
   std::optional<Listeners> listeners_;
   std::optional<Publication> publication_;
+  std::optional<Sampler> sampler_;
   std::optional<ControlServer> control_;
   std::unique_ptr<MetricsServer> metrics_;
 };

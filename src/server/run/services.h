@@ -32,6 +32,11 @@ class Services {
   io::Task<> begin(bool locks_are_published);
   void add_stats(stats::Snapshot& snapshot) const;
 
+  // Of a handle of a directory export.
+  nfs::local::FilePlace place_of(std::string_view handle) const {
+    return exports_ ? exports_->place_of(handle) : nfs::local::FilePlace();
+  }
+
  private:
   struct Upstream {
     std::shared_ptr<ProxyBackend> backend;

@@ -18,7 +18,8 @@ rpc::ServiceSettings service_for(const Services::Entry& entry) {
           .admission = std::bind_front(&Backend::admits, entry.backend.get()),
           .awaits_name = std::bind_front(&Backend::awaits_name, entry.backend.get()),
           .memory_share = entry.memory_share,
-          .descriptors_for_each_connection = entry.memory_share ? kDescriptorsToUpstream : 0};
+          .descriptors_for_each_connection = entry.memory_share ? kDescriptorsToUpstream : 0,
+          .upstream_name = entry.backend->upstream_name()};
 }
 
 }  // namespace

@@ -40,7 +40,8 @@ void Workers::work(const conf::Config& config, const io::LoopThread::RunLoop& ru
       {.max_connections = (settings.max_connections + settings.workers - 1) / settings.workers,
        .descriptor_share = share,
        .stall_timeout = settings.stall_timeout,
-       .admits = [](const io::Address&, const io::Address&) { return false; }});
+       .admits = [](const io::Address&, const io::Address&) { return false; },
+       .load_table = load_table_});
   WorkerServices services(endpoint);
   services.follow(services_.entries());
   endpoints_.push_back(&endpoint);

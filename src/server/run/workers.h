@@ -22,6 +22,7 @@ class Workers {
   io::Result<void> start(const conf::Config& config, const Placement& placement);
 
   const std::vector<rpc::Endpoint*>& endpoints() const { return endpoints_; }
+  const rpc::LoadTable& load_table() const { return *load_table_; }
 
   // After a reload. It happens soon, on each worker's loop.
   void follow_services();
@@ -36,6 +37,7 @@ class Workers {
   io::BlockingPool& blocking_;
   io::Loop& owner_ = io::Loop::current();
   rpc::ReplyCache reply_cache_;
+  const std::shared_ptr<rpc::LoadTable> load_table_ = std::make_shared<rpc::LoadTable>();
   std::vector<rpc::Endpoint*> endpoints_;
   std::vector<WorkerServices*> worker_services_;
   std::vector<std::unique_ptr<io::LoopThread>> threads_;

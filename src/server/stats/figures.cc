@@ -222,6 +222,21 @@ uint64_t Procedure::microseconds_at(double fraction) const {
   return 0;
 }
 
+Loads Loads::of(const rpc::LoadTable& table) {
+  return {table.totals(rpc::LoadKind::kExport), table.totals(rpc::LoadKind::kUpstream),
+          table.totals(rpc::LoadKind::kClient)};
+}
+
+rpc::LoadTotal Loads::total() const {
+  rpc::LoadTotal sum;
+  for (const rpc::LoadTotal& client : clients) sum.add(client);
+  return sum;
+}
+
+Procedure timing_of(const rpc::LoadTotal& row) {
+  return {{}, {}, row.load.calls, row.load.total_nanoseconds, row.latency};
+}
+
 std::vector<Figure> figures_of(const Snapshot& snapshot) {
   std::vector<Figure> figures;
   add_server({figures, "server"}, snapshot);
@@ -255,22 +270,24 @@ std::vector<Procedure> procedures_of(const Snapshot& snapshot) {
   std::vector<Procedure> procedures;
   if (snapshot.endpoints.empty()) return procedures;
   std::map<std::pair<std::string_view, std::string_view>, size_t> positions;
+  const auto row_of = [&](std::string_view program, std::string_view name) -> Procedure& {
+    const auto [at, is_new] = positions.try_emplace({program, name}, procedures.size());
+    if (is_new) procedures.push_back({program, name});
+    return procedures[at->second];
+  };
   for (const rpc::Endpoint* endpoint : snapshot.endpoints) {
     for (const rpc::ProgramCounters* program : endpoint->program_counters()) {
       for (size_t number = 0; number < program->procedures.size(); ++number) {
         const std::string_view name = program->info.procedure_names[number];
         if (name.empty()) continue;
-        const auto [at, is_new] =
-            positions.try_emplace({program->info.name, name}, procedures.size());
-        if (is_new) procedures.push_back({program->info.name, name});
-        add_calls(procedures[at->second], program->procedures[number]);
+        add_calls(row_of(program->info.name, name), program->procedures[number]);
       }
     }
   }
   if (!snapshot.nfs4) return procedures;
   for (const nfs::v4::Stats::CountedOperation& operation : snapshot.nfs4->operations) {
-    procedures.push_back({"nfs4op", operation.name});
-    for (const auto* counters : operation.by_worker) add_calls(procedures.back(), *counters);
+    Procedure& row = row_of(nfs::kNfs4OperationsName, operation.name);
+    for (const auto* counters : operation.by_worker) add_calls(row, *counters);
   }
   return procedures;
 }

@@ -56,13 +56,14 @@ void add_each_upstream(Exposition& out, const std::vector<Upstream>& upstreams) 
   }
 }
 
-void add_histogram(Exposition& out, const Procedure& procedure) {
-  const std::string labels =
-      label("program", procedure.program) + "," + label("procedure", procedure.name);
+// It shows every `step`th bucket.
+void add_histogram(Exposition& out, const Procedure& procedure, const std::string& labels,
+                   size_t step = 1) {
   uint64_t calls = 0;
   for (size_t bucket = 0; bucket < procedure.latency.size(); ++bucket) {
     calls += procedure.latency[bucket];
     const bool is_last = bucket + 1 == procedure.latency.size();
+    if (!is_last && bucket % step != 0) continue;
     const double bound = static_cast<double>(uint64_t{1} << bucket) * kSecondsPerMicrosecond;
     const std::string limit = is_last ? "+Inf" : fmt::format("{:.7g}", bound);
     out.sample(calls, labels + "," + label("le", limit), "_bucket");
@@ -72,10 +73,48 @@ void add_histogram(Exposition& out, const Procedure& procedure) {
   out.sample(calls, labels, "_count");
 }
 
+struct LoadCounter {
+  std::string_view name;
+  uint64_t rpc::Load::* member;
+  std::string_view help;
+};
+
+constexpr std::array kLoadCounters{
+    LoadCounter{"calls", &rpc::Load::calls, "Calls that have ended"},
+    LoadCounter{"errors", &rpc::Load::errors, "Calls that ended with an error"},
+    LoadCounter{"received_bytes", &rpc::Load::received_bytes, "Bytes of calls"},
+    LoadCounter{"sent_bytes", &rpc::Load::sent_bytes, "Bytes of replies"}};
+
+void add_total_load(Exposition& out, const rpc::Load& total) {
+  for (const LoadCounter& counter : kLoadCounters) {
+    out.family(fmt::format("load_{}_total", counter.name), "counter", counter.help);
+    out.sample(total.*counter.member);
+  }
+}
+
+void add_load_by(Exposition& out, std::string_view kind, const std::vector<rpc::LoadTotal>& rows) {
+  constexpr size_t kBucketStep = 3;  // There may be a thousand rows.
+  for (const LoadCounter& counter : kLoadCounters) {
+    out.family(fmt::format("{}_load_{}_total", kind, counter.name), "counter", counter.help);
+    for (const auto& row : rows) out.sample(row.load.*counter.member, label(kind, row.name));
+  }
+  out.family(fmt::format("{}_load_duration_seconds", kind), "histogram", "Time to serve a call");
+  for (const auto& row : rows) {
+    add_histogram(out, timing_of(row), label(kind, row.name), kBucketStep);
+  }
+}
+
+void add_loads(Exposition& out, const Loads& loads, conf::MetricsLabels labels) {
+  using enum conf::MetricsLabels;
+  add_total_load(out, loads.total().load);
+  add_load_by(out, "upstream", loads.upstreams);
+  if (labels == kExports || labels == kAll) add_load_by(out, "export", loads.exports);
+  if (labels == kClients || labels == kAll) add_load_by(out, "client", loads.clients);
+}
+
 }  // namespace
 
-// Clients get no series of their own, since nothing bounds how many come and go.
-std::string prometheus_text(const Snapshot& snapshot) {
+std::string prometheus_text(const Snapshot& snapshot, conf::MetricsLabels labels) {
   Exposition out;
   out.family("build_info", "gauge", "The server's version");
   out.sample(1, label("version", PROJECT_VERSION));
@@ -107,8 +146,11 @@ std::string prometheus_text(const Snapshot& snapshot) {
   }
   out.family("call_duration_seconds", "histogram", "Time to serve a call");
   for (const Procedure& procedure : procedures_of(snapshot)) {
-    if (procedure.calls > 0) add_histogram(out, procedure);
+    if (procedure.calls == 0) continue;
+    add_histogram(out, procedure,
+                  label("program", procedure.program) + "," + label("procedure", procedure.name));
   }
+  add_loads(out, snapshot.load, labels);
   return out.take();
 }
 

@@ -15,6 +15,7 @@
 #include "rpc/dispatch/counters.h"
 #include "rpc/dispatch/endpoint.h"
 #include "rpc/gss/service.h"
+#include "server/conf/config.h"
 
 namespace server::stats {
 
@@ -46,6 +47,16 @@ struct Upstream {
   size_t share_bytes = 0;
 };
 
+// Since the start. The exports and the upstreams together have all the calls, as do the clients.
+struct Loads {
+  static Loads of(const rpc::LoadTable& table);
+  rpc::LoadTotal total() const;
+
+  std::vector<rpc::LoadTotal> exports;
+  std::vector<rpc::LoadTotal> upstreams;
+  std::vector<rpc::LoadTotal> clients;
+};
+
 struct Snapshot {
   double uptime_seconds = 0;
   rdmapool::PoolSettings pool_settings;
@@ -59,6 +70,7 @@ struct Snapshot {
   std::optional<rpc::gss::Stats> kerberos;
   std::optional<nfs::proxy::Stats> upstream;  // Of all together, with those that were removed.
   std::vector<Upstream> upstreams;
+  Loads load;
   std::vector<Listener> listeners;
   std::string_view portmap = "off";
   uint64_t unregistered_programs = 0;
@@ -82,11 +94,14 @@ std::vector<Figure> figures_of(const Snapshot& snapshot);
 // The same ones for every upstream, in the same order.
 std::vector<Figure> figures_of(const Upstream& upstream);
 std::vector<Procedure> procedures_of(const Snapshot& snapshot);
+// Its times, in the form that a procedure has them.
+Procedure timing_of(const rpc::LoadTotal& row);
 
 // Which setting to change, where the figures show a poor one.
 std::vector<std::string> advice_for(const Snapshot& snapshot);
 
 // Prometheus's text format, version 0.0.4.
-std::string prometheus_text(const Snapshot& snapshot);
+std::string prometheus_text(const Snapshot& snapshot,
+                            conf::MetricsLabels labels = conf::MetricsLabels::kOff);
 
 }  // namespace server::stats

@@ -4,6 +4,7 @@
 #include "nfs/access/client_names.h"
 #include "nfs/local/local_file_system.h"
 #include "nfs/local/served_rules.h"
+#include "rpc/dispatch/call.h"
 
 namespace nfs::local {
 namespace {
@@ -44,6 +45,11 @@ LocalFileSystem::Async<fs::FileRef> LocalFileSystem::resolve(const access::Calle
   const std::shared_ptr<const ExportTable>& table = exports_.current();
   const auto served = export_of_handle(*table, handle, caller);
   if (!served) co_return failure_without_export(*table, handle, served.error());
+  if (caller.call != nullptr) {
+    caller.call->activity.note_export(static_cast<uint64_t>(claimed_export(handle)),
+                                      (*served)->settings.name);
+    caller.call->activity.note_file(handle.bytes());
+  }
   auto file = AdmittedFile::admit(resources_, permissions_, table, **served, caller, handle);
   if (!file) co_return file.error();
   if (intent == fs::Intent::kChange && (*file)->admission.is_read_only()) {

@@ -36,6 +36,10 @@ class AclProgram final : public rpc::Program {
     return {kProgram, {kVersion, kVersion}, kAclName, kAclProcedureNames};
   }
 
+  bool reports_error(const rpc::Call& /*call*/, rpc::Bytes results) const override {
+    return rpc::starts_with_error(results);
+  }
+
   Handled handle(rpc::Call& call) override {
     switch (Procedure{call.header.procedure.number}) {
       case Procedure::kNull:

@@ -153,6 +153,10 @@ class MountProgram final : public rpc::Program {
     return {kProgram, {kFirstVersion, kVersion}, kMountName, kMountProcedureNames};
   }
 
+  bool reports_error(const rpc::Call& call, rpc::Bytes results) const override {
+    return call.header.procedure.number == kMountProcedure && rpc::starts_with_error(results);
+  }
+
   Handled handle(rpc::Call& call) override {
     switch (Procedure{call.header.procedure.number}) {
       case Procedure::kNull:

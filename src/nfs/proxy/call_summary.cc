@@ -1,0 +1,170 @@
+#include "nfs/proxy/call_summary.h"
+
+#include "nfs/proxy/reply_edits.h"
+#include "nfs/proxy/screening.h"
+#include "rpc/auth/pass_through.h"
+
+namespace nfs::proxy {
+namespace {
+
+// RFC 7530, RFC 8881, RFC 7862 and RFC 8276.
+// clang-format off
+constexpr std::array<std::string_view, 76> kOperationNames{
+    "", "", "", "ACCESS", "CLOSE",
+    "COMMIT", "CREATE", "DELEGPURGE", "DELEGRETURN", "GETATTR",
+    "GETFH", "LINK", "LOCK", "LOCKT", "LOCKU",
+    "LOOKUP", "LOOKUPP", "NVERIFY", "OPEN", "OPENATTR",
+    "OPEN_CONFIRM", "OPEN_DOWNGRADE", "PUTFH", "PUTPUBFH", "PUTROOTFH",
+    "READ", "READDIR", "READLINK", "REMOVE", "RENAME",
+    "RENEW", "RESTOREFH", "SAVEFH", "SECINFO", "SETATTR",
+    "SETCLIENTID", "SETCLIENTID_CONFIRM", "VERIFY", "WRITE", "RELEASE_LOCKOWNER",
+    "BACKCHANNEL_CTL", "BIND_CONN_TO_SESSION", "EXCHANGE_ID", "CREATE_SESSION", "DESTROY_SESSION",
+    "FREE_STATEID", "GET_DIR_DELEGATION", "GETDEVICEINFO", "GETDEVICELIST", "LAYOUTCOMMIT",
+    "LAYOUTGET", "LAYOUTRETURN", "SECINFO_NO_NAME", "SEQUENCE", "SET_SSV",
+    "TEST_STATEID", "WANT_DELEGATION", "DESTROY_CLIENTID", "RECLAIM_COMPLETE", "ALLOCATE",
+    "COPY", "COPY_NOTIFY", "DEALLOCATE", "IO_ADVISE", "LAYOUTERROR",
+    "LAYOUTSTATS", "OFFLOAD_CANCEL", "OFFLOAD_STATUS", "READ_PLUS", "SEEK",
+    "WRITE_SAME", "CLONE", "GETXATTR", "SETXATTR", "LISTXATTRS",
+    "REMOVEXATTR"};
+// clang-format on
+
+void skip_attributes(rpc::XdrReader& in) {
+  in.fixed(in.u32() * kWordBytes);
+  in.opaque(kAnyLength);
+}
+
+void skip_open(rpc::XdrReader& in) {
+  enum How : uint32_t { kUnchecked, kGuarded, kExclusive, kExclusiveWithAttributes };
+  in.fixed(5 * kWordBytes);  // The sequence number, the share and the client's id.
+  in.opaque(kAnyLength);
+  if (in.boolean()) {
+    const uint32_t how = in.u32_up_to(kExclusiveWithAttributes);
+    if (how >= kExclusive) in.u64();
+    if (how != kExclusive) skip_attributes(in);
+  }
+  skip_open_claim(in);
+}
+
+void skip_create(rpc::XdrReader& in) {
+  enum Type : uint32_t { kBlockDevice = 3, kCharacterDevice, kSymlink };
+  const uint32_t type = in.u32();
+  if (type == kSymlink) in.opaque(kAnyLength);
+  if (type == kBlockDevice || type == kCharacterDevice) in.u64();
+  in.opaque(kAnyLength);
+  skip_attributes(in);
+}
+
+// False if it is not known where the arguments end. Clients send those last, or for pNFS.
+bool skip_arguments(Operation4 operation, rpc::XdrReader& in) {
+  using enum Operation4;
+  switch (operation) {
+    case kWrite:
+      in.fixed(kStateIdBytes + kOffsetBytes + kWordBytes);
+      [[fallthrough]];
+    case kLink:
+    case kRemove:
+    case kRemoveXattr:
+      in.opaque(kAnyLength);
+      return true;
+    case kSetXattr:
+      in.u32();
+      [[fallthrough]];
+    case kRename:
+      in.opaque(kAnyLength);
+      in.opaque(kAnyLength);
+      return true;
+    case kOpen:
+      skip_open(in);
+      return true;
+    case kOpenAttributes:
+      in.u32();
+      return true;
+    case kCreate:
+      skip_create(in);
+      return true;
+    case kSetAttributes:
+      in.fixed(kStateIdBytes);
+      skip_attributes(in);
+      return true;
+    case kAllocate:
+    case kDeallocate:
+      in.fixed(kStateIdBytes + 2 * kOffsetBytes);
+      return true;
+    case kClone:
+      in.fixed(2 * kStateIdBytes + 3 * kOffsetBytes);
+      return true;
+    case kCopy:
+      in.fixed(2 * kStateIdBytes + 3 * kOffsetBytes + 2 * kWordBytes);
+      return in.u32() == 0;  // No other server is the source.
+    default:
+      CallPlan unused;
+      return plan_reading_operation(operation, in, unused) ||
+             skip_harmless_operation(operation, in);
+  }
+}
+
+bool only_sets_the_scene(Operation4 operation) {
+  using enum Operation4;
+  return operation == kSequence || operation == kPutHandle || operation == kPutRootHandle ||
+         operation == kPutPublicHandle || operation == kSaveHandle || operation == kRestoreHandle;
+}
+
+bool is_open_compound(const rpc::Call& call) {
+  return call.header.procedure == rpc::Procedure{kNfsProgram, 4, kCompoundProcedure} &&
+         rpc::has_bare_arguments(call.header);
+}
+
+// Calls `visit` with each operation, and a reader at its arguments, until it gives false.
+template <class Visit>
+void for_each_operation(const rpc::Call& call, const Visit& visit) {
+  rpc::XdrReader in = call.arguments();
+  in.opaque(kAnyLength);  // The tag.
+  in.u32();
+  for (uint32_t left = in.u32(); left > 0; --left) {
+    const uint32_t number = in.u32();
+    if (number >= kOperationNames.size() || kOperationNames[number].empty()) return;
+    if (!visit(Operation4{number}, in) || left == 1) return;
+    if (!skip_arguments(Operation4{number}, in)) return;
+  }
+}
+
+}  // namespace
+
+std::span<const std::string_view> operation_names() { return kOperationNames; }
+
+void note_activity(const rpc::Call& call) {
+  const rpc::Procedure& procedure = call.header.procedure;
+  if (is_open_compound(call)) {
+    for_each_operation(call, [&](Operation4 operation, rpc::XdrReader in) {
+      if (operation == Operation4::kPutHandle) call.activity.note_file(in.opaque(kMaxHandleBytes));
+      call.activity.note_operation(kOperationNames[static_cast<size_t>(operation)]);
+      return only_sets_the_scene(operation);
+    });
+  } else if (procedure.program != kMountProgram && procedure.version == 3 &&
+             rpc::has_bare_arguments(call.header)) {
+    call.activity.note_file(call.arguments().opaque(kMaxHandleBytes));
+  }
+}
+
+bool has_failed(const rpc::Call& call) {
+  rpc::XdrReader in(call.reply.xdr());
+  if (rpc::decode_reply(in) != rpc::Status::kSuccess) return true;
+  const rpc::Procedure& procedure = call.header.procedure;
+  const bool has_status = procedure.program != kMountProgram || procedure.number == kMountProcedure;
+  return has_status && rpc::has_bare_arguments(call.header) && in.u32() != 0;
+}
+
+void count_operations(const rpc::Call& call, io::Duration elapsed,
+                      std::span<rpc::ProcedureCounters> by_number) {
+  const auto reply = is_open_compound(call) ? CompoundReply::of(call.reply) : std::nullopt;
+  if (!reply || reply->count == 0) return;
+  uint32_t left = reply->count;
+  for_each_operation(call, [&](Operation4 operation, const rpc::XdrReader& /*in*/) {
+    const bool takes_time = --left == 0 || !only_sets_the_scene(operation);
+    by_number[static_cast<size_t>(operation)].record(takes_time ? std::exchange(elapsed, {})
+                                                                : io::Duration());
+    return left > 0;
+  });
+}
+
+}  // namespace nfs::proxy
