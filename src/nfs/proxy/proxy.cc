@@ -69,8 +69,14 @@ class ForwardedPrograms final : public rpc::ProgramSet {
   Forwarder forwarder_;
   ForwardedProgram nfs3_{
       forwarder_, Protocol::kNfs, {kNfsProgram, {3, 3}, kNfs3Name, kNfs3ProcedureNames}};
-  ForwardedProgram nfs4_{
-      forwarder_, Protocol::kNfs, {kNfsProgram, {4, 4}, kNfs4Name, kNfs4ProcedureNames, kNfs4OperationsName, operation_names()}};
+  ForwardedProgram nfs4_{forwarder_,
+                         Protocol::kNfs,
+                         {kNfsProgram,
+                          {4, 4},
+                          kNfs4Name,
+                          kNfs4ProcedureNames,
+                          kNfs4OperationsName,
+                          operation_names()}};
   ForwardedProgram acl_{forwarder_,
                         Protocol::kNfs,
                         {kAclProgram, {kAclVersion, kAclVersion}, kAclName, kAclProcedureNames}};

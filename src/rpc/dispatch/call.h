@@ -64,7 +64,7 @@ class Call : public Envelope {
   // Makes it ready for another begin(), keeping its storage.
   void reset();
 
-  BulkList argument_items;  // Storage for message.bulk.
+  BulkList argument_items;        // Storage for message.bulk.
   mutable CallActivity activity;  // Noting it changes nothing that the call does.
 
  private:

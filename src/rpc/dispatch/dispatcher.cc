@@ -83,8 +83,8 @@ io::Task<bool> Dispatcher::serve(Call& call) {
   co_return has_reply;
 }
 
-io::Task<Status> Dispatcher::run(Call& call, CountedProgram& counted,
-                                 Authenticator& authenticator, Outcome& outcome) {
+io::Task<Status> Dispatcher::run(Call& call, CountedProgram& counted, Authenticator& authenticator,
+                                 Outcome& outcome) {
   const uint32_t procedure = call.header.procedure.number;
   const bool is_counted = procedure < counted.procedures.size();
   if (is_counted) call.activity.note_operation(counted.info.procedure_names[procedure]);
@@ -117,8 +117,9 @@ io::Task<Status> Dispatcher::run(Call& call, CountedProgram& counted,
       counted.program->count_operations(call, outcome.elapsed, counted.operations);
     }
   }
-  outcome.has_error = status == Status::kSuccess &&
-                      counted.program->reports_error(call, call.reply.xdr().subspan(results_position));
+  outcome.has_error =
+      status == Status::kSuccess &&
+      counted.program->reports_error(call, call.reply.xdr().subspan(results_position));
 
   if (status == Status::kSuccess && call.security_context) {
     status = co_await authenticator.wrap(call, results_position);

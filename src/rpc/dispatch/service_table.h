@@ -44,7 +44,7 @@ struct ServiceSettings {
   Admission awaits_name;
   std::shared_ptr<ServiceShare> memory_share;  // Null: it has no limit of its own.
   size_t descriptors_for_each_connection = 0;  // That its programs open.
-  std::optional<std::string> upstream_name;  // If it forwards: where its calls are counted.
+  std::optional<std::string> upstream_name;    // If it forwards: where its calls are counted.
 };
 
 struct Service : ServiceSettings {

@@ -35,9 +35,18 @@ io::Task<> write_answer(io::Socket& socket, std::string_view answer) {
   }
 }
 
+io::Task<std::string> answer_at_once(const Answerer::Answer& answer, std::string_view request,
+                                     int connection_fd) {
+  co_return answer(request, connection_fd);
+}
+
 }  // namespace
 
 Answerer::Answerer(io::Fd listening, Answer answer)
+    : Answerer(std::move(listening),
+               AnswerInTime(std::bind_front(answer_at_once, std::move(answer)))) {}
+
+Answerer::Answerer(io::Fd listening, AnswerInTime answer)
     : answer_(std::move(answer)),
       acceptor_(std::move(listening), 1, [this](io::Fd fd, const io::Address& /*peer*/) {
         if (connections_.size() >= kMaxAnswering) connections_.front().shut_down();
@@ -50,7 +59,8 @@ io::Detached Answerer::serve(io::Fd fd) {
   deadline.start(kAnswerTimeout);
   const std::string request = co_await read_request(*socket);
   if (!request.empty()) {
-    const std::string answer = answer_(request, socket->fd());
+    io::Task<std::string> answering = answer_(request, socket->fd());
+    const std::string answer = co_await answering;
     co_await write_answer(*socket, answer);
   }
   connections_.erase(socket);

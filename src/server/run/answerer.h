@@ -18,16 +18,19 @@ namespace server::run {
 class Answerer {
  public:
   using Answer = std::function<std::string(std::string_view request, int connection_fd)>;
+  using AnswerInTime =
+      std::function<io::Task<std::string>(std::string_view request, int connection_fd)>;
 
   // A request ends with an empty line.
   Answerer(io::Fd listening, Answer answer);
+  Answerer(io::Fd listening, AnswerInTime answer);
 
   io::Task<> stop();
 
  private:
   io::Detached serve(io::Fd fd);
 
-  Answer answer_;
+  AnswerInTime answer_;
   std::list<io::Socket> connections_;
   io::Condition ended_;
   io::Acceptor acceptor_;

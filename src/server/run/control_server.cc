@@ -4,7 +4,8 @@
 
 namespace server::run {
 
-ControlServer::ControlServer(io::Fd listening, Reloader& reloader, Sampler& sampler, TakeSnapshot take_snapshot)
+ControlServer::ControlServer(io::Fd listening, Reloader& reloader, Sampler& sampler,
+                             TakeSnapshot take_snapshot)
     : reloader_(reloader),
       sampler_(sampler),
       take_snapshot_(std::move(take_snapshot)),

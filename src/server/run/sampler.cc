@@ -20,11 +20,11 @@ io::Task<> end_watching(rpc::LoadMeter& meter, stats::WorkerSample& sample, size
 }
 
 stats::Sample sample_between(const stats::Snapshot& before, const stats::Snapshot& after) {
-  stats::Sample sample{.seconds = after.uptime_seconds - before.uptime_seconds,
-                       .uptime_seconds = after.uptime_seconds,
-                       .pool = {after.pool.in_use_bytes, after.pool.registered_bytes,
-                                after.pool_settings.max_size,
-                                after.memory.waits - before.memory.waits}};
+  stats::Sample sample{
+      .seconds = after.uptime_seconds - before.uptime_seconds,
+      .uptime_seconds = after.uptime_seconds,
+      .pool = {after.pool.in_use_bytes, after.pool.registered_bytes, after.pool_settings.max_size,
+               after.memory.waits - before.memory.waits}};
   for (rpc::Endpoint* endpoint : after.endpoints) {
     const rpc::Counters& counters = endpoint->counters();
     sample.connections += counters.tcp.connections.get() + counters.rdma.connections.get();

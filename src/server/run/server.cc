@@ -87,8 +87,9 @@ class LifeCycle {
   io::Result<void> open_metrics() {
     const std::optional<io::Address>& address = settings().metrics;
     if (!address) return {};
-    auto metrics =
-        MetricsServer::open(*address, [this] { return stats::prometheus_text(snapshot(false), settings().metrics_labels); });
+    auto metrics = MetricsServer::open(*address, [this] {
+      return stats::prometheus_text(snapshot(false), settings().metrics_labels);
+    });
     if (!metrics) return metrics.error();
     metrics_ = std::move(*metrics);
     warn_if_absent(metrics_->address());

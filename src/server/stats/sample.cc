@@ -94,7 +94,8 @@ Subject target_of(const Origin& origin) {
 Subject file_of(const Origin& origin, std::string_view handle, const FindPlace& find_place) {
   Subject subject = target_of(origin);
   if (handle.empty()) return subject;
-  for (const char byte : handle) subject.handle += fmt::format("{:02x}", static_cast<uint8_t>(byte));
+  for (const char byte : handle)
+    subject.handle += fmt::format("{:02x}", static_cast<uint8_t>(byte));
   if (!subject.upstream) subject.place = find_place(handle);
   if (!subject.place.path.empty()) {
     subject.name = subject.place.path;

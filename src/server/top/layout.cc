@@ -114,12 +114,11 @@ class Page {
                          sample_.connections == 1 ? "" : "s", short_time(sample_.seconds),
                          stats::kOrderNames.at(static_cast<size_t>(view_.order))),
              Style::kTitle);
-    add_text(fmt::format("Load   {} calls/s, {}/s in, {}/s out, {} errors/s{}",
-                         short_count(rate(total.calls)),
-                         report::readable_size(rate(total.received_bytes)),
-                         report::readable_size(rate(total.sent_bytes)),
-                         short_count(rate(total.errors)),
-                         total.calls > 0 ? ", mean " + mean_time_of(total) : ""));
+    add_text(fmt::format(
+        "Load   {} calls/s, {}/s in, {}/s out, {} errors/s{}", short_count(rate(total.calls)),
+        report::readable_size(rate(total.received_bytes)),
+        report::readable_size(rate(total.sent_bytes)), short_count(rate(total.errors)),
+        total.calls > 0 ? ", mean " + mean_time_of(total) : ""));
     const Sample::Pool& pool = sample_.pool;
     add_text(fmt::format("Pool   [{}] {} used of {}, {} registered",
                          bar(ratio(pool.in_use_bytes, pool.max_size_bytes), kBarColumns),
@@ -132,8 +131,9 @@ class Page {
     if (const Sample::Cache& cache = sample_.cache; cache.size_bytes > 0) {
       const uint64_t reads = cache.hits + cache.misses;
       add_text(fmt::format(
-          "Cache  [{}] {} used of {}{}", bar(ratio(cache.used_bytes, cache.size_bytes), kBarColumns),
-          size_of(cache.used_bytes), size_of(cache.size_bytes),
+          "Cache  [{}] {} used of {}{}",
+          bar(ratio(cache.used_bytes, cache.size_bytes), kBarColumns), size_of(cache.used_bytes),
+          size_of(cache.size_bytes),
           reads == 0 ? ""
                      : fmt::format(", {:.0f}% hits, saves {}/s", 100 * ratio(cache.hits, reads),
                                    report::readable_size(rate(cache.saved_bytes)))));
@@ -159,17 +159,18 @@ class Page {
 
   void add_list(const ListPanel& list, size_t lines) {
     constexpr std::string_view kNumbers = "{:>6}{:>8}{:>6}{:>6}{:>6}{:>7}";
-    add_heading(row_text(list.heading, "",
-                         fmt::format(kNumbers, "SHARE", "CALLS/S", "IN/S", "OUT/S", "ERR/S", "MEAN"),
-                         "MOSTLY FROM"));
+    add_heading(
+        row_text(list.heading, "",
+                 fmt::format(kNumbers, "SHARE", "CALLS/S", "IN/S", "OUT/S", "ERR/S", "MEAN"),
+                 "MOSTLY FROM"));
     std::vector<SampleRow> rows = sample_.*list.rows;
     // The rest gets a line only where it leaves two for others.
     const bool needs_rest = rows.size() > lines && lines > 2;
     stats::keep_busiest(rows, sample_.total, view_.order, needs_rest ? lines - 1 : lines);
     rows.resize(std::min(rows.size(), lines));
     for (const auto& [subject, load, is_rest] : rows) {
-      const double share = ratio(stats::amount_of(load, view_.order),
-                                 stats::amount_of(sample_.total, view_.order));
+      const double share =
+          ratio(stats::amount_of(load, view_.order), stats::amount_of(sample_.total, view_.order));
       const std::string numbers =
           fmt::format(kNumbers, fmt::format("{:.0f}%", 100 * share), short_count(rate(load.calls)),
                       short_size(rate(load.received_bytes)), short_size(rate(load.sent_bytes)),
@@ -187,10 +188,10 @@ class Page {
                         std::string_view origin) const {
     constexpr size_t kOperationColumns = 12;
     constexpr size_t kAgeColumns = 7;
-    return fmt::format("{} {}{:>{}} {}",
-                       cell(file, columns_ - kOperationColumns - kAgeColumns - origin_columns() - 2),
-                       cell(operation, kOperationColumns), age, kAgeColumns,
-                       cell(origin, origin_columns()));
+    return fmt::format(
+        "{} {}{:>{}} {}",
+        cell(file, columns_ - kOperationColumns - kAgeColumns - origin_columns() - 2),
+        cell(operation, kOperationColumns), age, kAgeColumns, cell(origin, origin_columns()));
   }
 
   void add_calls(size_t lines) {

@@ -40,9 +40,9 @@ io::Result<void> print_samples(Feed& feed, const stats::SampleRequest& request,
   for (uint64_t printed = 0; arguments.count == 0 || printed < arguments.count; ++printed) {
     const auto sample = feed.take(request);
     if (!sample) return sample.error();
-    const std::string text = arguments.json
-                                 ? report::top_json_line(*sample)
-                                 : (printed > 0 ? "\n" : "") + plain_text_of(*sample, request.order);
+    const std::string text =
+        arguments.json ? report::top_json_line(*sample)
+                       : (printed > 0 ? "\n" : "") + plain_text_of(*sample, request.order);
     if (std::fputs(text.c_str(), stdout) < 0 || std::fflush(stdout) != 0) {
       return io::system_error("cannot write the output");
     }

@@ -152,8 +152,46 @@ another_user_gets_no_stats() {
     as_user alice nfs-rdma-proxy stats --config "$(server_conf_file)"
 }
 
+# loop_reading USER FILE BLOCK_SIZE PAUSE
+loop_reading() {
+  local round
+  for ((round = 0; round < 1000; ++round)); do
+    [[ ! -e /tmp/enough ]] || return 0
+    as_user "$1" /busybox dd "if=$2" of=/dev/null "bs=$3" iflag=direct status=none
+    /busybox sleep "$4"
+  done
+}
+
+# The noisy client comes to the guest's own address over RDMA, and the quiet one to loopback.
+top_finds_the_noisy_client() {
+  local noisy quiet sample
+  /busybox mkdir -p /srv/data/deep
+  /busybox truncate -s 64M /srv/data/deep/noisy
+  echo small >/srv/data/quiet
+  defer rm -r /srv/data/deep /srv/data/quiet /tmp/enough
+  with_server "server.listen=$ADDRESS, 127.0.0.1" "export.clients=$NETWORK, 127.0.0.1"
+  mount_ours /mnt/noisy vers=4.2
+  defer unmount /mnt/noisy
+  MOUNT_HOST=127.0.0.1 mount_ours /mnt/quiet proto=tcp
+  defer unmount /mnt/quiet
+  loop_reading alice /mnt/noisy/deep/noisy 256k 0 &
+  noisy=$!
+  loop_reading bob /mnt/quiet/quiet 4k 0.2 &
+  quiet=$!
+  wait_until 60 stats_is procedures.nfs4op.READ.calls -gt 0
+  sample=$(nfs-rdma-proxy top --config "$(server_conf_file)" --count 1 --interval 2)
+  : >/tmp/enough
+  wait "$noisy" "$quiet"
+  echo "$sample"
+  expect_match "$sample" $'\nCLIENT[^\n]*\n'"$ADDRESS "$'[^\n]* alice\n127.0.0.1 '
+  expect_match "$sample" $'\nUSER[^\n]*\nalice \\(1001\\) '
+  expect_match "$sample" $'\nFILE[^\n]*\n/data/deep/noisy [^\n]* alice@'"$ADDRESS"
+  expect_failure "only the server's owner" \
+    as_user alice nfs-rdma-proxy top --config "$(server_conf_file)" --count 1
+}
+
 metrics_pass_promtool() {
-  with_server server.metrics=20050
+  with_server server.metrics=20050 server.metrics_labels=all
   with_mount
   write_mib 2
   /busybox wget -q -O /tmp/metrics http://127.0.0.1:20050/metrics
@@ -194,6 +232,7 @@ scenario() {
   check stats_name_a_poor_setting
   check another_user_gets_no_stats
   check another_user_gets_no_stats_from_a_proxy another_user_gets_no_stats "upstream.address=$ADDRESS:3049"
+  check top_finds_the_noisy_client
   check metrics_pass_promtool
   matrix_check installed-by_make serves_a_mount "$BIN/deb/root/usr/bin"
   prepare install_the_packages

@@ -7,6 +7,7 @@ in_make_test=no
 disks=(512M)
 check_seconds=900
 # With LAB_PROFILE=WORKLOAD, each check leaves a profile of that in /out, and measures nothing.
+# With LAB_WATCHED=yes, `top` watches our server all the while.
 packages=(${LAB_PROFILE:+linux-perf})
 
 # shellcheck source=tests/bench/server/workloads.sh
@@ -87,6 +88,10 @@ kernel() {
 ours() {
   with_server server.portmap=off "${@:4}"
   mount_ours /mnt/speed "vers=$VERSION" "$3"
+  if [[ ${LAB_WATCHED:-} ]]; then
+    nfs-rdma-proxy top --config "$(server_conf_file)" >"/out/top-$2-$VERSION.txt" 3>&- &
+    defer kill $!
+  fi
   measure "$1" "$2"
 }
 

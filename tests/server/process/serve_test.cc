@@ -12,18 +12,13 @@
 
 #include "io/socket.h"
 #include "tests/server/process/fixture.h"
+#include "tests/server/process/sockets.h"
 
 namespace testing_server {
 namespace {
 
 using namespace std::chrono_literals;
 constexpr int kMiB = 1 << 20;
-
-io::Fd connect_to(const io::Address& address) {
-  io::Fd fd(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  EXPECT_EQ(connect(fd.get(), address.raw(), address.raw_size()), 0);
-  return fd;
-}
 
 TEST_F(Program, StatsAddUpAllWorkers) {
   EXPECT_TRUE(has(run({"stats"}).errors, "no server is running"));
@@ -267,17 +262,6 @@ TEST_F(Program, TellsTheServiceManager) {
 TEST_F(Program, SaysWhenItCannotTellTheServiceManager) {
   start({"env", "NOTIFY_SOCKET=" + scratch_.path("missing")});
   EXPECT_TRUE(server_->logs("cannot notify the service manager"));
-}
-
-std::string http_exchange(const io::Address& address, const std::string& request) {
-  const io::Fd fd = connect_to(address);
-  send(fd.get(), request.data(), request.size(), MSG_NOSIGNAL);
-  std::string response;
-  std::array<char, 4096> block{};
-  for (ssize_t count = 0; (count = recv(fd.get(), block.data(), block.size(), 0)) > 0;) {
-    response.append(block.data(), count);
-  }
-  return response;
 }
 
 TEST_F(Program, MetricsAreServedWhateverOtherScrapersDo) {

@@ -5,7 +5,9 @@ namespace {
 
 constexpr size_t kMaxKnownExports = 65536;  // Reloads and mounts can make new ones without end.
 
-uint64_t mix(uint64_t hash, uint64_t word) { return (hash ^ hash >> 32 ^ word) * 0x9e3779b97f4a7c15; }
+uint64_t mix(uint64_t hash, uint64_t word) {
+  return (hash ^ hash >> 32 ^ word) * 0x9e3779b97f4a7c15;
+}
 
 uint64_t word_at(const void* bytes) {
   uint64_t word = 0;
@@ -65,7 +67,8 @@ void LoadMeter::add_to_windows(const CallActivity& call, const Load& load) {
   const std::string_view file = call.file_.text();
   for (LoadWindow& window : windows_) {
     window.origins.add(hash, origin, load);
-    if (!file.empty()) window.files.add(hash_of(hash, file), FileUse::View{origin, call.file_}, load);
+    if (!file.empty())
+      window.files.add(hash_of(hash, file), FileUse::View{origin, call.file_}, load);
   }
 }
 

@@ -19,7 +19,8 @@ void add_row(LoadTotal& total, const LoadRow& row) {
 
 void LoadTotal::add(const LoadTotal& more) {
   load += more.load;
-  for (size_t bucket = 0; bucket < latency.size(); ++bucket) latency[bucket] += more.latency[bucket];
+  for (size_t bucket = 0; bucket < latency.size(); ++bucket)
+    latency[bucket] += more.latency[bucket];
 }
 
 LoadRow& LoadTable::row(LoadKind kind, std::string_view name, const void* worker) {
