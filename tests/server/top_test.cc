@@ -1,4 +1,6 @@
 #include <clocale>
+#include <fstream>
+#include <sstream>
 
 #include "nfs/proxy/call_summary.h"
 #include "nfs/v4/operations/table.h"
@@ -145,6 +147,27 @@ TEST(Top, ARequestIsBounded) {
 TEST(Stats, ProxiedAndServedOperationsHaveTheSameNames) {
   for (const nfs::v4::Operation& operation : nfs::v4::served_operations()) {
     EXPECT_EQ(nfs::proxy::operation_names()[operation.number], operation.name);
+  }
+}
+
+TEST(Stats, TheReferenceHasEveryFigureWithItsKind) {
+  std::ostringstream page;
+  page << std::ifstream("docs/reference/statistics.md").rdbuf();
+  std::vector<stats::Figure> figures =
+      stats::figures_of(stats::Snapshot{.exports = nfs::local::ExportStats(),
+                                        .locks = nfs::v3::nlm::Stats(),
+                                        .nfs4 = nfs::v4::Stats(),
+                                        .kerberos = rpc::gss::Stats(),
+                                        .upstream = nfs::proxy::Stats()});
+  std::ranges::copy(stats::figures_of(stats::Upstream()), std::back_inserter(figures));
+  const std::string text = page.str();
+  for (const stats::Figure& figure : figures) {
+    const size_t start = std::min(text.find(fmt::format("## `{}`", figure.group)),
+                                  text.find(fmt::format(" and `{}`\n", figure.group)));
+    ASSERT_NE(start, text.npos) << figure.group;
+    const bool counts = figure.kind == stats::Figure::Kind::kCounter;
+    EXPECT_TRUE(has(text.substr(start, text.find("\n## ", start) - start),
+                    fmt::format("| `{}` | {} |", figure.name, counts ? "counter" : "gauge")));
   }
 }
 
