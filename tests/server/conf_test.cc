@@ -300,7 +300,8 @@ TEST(Conf, AReloadTakesExactlyTheKeysMarkedForIt) {
   const conf::Config wanted = config_of(
       "[server]\nlisten=*\nrdma=off\nrdma_port=1\ntcp_port=2\nmount_port=3\nnlm_port=4\n"
       "portmap=off\nworkers=3\nstate_dir=/"
-      "s\nversions=3\nlease=9\ngrace=1\nlog_level=error\nmetrics=on\nio_uring=off\n"
+      "s\nmetrics_labels=all\n"
+      "versions=3\nlease=9\ngrace=1\nlog_level=error\nmetrics=on\nio_uring=off\n"
       "max_connections=9\nstall_timeout=1\ndrain_timeout=1\n"
       "exports_file=/dev/null\nexports_file_manage_gids=yes\nkeytab=/k\n"
       "[pool]\nstrategy=buddy\nregion_size=2M\nmax_unused=0\nmax_size=1G\npreallocate=2M\n"

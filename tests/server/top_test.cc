@@ -130,7 +130,7 @@ TEST(Top, JsonKeepsASampleAndIsSafeToPrint) {
   EXPECT_EQ(line, report::top_json_line(sample));
   line.pop_back();
   EXPECT_TRUE(is_plain_ascii(line));
-  EXPECT_EQ(report::sample_from(report::top_refusal("no")).error().message(), "no");
+  EXPECT_STREQ(report::sample_from(report::top_refusal("no")).error().message(), "no");
   for (const char* bad : {"", "[]", "{}", R"({"seconds": 1, "files": [{"calls": "x"}]})"}) {
     EXPECT_FALSE(report::sample_from(bad)) << bad;
   }

@@ -64,6 +64,7 @@ std::string text_of(const nfs::proxy::Target& target) {
 
 Config merge_reloadable(Config running, const Config& wanted) {
   running.server.log_level = wanted.server.log_level;
+  running.server.metrics_labels = wanted.server.metrics_labels;
   running.server.drain_timeout = wanted.server.drain_timeout;
   running.pool.max_size = wanted.pool.max_size;
   running.pool.max_unused = wanted.pool.max_unused;

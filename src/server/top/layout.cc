@@ -17,6 +17,7 @@ using stats::SampleRow;
 constexpr size_t kNumbersColumns = 39;
 constexpr size_t kColumnsForOrigin = 78;
 constexpr size_t kColumnsForBar = 110;
+constexpr size_t kAddressColumns = 15;
 constexpr size_t kBarColumns = 10;
 constexpr double kAlarmingSeconds = 3;
 
@@ -45,11 +46,13 @@ std::string user_name_of(const stats::Subject& subject) {
   return !subject.user.empty() ? subject.user : subject.uid ? std::to_string(*subject.uid) : "";
 }
 
-// Leaves out what the row's own name says.
-std::string origin_of(const stats::Subject& subject, Panel panel) {
+// Leaves out what the row's own name says, and the user where it would crowd the client out.
+std::string origin_of(const stats::Subject& subject, Panel panel, size_t columns) {
   std::string user = user_name_of(subject);
   if (panel == Panel::kClients) return user;
-  return panel == Panel::kUsers || user.empty() ? subject.client : user + "@" + subject.client;
+  const bool names_user = panel != Panel::kUsers && !user.empty() && columns > kAddressColumns &&
+                          user.size() + subject.client.size() < columns;
+  return names_user ? user + "@" + subject.client : subject.client;
 }
 
 // Each gets a line in turn, for as long as it wants one.
@@ -95,7 +98,13 @@ class Page {
  private:
   bool shows(Panel panel) const { return view_.panel == Panel::kAll || view_.panel == panel; }
   double rate(uint64_t count) const { return static_cast<double>(count) / sample_.seconds; }
-  size_t origin_columns() const { return std::clamp<size_t>(columns_ / 5, 16, 40); }
+  size_t origin_columns() const {
+    return columns_ < kColumnsForBar ? kAddressColumns : std::min<size_t>(columns_ / 5 + 2, 48);
+  }
+  size_t caller_columns() const {
+    return std::clamp<size_t>(columns_ / 3, kAddressColumns,
+                              std::max<size_t>(origin_columns(), 24));
+  }
 
   // For ASCII of our own.
   void add_text(const std::string& text, Style style = Style::kPlain) {
@@ -164,8 +173,8 @@ class Page {
                  fmt::format(kNumbers, "SHARE", "CALLS/S", "IN/S", "OUT/S", "ERR/S", "MEAN"),
                  "MOSTLY FROM"));
     std::vector<SampleRow> rows = sample_.*list.rows;
-    // The rest gets a line only where it leaves two for others.
-    const bool needs_rest = rows.size() > lines && lines > 2;
+    // The rest gets a line only where it leaves four for others.
+    const bool needs_rest = rows.size() > lines && lines > 4;
     stats::keep_busiest(rows, sample_.total, view_.order, needs_rest ? lines - 1 : lines);
     rows.resize(std::min(rows.size(), lines));
     for (const auto& [subject, load, is_rest] : rows) {
@@ -178,9 +187,9 @@ class Page {
       const bool has_user_name = list.panel == Panel::kUsers && !subject.user.empty();
       const std::string name =
           has_user_name ? fmt::format("{} ({})", subject.user, subject.name) : subject.name;
-      lines_.push_back(
-          {row_text(name, bar(share, kBarColumns), numbers, origin_of(subject, list.panel)),
-           is_rest ? Style::kFaint : Style::kPlain});
+      lines_.push_back({row_text(name, bar(share, kBarColumns), numbers,
+                                 origin_of(subject, list.panel, origin_columns())),
+                        is_rest ? Style::kFaint : Style::kPlain});
     }
   }
 
@@ -190,8 +199,8 @@ class Page {
     constexpr size_t kAgeColumns = 7;
     return fmt::format(
         "{} {}{:>{}} {}",
-        cell(file, columns_ - kOperationColumns - kAgeColumns - origin_columns() - 2),
-        cell(operation, kOperationColumns), age, kAgeColumns, cell(origin, origin_columns()));
+        cell(file, columns_ - kOperationColumns - kAgeColumns - caller_columns() - 2),
+        cell(operation, kOperationColumns), age, kAgeColumns, cell(origin, caller_columns()));
   }
 
   void add_calls(size_t lines) {
@@ -199,7 +208,7 @@ class Page {
                           "FROM"));
     for (const stats::SlowCall& call : std::span(sample_.slowest_calls).first(lines)) {
       lines_.push_back({call_text(call.subject.name, call.operation, short_time(call.seconds),
-                                  origin_of(call.subject, Panel::kCalls)),
+                                  origin_of(call.subject, Panel::kCalls, caller_columns())),
                         call.seconds >= kAlarmingSeconds ? Style::kAlarm : Style::kPlain});
     }
   }
