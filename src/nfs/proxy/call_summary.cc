@@ -1,8 +1,8 @@
 #include "nfs/proxy/call_summary.h"
 
-#include "nfs/proxy/reply_edits.h"
 #include "nfs/proxy/screening.h"
 #include "rpc/auth/pass_through.h"
+#include "rpc/dispatch/program.h"
 
 namespace nfs::proxy {
 namespace {
@@ -109,23 +109,40 @@ bool only_sets_the_scene(Operation4 operation) {
          operation == kPutPublicHandle || operation == kSaveHandle || operation == kRestoreHandle;
 }
 
-bool is_open_compound(const rpc::Call& call) {
-  return call.header.procedure == rpc::Procedure{kNfsProgram, 4, kCompoundProcedure} &&
-         rpc::has_bare_arguments(call.header);
-}
-
-// Calls `visit` with each operation, and a reader at its arguments, until it gives false.
-template <class Visit>
-void for_each_operation(const rpc::Call& call, const Visit& visit) {
+// The call is read once, here, and the operations are counted when the reply says how many ran.
+void note_compound(const rpc::Call& call) {
   rpc::XdrReader in = call.arguments();
   in.opaque(kAnyLength);  // The tag.
   in.u32();
+  bool has_main = false;
   for (uint32_t left = in.u32(); left > 0; --left) {
     const uint32_t number = in.u32();
     if (number >= kOperationNames.size() || kOperationNames[number].empty()) return;
-    if (!visit(Operation4{number}, in) || left == 1) return;
-    if (!skip_arguments(Operation4{number}, in)) return;
+    const Operation4 operation{number};
+    call.activity.note_part(static_cast<uint8_t>(number));
+    if (!has_main) call.activity.note_operation(kOperationNames[number]);
+    has_main = has_main || !only_sets_the_scene(operation);
+    if (operation == Operation4::kSequence) {
+      in.fixed(kSequenceArgumentBytes);
+    } else if (operation == Operation4::kPutHandle && !has_main) {
+      call.activity.note_file(in.opaque(kMaxHandleBytes));
+    } else if (left == 1 || !skip_arguments(operation, in)) {
+      return;
+    }
   }
+}
+
+// None unless RPC reports success.
+std::optional<rpc::Bytes> results_in(rpc::Bytes reply) {
+  // What follows the XID nearly always: a reply, accepted, with no verifier, that succeeded.
+  static constexpr std::array<uint8_t, 5 * kWordBytes> kUsualHeader{0, 0, 0, 1};
+  if (reply.size() >= kWordBytes + kUsualHeader.size() &&
+      std::memcmp(&reply[kWordBytes], kUsualHeader.data(), kUsualHeader.size()) == 0) {
+    return reply.subspan(kWordBytes + kUsualHeader.size());
+  }
+  rpc::XdrReader in(reply);
+  if (rpc::decode_reply(in) != rpc::Status::kSuccess) return std::nullopt;
+  return reply.subspan(in.position());
 }
 
 }  // namespace
@@ -134,37 +151,33 @@ std::span<const std::string_view> operation_names() { return kOperationNames; }
 
 void note_activity(const rpc::Call& call) {
   const rpc::Procedure& procedure = call.header.procedure;
-  if (is_open_compound(call)) {
-    for_each_operation(call, [&](Operation4 operation, rpc::XdrReader in) {
-      if (operation == Operation4::kPutHandle) call.activity.note_file(in.opaque(kMaxHandleBytes));
-      call.activity.note_operation(kOperationNames[static_cast<size_t>(operation)]);
-      return only_sets_the_scene(operation);
-    });
-  } else if (procedure.program != kMountProgram && procedure.version == 3 &&
-             rpc::has_bare_arguments(call.header)) {
+  if (procedure.program == kMountProgram || !rpc::has_bare_arguments(call.header)) return;
+  if (procedure.version == 3) {
     call.activity.note_file(call.arguments().opaque(kMaxHandleBytes));
+  } else if (procedure.number == kCompoundProcedure) {
+    note_compound(call);
   }
 }
 
 bool has_failed(const rpc::Call& call) {
-  rpc::XdrReader in(call.reply.xdr());
-  if (rpc::decode_reply(in) != rpc::Status::kSuccess) return true;
+  const std::optional<rpc::Bytes> results = results_in(call.reply.xdr());
+  if (!results) return true;
   const rpc::Procedure& procedure = call.header.procedure;
   const bool has_status = procedure.program != kMountProgram || procedure.number == kMountProcedure;
-  return has_status && rpc::has_bare_arguments(call.header) && in.u32() != 0;
+  return rpc::starts_with_error(*results) && has_status && rpc::has_bare_arguments(call.header);
 }
 
 void count_operations(const rpc::Call& call, io::Duration elapsed,
                       std::span<rpc::ProcedureCounters> by_number) {
-  const auto reply = is_open_compound(call) ? CompoundReply::of(call.reply) : std::nullopt;
-  if (!reply || reply->count == 0) return;
-  uint32_t left = reply->count;
-  for_each_operation(call, [&](Operation4 operation, const rpc::XdrReader& /*in*/) {
-    const bool takes_time = --left == 0 || !only_sets_the_scene(operation);
-    by_number[static_cast<size_t>(operation)].record(takes_time ? std::exchange(elapsed, {})
-                                                                : io::Duration());
-    return left > 0;
-  });
+  rpc::XdrReader in(results_in(call.reply.xdr()).value_or(rpc::Bytes()));
+  in.u32();               // The status.
+  in.opaque(kAnyLength);  // The tag.
+  const std::span<const uint8_t> asked = call.activity.parts();
+  const size_t ran = std::min<size_t>(in.u32(), asked.size());
+  for (size_t i = 0; i < ran; ++i) {
+    const bool takes_time = i + 1 == ran || !only_sets_the_scene(Operation4{asked[i]});
+    by_number[asked[i]].record(takes_time ? std::exchange(elapsed, {}) : io::Duration());
+  }
 }
 
 }  // namespace nfs::proxy

@@ -98,7 +98,10 @@ class LiveView {
   Line footer() const {
     // The last column of the last line would scroll some terminals.
     const size_t columns = terminal_.columns() - 1;
-    if (!problem_.empty()) return {cell("Trying again: " + problem_, columns), Style::kAlarm};
+    if (!problem_.empty()) {
+      const std::string cause = problem_.substr(0, problem_.find(';'));
+      return {cell("Trying again: " + cause, columns), Style::kAlarm};
+    }
     if (is_paused_) return {cell("Paused; p goes on", columns), Style::kAlarm};
     const std::string keys =
         "q quit  p pause  1-5 one list  sort: l load  c calls  b bytes  e errors  t time";

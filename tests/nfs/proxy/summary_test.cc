@@ -91,6 +91,18 @@ TEST_F(Summary, CountsThatLieAndUnknownOperationsAreHarmless) {
   EXPECT_EQ(operations(), (Counts{{"PUTROOTFH", 1}}));
 }
 
+TEST_F(Summary, ASignedReplyIsReadPastItsVerifier) {
+  const auto call = Builder::gss_call(1, kCompound, 1).words({0, 1, 1, 24});
+  relay(submit(call.wire()), Builder()
+                                 .words({1, 1, 0, 6})
+                                 .opaque(noise(28))
+                                 .words({0, 13, 0, 1})
+                                 .result(Operation4::kPutRootHandle, 13)
+                                 .wire());
+  EXPECT_EQ(operations(), (Counts{{"PUTROOTFH", 1}}));
+  EXPECT_EQ(errors(), 1U);
+}
+
 TEST_F(Summary, ErrorsOfNfsAndOfRpcAreCountedButNotWhatKerberosHides) {
   relay(submit(plain_call(1)), plain_reply(1));
   relay(submit(Builder::gss_call(2, kCompound, 3).opaque(noise(40)).wire()), plain_reply(2, 40));

@@ -50,12 +50,19 @@ class HandleBytes {
 // Threads: only the call's loop.
 class CallActivity : public io::ListNode {
  public:
+  static constexpr size_t kMaxParts = 128;
+
   // `id` stands for `name`, and saves looking that up.
   void note_export(uint64_t id, std::string_view name);
   void note_file(Bytes handle) { file_.assign(handle); }
   // `name` must last for good.
   void note_operation(std::string_view name) { operation_ = name; }
+  // For a call that is made of numbered operations. Those past kMaxParts are left out.
+  void note_part(uint8_t number) {
+    if (part_count_ < kMaxParts) parts_[part_count_++] = number;
+  }
 
+  std::span<const uint8_t> parts() const { return {parts_.data(), part_count_}; }
   io::Clock::time_point began() const { return began_; }
 
  private:
@@ -69,6 +76,8 @@ class CallActivity : public io::ListNode {
   LoadRow* target_ = nullptr;
   std::string_view operation_;
   HandleBytes file_;
+  size_t part_count_ = 0;
+  std::array<uint8_t, kMaxParts> parts_{};
 };
 
 }  // namespace rpc

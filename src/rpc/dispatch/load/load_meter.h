@@ -60,6 +60,7 @@ class LoadMeter {
     call.target_ = rows.target;
     call.operation_ = {};
     call.file_.assign({});
+    call.part_count_ = 0;
     running_.push_back(call);
   }
   void end(CallActivity& call, io::Duration elapsed, size_t sent_bytes, bool has_failed);
