@@ -47,6 +47,15 @@ TEST_F(Warm, AReadAllocatesNothing) {
   expect_no_allocation(submit(read4_call(2, kBytes), {kBytes}), read4_reply(2, noise(kBytes)));
 }
 
+TEST_F(Warm, AWatchedReadAllocatesNothing) {
+  start();
+  rpc::LoadWindow window;
+  server.endpoint.load().watch(window);
+  expect_no_allocation(submit(read4_call(1, kBytes), {kBytes}), read4_reply(1, noise(kBytes)));
+  ASSERT_EQ(window.files.entries().size(), 1U);
+  EXPECT_EQ(window.files.entries()[0].load.calls, 71U);
+}
+
 TEST_F(Warm, AReadFromTheCacheAllocatesNothing) {
   settings.cache.size_bytes = 1 << 20;
   start();
