@@ -76,6 +76,7 @@ class Page {
   std::vector<Line> lay_out() && {
     add_summary();
     std::vector<size_t> wanted;
+    wanted.reserve(kListPanels.size() + 1);
     for (const ListPanel& list : kListPanels) {
       wanted.push_back(shows(list.panel) ? (sample_.*list.rows).size() : 0);
     }
