@@ -30,15 +30,6 @@ void skip_owner(rpc::XdrReader& in) {
 }
 
 NfsStatus judge_open(rpc::XdrReader& in) {
-  enum Claim : uint32_t {
-    kName,
-    kPrevious,
-    kDelegated,
-    kEarlierDelegation,
-    kHandle,
-    kDelegatedHandle,
-    kEarlierHandle
-  };
   in.u32();
   const uint32_t access = in.u32();
   in.u32();
@@ -46,10 +37,7 @@ NfsStatus judge_open(rpc::XdrReader& in) {
   const bool creates = in.u32() != 0;
   if (creates || (access & (kOpenToWrite | kWantsWriteDelegation)) != 0)
     return NfsStatus::kReadOnly;
-  const uint32_t claim = in.u32_up_to(kEarlierHandle);
-  if (claim == kPrevious) in.u32();
-  if (claim == kDelegated || claim == kDelegatedHandle) in.fixed(kStateIdBytes);
-  if (claim == kName || claim == kDelegated || claim == kEarlierDelegation) in.opaque(kAnyLength);
+  skip_open_claim(in);
   return NfsStatus::kOk;
 }
 
@@ -110,6 +98,22 @@ bool encode_failing_open(rpc::XdrWriter& out, rpc::XdrReader in) {
 }
 
 }  // namespace
+
+void skip_open_claim(rpc::XdrReader& in) {
+  enum Claim : uint32_t {
+    kName,
+    kPrevious,
+    kDelegated,
+    kEarlierDelegation,
+    kHandle,
+    kDelegatedHandle,
+    kEarlierHandle
+  };
+  const uint32_t claim = in.u32_up_to(kEarlierHandle);
+  if (claim == kPrevious) in.u32();
+  if (claim == kDelegated || claim == kDelegatedHandle) in.fixed(kStateIdBytes);
+  if (claim == kName || claim == kDelegated || claim == kEarlierDelegation) in.opaque(kAnyLength);
+}
 
 bool skip_harmless_operation(Operation4 operation, rpc::XdrReader& in) {
   using enum Operation4;

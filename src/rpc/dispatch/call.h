@@ -64,7 +64,8 @@ class Call : public Envelope {
   // Makes it ready for another begin(), keeping its storage.
   void reset();
 
-  BulkList argument_items;  // Storage for message.bulk.
+  BulkList argument_items;        // Storage for message.bulk.
+  mutable CallActivity activity;  // Noting it changes nothing that the call does.
 
  private:
   std::shared_ptr<Connection> connection_;

@@ -22,6 +22,7 @@
 #include "server/selftest/client.h"
 #include "server/selftest/protocol.h"
 #include "server/selftest/selftest.h"
+#include "server/top/top.h"
 
 namespace server::commands {
 namespace {
@@ -129,6 +130,12 @@ int stats(const cli::Arguments& arguments, const conf::Loaded& skimmed) {
     earlier = std::move(*json);
     std::this_thread::sleep_for(std::chrono::duration<double>(arguments.interval_seconds));
   }
+}
+
+int show_top(const cli::Arguments& arguments, const conf::Loaded& skimmed) {
+  const auto shown = top::run(arguments, skimmed.config);
+  if (shown) return 0;
+  return shown.error().code() == ESRCH ? fail_to_ask(skimmed, shown.error()) : fail(shown.error());
 }
 
 // The file's edit may have changed where the socket is sought. systemd knows the process.
@@ -245,9 +252,9 @@ int run(const cli::Arguments& arguments) {
     return skimmed.errors.empty() ? test_transport(arguments, skimmed.config.rdma)
                                   : refuse(skimmed.errors);
   }
-  const bool only_asks = arguments.command == cli::Command::kStats ||
-                         arguments.command == cli::Command::kReload ||
-                         arguments.command == cli::Command::kLocks;
+  const bool only_asks =
+      arguments.command == cli::Command::kStats || arguments.command == cli::Command::kReload ||
+      arguments.command == cli::Command::kLocks || arguments.command == cli::Command::kTop;
   if (!only_asks) source.machine = conf::Machine::this_one();
   const conf::Loaded loaded = only_asks ? conf::skim(source) : conf::load(source);
   if (!only_asks && !loaded.errors.empty()) return refuse(loaded.errors);
@@ -263,6 +270,8 @@ int run(const cli::Arguments& arguments) {
       return check(arguments, loaded);
     case cli::Command::kStats:
       return stats(arguments, loaded);
+    case cli::Command::kTop:
+      return show_top(arguments, loaded);
     case cli::Command::kReload:
       return reload(loaded);
     case cli::Command::kLocks:

@@ -20,6 +20,8 @@ inline constexpr uint32_t kAutomatic = 0;
 
 enum class RdmaMode : uint8_t { kAuto, kRequired, kOff };
 enum class AutoOrOff : uint8_t { kAuto, kOff };
+// Which names the metrics may show.
+enum class MetricsLabels : uint8_t { kOff, kExports, kClients, kAll };
 
 struct Listen {
   bool everywhere = false;  // `*`, which leaves `addresses` empty.
@@ -56,6 +58,7 @@ struct ServerSettings {
   bool log_timestamps = true;
   std::string audit_log;  // Empty for none.
   std::optional<io::Address> metrics;
+  MetricsLabels metrics_labels = MetricsLabels::kOff;
   AutoOrOff io_uring = AutoOrOff::kAuto;
   uint32_t max_connections = 16384;
   std::chrono::milliseconds stall_timeout = std::chrono::seconds(20);

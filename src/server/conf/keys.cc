@@ -423,6 +423,8 @@ std::vector<Key> keys_of(ServerSettings& settings) {
       reloadable(flag_key("log_timestamps", settings.log_timestamps)),
       reloadable(optional_path_key("audit_log", settings.audit_log, "/var/log/nfs-audit.log")),
       metrics_key(settings.metrics),
+      reloadable(choice_key("metrics_labels", settings.metrics_labels,
+                            {"off", "exports", "clients", "all"})),
       choice_key("io_uring", settings.io_uring, {"auto", "off"}),
       number_key("max_connections", settings.max_connections, 1, kMaxConnections),
       time_key("stall_timeout", settings.stall_timeout, 100ms),

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "io/blocking_pool.h"
+#include "nfs/local/file_place.h"
 #include "rpc/dispatch/program.h"
 #include "rpc/memory/memory.h"
 #include "rpc/portmap/publisher.h"
@@ -48,6 +49,8 @@ class Backend {
   virtual void add_stats(stats::Snapshot& snapshot) const = 0;
   // Null for an upstream, which keeps its clients' state itself.
   virtual HeldState* held_state() { return nullptr; }
+  virtual nfs::local::FilePlace place_of(std::string_view /*handle*/) const { return {}; }
+  virtual std::optional<std::string> upstream_name() const { return std::nullopt; }
 };
 
 }  // namespace server::run

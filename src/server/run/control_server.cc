@@ -4,9 +4,10 @@
 
 namespace server::run {
 
-ControlServer::ControlServer(io::Fd listening, Reloader& reloader, HeldState* held,
-                             TakeSnapshot take_snapshot)
+ControlServer::ControlServer(io::Fd listening, Reloader& reloader, Sampler& sampler,
+                             HeldState* held, TakeSnapshot take_snapshot)
     : reloader_(reloader),
+      sampler_(sampler),
       take_snapshot_(std::move(take_snapshot)),
       locks_(held),
       answerer_(std::move(listening), [this](std::string_view request, int connection_fd) {
@@ -16,8 +17,10 @@ ControlServer::ControlServer(io::Fd listening, Reloader& reloader, HeldState* he
 io::Task<std::string> ControlServer::answer_owner(std::string_view request, int connection_fd) {
   if (!peer_is_owner(connection_fd)) co_return std::string();
   if (request == kSourceRequest) co_return report::source_json(reloader_.source());
-  if (!LockDesk::takes(request)) co_return answer(request);
-  std::string json = co_await locks_.answer(request);
+  const bool is_for_top = request.starts_with("top ");
+  if (!is_for_top && !LockDesk::takes(request)) co_return answer(request);
+  auto answering = is_for_top ? sampler_.answer(request) : locks_.answer(request);
+  std::string json = co_await answering;
   co_return json;
 }
 

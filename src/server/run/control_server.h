@@ -4,10 +4,11 @@
 #include "server/run/answerer.h"
 #include "server/run/lock_desk.h"
 #include "server/run/reloader.h"
+#include "server/run/sampler.h"
 
 namespace server::run {
 
-// Answers `stats`, `reload` and `locks`, to the server's owner only.
+// Answers `stats`, `top`, `reload` and `locks`, to the server's owner only.
 //
 // Threads: only the loop that made it.
 // Ownership: await stop() before destroying it.
@@ -16,7 +17,8 @@ class ControlServer {
   using TakeSnapshot = std::function<stats::Snapshot(bool with_regions)>;
 
   // `listening` is from listen_for_control().
-  ControlServer(io::Fd listening, Reloader& reloader, HeldState* held, TakeSnapshot take_snapshot);
+  ControlServer(io::Fd listening, Reloader& reloader, Sampler& sampler, HeldState* held,
+                TakeSnapshot take_snapshot);
 
   io::Task<> stop() { return answerer_.stop(); }
 
@@ -25,6 +27,7 @@ class ControlServer {
   std::string answer(std::string_view request);
 
   Reloader& reloader_;
+  Sampler& sampler_;
   const TakeSnapshot take_snapshot_;
   LockDesk locks_;
   Answerer answerer_;

@@ -165,6 +165,10 @@ class ExportBackend final : public Backend {
 
   HeldState* held_state() override { return held_ ? &*held_ : nullptr; }
 
+  nfs::local::FilePlace place_of(std::string_view handle) const override {
+    return store_->place_of(nfs::fs::Handle(rpc::as_bytes(handle)));
+  }
+
  private:
   void release_withdrawn_files() {
     locks_->apply_reload(std::bind_front(&LocalExports::has_export_of, store_.get()));
