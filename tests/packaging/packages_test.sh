@@ -28,7 +28,7 @@ the_man_pages_are_well_formed() {
 the_man_page_has_every_option() {
   local manual option command
   manual=$(zcat "$root/usr/share/man/man8/nfs-rdma-proxy.8.gz" | sed 's/\\-/-/g')
-  for option in $(for command in '' serve check stats reload doctor; do "$server" $command --help; done |
+  for option in $(for command in '' serve check stats top locks reload doctor selftest; do "$server" $command --help; done |
     grep -oE -- '--[a-z]+'); do
     [[ $manual == *"$option"* ]] || { echo "the man page lacks $option" && return 1; }
   done
