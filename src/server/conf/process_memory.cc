@@ -27,16 +27,19 @@ constexpr size_t kMebibyte = 1 << 20;
 constexpr size_t kMostCachedFiles = 16384;
 constexpr size_t kListingIndexBytes = 128 * kMebibyte;
 constexpr size_t kInodeSearchBytes = 128 * kMebibyte;
+constexpr size_t kMostScrapes = 32;
 constexpr size_t kMostBlockingThreads = 256;
 constexpr size_t kMostOtherThreads = 72;  // Device threads, and those that there is one of.
 
 // These are generous estimates of one object's size.
-constexpr size_t kProgramBytes = 32 * kMebibyte;     // Code, libraries, the conf and statistics.
+constexpr size_t kProgramBytes = 32 * kMebibyte;     // Code, libraries and the conf.
 constexpr size_t kUsedStackBytes = 256 * kKibibyte;  // No code recurses on a client's input.
 constexpr size_t kCachedFileBytes = 4 * kKibibyte;
 constexpr size_t kMountRecordBytes = 1280;
 constexpr size_t kNamedClientBytes = 4 * kKibibyte;
 constexpr size_t kPoolBytesPerRecordByte = 32;
+constexpr size_t kWorkersLoadBytes = 16 * kMebibyte;  // Its rows, and what all watchers keep of it.
+constexpr size_t kScrapeBytes = 8 * kMebibyte;        // With every row of the load in it.
 
 size_t heap_of_connections(const Config& config, size_t tcp, size_t rdma) {
   constexpr size_t kEach = rpc::HeapBudget::kConnectionBytes;
@@ -116,6 +119,8 @@ ProcessMemory ProcessMemory::of(const Config& config, size_t descriptor_limit,
       {"connection_bytes", "connections",
        heap_of_connections(config, tcp_connections, rdma_connections) + spare_completion_bytes},
       {"worker_bytes", "workers' spare objects", workers * heap_of_worker(config)},
+      {"statistics_bytes", "statistics",
+       workers * kWorkersLoadBytes + (config.server.metrics ? kMostScrapes * kScrapeBytes : 0)},
       {"reply_cache_bytes", "reply cache", rpc::ReplyCache::most_bytes()},
       {"read_cache_bytes", "read caches' records", heap_of_caches(config, pool_bytes)},
       {"open_file_bytes", "open-file cache", for_exports(cached_files * kCachedFileBytes)},
