@@ -6,10 +6,10 @@
 namespace testing_server {
 namespace {
 
-// A server with /data, whose address 127.0.0.2 leads to a second server with /far.
+// A server with /data, whose address 127.0.2.1 leads to a second server with /far.
 class BesideAnExport : public Program {
  protected:
-  static constexpr const char* kFront = "127.0.0.2";
+  static constexpr const char* kFront = "127.0.2.1";
 
   void start_origin(const std::string& more = "") {
     state_dir_ = scratch_.path("origin-state");
@@ -30,7 +30,7 @@ class BesideAnExport : public Program {
   }
 
   void configure_with(const std::string& sections) {
-    configure("[server]\nlisten = 127.0.0.1, 127.0.0.2\n" + sections);
+    configure("[server]\nlisten = 127.0.0.1, 127.0.2.1\n" + sections);
   }
 
   std::unique_ptr<rpc::Client> connect_to_front(const char* source = "127.0.0.1",
