@@ -46,6 +46,8 @@ TEST_F(LoadMeters, ARowAddsUpAllWorkers) {
 }
 
 TEST_F(LoadMeters, NamesPastTheBoundShareOneRowOnEveryWorker) {
+  const ConnectionRows one = first_.rows_for(*io::Address::parse("192.0.2.1"), false, {});
+  const ConnectionRows two = second_.rows_for(*io::Address::parse("192.0.2.2"), false, {});
   call(first_, "192.0.2.1", "/a");
   call(second_, "192.0.2.2", "/b");
   call(first_, "192.0.2.3", "/c");
@@ -54,6 +56,20 @@ TEST_F(LoadMeters, NamesPastTheBoundShareOneRowOnEveryWorker) {
   EXPECT_EQ(calls_by_name(*table_, LoadKind::kClient),
             (Calls{{"192.0.2.1", 1}, {"192.0.2.2", 2}, {"other", 2}}));
   EXPECT_EQ(calls_by_name(*table_, LoadKind::kExport), (Calls{{"/a", 1}, {"/b", 2}, {"other", 2}}));
+}
+
+TEST_F(LoadMeters, TheClientThatLeftFirstIsForgottenFirst) {
+  call(first_, "198.51.100.1", {}, true);
+  call(first_, "192.0.2.1");
+  call(first_, "192.0.2.2");
+  call(second_, "192.0.2.2");
+  call(second_, "192.0.2.1");
+  call(first_, "192.0.2.3");
+  EXPECT_EQ(calls_by_name(*table_, LoadKind::kClient),
+            (Calls{{"192.0.2.1", 2}, {"192.0.2.3", 1}, {"gone", 2}, {"other", 1}}));
+  call(first_, "192.0.2.2");
+  EXPECT_EQ(calls_by_name(*table_, LoadKind::kClient),
+            (Calls{{"192.0.2.2", 1}, {"192.0.2.3", 1}, {"gone", 4}, {"other", 1}}));
 }
 
 TEST_F(LoadMeters, StrangersUseUpNoNames) {

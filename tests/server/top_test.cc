@@ -2,10 +2,13 @@
 #include <fstream>
 #include <sstream>
 
+#include "io/log.h"
 #include "nfs/proxy/call_summary.h"
 #include "nfs/v4/operations/table.h"
+#include "server/conf/process_memory.h"
 #include "server/report/report.h"
 #include "server/report/top_json.h"
+#include "server/run/sampler.h"
 #include "server/stats/snapshot.h"
 #include "server/top/cells.h"
 #include "server/top/layout.h"
@@ -30,7 +33,8 @@ TEST_F(InUtf8, ACellIsAsWideAsAskedAndKeepsBothEnds) {
 }
 
 TEST_F(InUtf8, NoControlSequenceReachesACell) {
-  EXPECT_EQ(top::cell("\x1b[2J\n\x7f\\", 19), R"(\x1b[2J\x0a\x7f\x5c)");
+  EXPECT_EQ(top::cell("\x1b[2J\n\x7f", 15), R"(\x1b[2J\x0a\x7f)");
+  EXPECT_EQ(top::cell(io::printable("a\\\n"), 9), R"(a\x5c\x0a)");
   EXPECT_EQ(top::cell("\xc2\x9b\x9b\xff", 16), R"(\xc2\x9b\x9b\xff)");
   EXPECT_EQ(top::cell(std::string{'\xe2', '\x80', '\xae', '\0'}, 16), R"(\xe2\x80\xae\x00)");
   std::setlocale(LC_CTYPE, "C");
@@ -95,6 +99,19 @@ TEST(Top, TheBusiestComeFirstAndEachListAddsUp) {
   EXPECT_EQ(by_errors.clients.at(0).subject.name, "192.0.2.1");
 }
 
+TEST(Top, AnUpstreamMayBeCalledOther) {
+  rpc::LoadMeter meter(std::make_shared<rpc::LoadTable>());
+  std::vector<std::unique_ptr<stats::WorkerSample>> workers;
+  meter.watch(workers.emplace_back(std::make_unique<stats::WorkerSample>())->window);
+  const auto rows = meter.rows_for(*io::Address::parse("192.0.2.1"), false, "other");
+  rpc::CallActivity call;
+  meter.begin(call, rows, 0, 100);
+  meter.end(call, {}, 100, false);
+  stats::Sample sample;
+  stats::summarize(sample, workers, {}, nullptr);
+  EXPECT_EQ(sample.exports.at(0).subject.name, "upstream other");
+}
+
 bool is_plain_ascii(std::string_view text) {
   return std::ranges::all_of(text, [](char letter) { return letter >= ' ' && letter <= '~'; });
 }
@@ -144,6 +161,25 @@ TEST(Top, ARequestIsBounded) {
   }
 }
 
+TEST(Top, TheMemoryBoundHasRoomForEachWorkersRowsAndWindows) {
+  const auto bound = [](uint32_t workers) {
+    conf::Config config;
+    config.server.workers = workers;
+    for (const auto& [key, label, bytes] : conf::ProcessMemory::of(config, 1024, 1, 0, 0).terms) {
+      if (key == "statistics_bytes") return bytes;
+    }
+    return size_t{0};
+  };
+  using Files = rpc::HeavyHitters<rpc::FileUse>;
+  using Origins = rpc::HeavyHitters<rpc::Origin>;
+  const size_t watcher = Files::kMostEntries * sizeof(Files::Entry) +
+                         Origins::kMostEntries * sizeof(Origins::Entry) +
+                         stats::SampleRequest::kMostRows * sizeof(rpc::RunningCall);
+  const size_t rows = 3 * rpc::LoadTable::kMaxNames * sizeof(rpc::LoadRow);
+  // As much again is for the maps that find and merge them.
+  EXPECT_GE(bound(3) - bound(2), 2 * (rows + server::run::Sampler::kMaxWatchers * watcher));
+}
+
 TEST(Stats, ProxiedAndServedOperationsHaveTheSameNames) {
   for (const nfs::v4::Operation& operation : nfs::v4::served_operations()) {
     EXPECT_EQ(nfs::proxy::operation_names()[operation.number], operation.name);
@@ -183,6 +219,17 @@ TEST(StatsTable, LoadIsByRateAndTheRestIsOneRow) {
   const std::string table = *report::stats_table(report::stats_json(snapshot), earlier);
   EXPECT_TRUE(has(table, fmt::format("MEAN\n{:<26}{:>10}", "192.0.2.22", "22.0")));
   EXPECT_TRUE(has(table, fmt::format("\n{:<26}{:>10}", "other", "26.0")));
+}
+
+TEST(StatsTable, ForgettingAClientIsNoLoad) {
+  stats::Snapshot snapshot{.uptime_seconds = 1};
+  snapshot.load.clients = {{"192.0.2.1", {.calls = 500}}};
+  const std::string earlier = report::stats_json(snapshot);
+  snapshot.uptime_seconds = 2;
+  snapshot.load.clients = {{"192.0.2.2", {.calls = 3}}, {"gone", {.calls = 500}}};
+  const std::string table = *report::stats_table(report::stats_json(snapshot), earlier);
+  EXPECT_TRUE(has(table, fmt::format("MEAN\n{:<26}{:>10}", "192.0.2.2", "3.0")));
+  EXPECT_FALSE(has(table, "500"));
 }
 
 }  // namespace

@@ -248,19 +248,25 @@ class Table {
     if (busiest.size() > kMostClients) line("and {} more", busiest.size() - kMostClients);
   }
 
-  // The busiest rows, and one for the rest. The server's own row for the rest is part of that.
+  // The busiest rows, and one for the rest. The server's own rows for the rest are part of that.
   std::vector<stats::SampleRow> busiest_load(std::string_view kind) const {
     std::map<std::string, Json> earlier;
     for (const Json& row : member(member(before_, "load"), kind)) {
       earlier[text_of(member(row, "name"))] = row;
     }
+    const bool is_of_clients = kind == "clients";
     std::vector<stats::SampleRow> rows;
     rpc::Load total;
     for (const Json& row : member(member(now_, "load"), kind)) {
       const std::string name = text_of(member(row, "name"));
       const rpc::Load load = load_between(earlier[name], row);
-      rows.push_back({{.name = name}, load, name == rpc::LoadTable::kOther});
+      const bool is_gone = is_of_clients && name == rpc::LoadTable::kGone;
+      rows.push_back({{.name = name}, load, is_gone || name == rpc::LoadTable::kOther});
       total += load;
+    }
+    if (is_of_clients) {  // A client that is forgotten takes old counts to another row.
+      total = load_between(member(member(before_, "load"), "total"),
+                           member(member(now_, "load"), "total"));
     }
     stats::keep_busiest(rows, total, stats::Order::kLoad, kMostClients);
     return rows;

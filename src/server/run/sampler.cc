@@ -1,5 +1,6 @@
 #include "server/run/sampler.h"
 
+#include "io/log.h"
 #include "nfs/local/local_exports.h"
 #include "nfs/state/run_on.h"
 #include "server/report/top_json.h"
@@ -30,7 +31,9 @@ stats::Sample sample_between(const stats::Snapshot& before, const stats::Snapsho
     sample.connections += counters.tcp.connections.get() + counters.rdma.connections.get();
   }
   if (after.exports) {
-    for (const auto& stuck : after.exports->stuck) sample.stuck_exports.push_back(stuck.name);
+    for (const auto& stuck : after.exports->stuck) {
+      sample.stuck_exports.push_back(io::printable(stuck.name));
+    }
   }
   const nfs::proxy::CacheStats was = before.upstream.value_or(nfs::proxy::Stats()).cache;
   const nfs::proxy::CacheStats now = after.upstream.value_or(nfs::proxy::Stats()).cache;

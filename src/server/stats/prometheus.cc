@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "io/log.h"
+#include "nfs/numbers.h"
 #include "server/stats/snapshot.h"
 
 namespace server::stats {
@@ -73,6 +74,20 @@ void add_histogram(Exposition& out, const Procedure& procedure, const std::strin
   out.sample(calls, labels, "_count");
 }
 
+// A compound's operations have a metric of their own, so that a sum over calls counts each once.
+void add_procedures(Exposition& out, const std::vector<Procedure>& procedures) {
+  out.family("call_duration_seconds", "histogram", "Time to serve a call");
+  for (const Procedure& one : procedures) {
+    if (one.calls == 0 || one.program == nfs::kNfs4OperationsName) continue;
+    add_histogram(out, one, label("program", one.program) + "," + label("procedure", one.name));
+  }
+  out.family("nfs4_operation_duration_seconds", "histogram", "Time to serve an NFSv4 operation");
+  for (const Procedure& one : procedures) {
+    if (one.calls == 0 || one.program != nfs::kNfs4OperationsName) continue;
+    add_histogram(out, one, label("operation", one.name));
+  }
+}
+
 struct LoadCounter {
   std::string_view name;
   uint64_t rpc::Load::* member;
@@ -109,7 +124,11 @@ void add_loads(Exposition& out, const Loads& loads, conf::MetricsLabels labels) 
   add_total_load(out, loads.total().load);
   add_load_by(out, "upstream", loads.upstreams);
   if (labels == kExports || labels == kAll) add_load_by(out, "export", loads.exports);
-  if (labels == kClients || labels == kAll) add_load_by(out, "client", loads.clients);
+  if (labels != kClients && labels != kAll) return;
+  // The rate of kGone would show old calls again, as if they were new.
+  std::vector<rpc::LoadTotal> clients = loads.clients;
+  std::erase_if(clients, [](const auto& row) { return row.name == rpc::LoadTable::kGone; });
+  add_load_by(out, "client", clients);
 }
 
 }  // namespace
@@ -144,12 +163,7 @@ std::string prometheus_text(const Snapshot& snapshot, conf::MetricsLabels labels
       out.sample(1, label("export", unavailable.name));
     }
   }
-  out.family("call_duration_seconds", "histogram", "Time to serve a call");
-  for (const Procedure& procedure : procedures_of(snapshot)) {
-    if (procedure.calls == 0) continue;
-    add_histogram(out, procedure,
-                  label("program", procedure.program) + "," + label("procedure", procedure.name));
-  }
+  add_procedures(out, procedures_of(snapshot));
   add_loads(out, snapshot.load, labels);
   return out.take();
 }

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <sstream>
 
+#include "io/log.h"
+
 namespace server::stats {
 namespace {
 
@@ -81,7 +83,7 @@ Subject user_of(const Origin& origin) {
 
 Subject target_of(const Origin& origin) {
   Subject subject = subject_of(origin);
-  subject.name = origin.target->name;
+  subject.name = io::printable(origin.target->name);
   if (origin.target->kind == LoadKind::kUpstream) {
     subject.upstream = subject.name;
     subject.name.insert(0, subject.name.empty() ? "upstream" : "upstream ");
@@ -97,6 +99,7 @@ Subject file_of(const Origin& origin, std::string_view handle, const FindPlace& 
   for (const char byte : handle)
     subject.handle += fmt::format("{:02x}", static_cast<uint8_t>(byte));
   if (!subject.upstream) subject.place = find_place(handle);
+  subject.place.path = io::printable(subject.place.path);
   if (!subject.place.path.empty()) {
     subject.name = subject.place.path;
   } else if (subject.place.inode) {
@@ -196,8 +199,9 @@ void summarize(Sample& sample, const std::vector<std::unique_ptr<WorkerSample>>&
       sample.total += load;
       clients[origin.client].add(origin, load, request.order);
       users[origin.uid].add(origin, load, request.order);
-      if (origin.target->name == LoadTable::kOther) continue;
-      targets[{origin.target->kind, origin.target->name}].add(origin, load, request.order);
+      const rpc::LoadRow& target = *origin.target;
+      if (target.kind == LoadKind::kExport && target.name == LoadTable::kOther) continue;
+      targets[{target.kind, target.name}].add(origin, load, request.order);
     }
     for (const auto& [hash, use, load] : worker->window.files.entries()) {
       RowParts& file = files[{{use.origin.target->kind, use.origin.target->name}, use.file.text()}];

@@ -33,7 +33,7 @@ struct SampleRequest {
   Order order = Order::kLoad;
 };
 
-// What a row or a call is about. All its text is raw, and may be hostile.
+// What a row or a call is about. Its names are as io::printable() makes them.
 struct Subject {
   std::string name;
   // In a row, these are of the client and user with the largest part of it.

@@ -31,8 +31,8 @@ std::vector<Glyph> glyphs_of(std::string_view raw) {
     wchar_t letter = 0;
     std::mbstate_t state{};
     size_t bytes = std::mbrtowc(&letter, raw.data(), raw.size(), &state);
-    const bool is_plain = bytes > 0 && bytes <= raw.size() && letter != L'\\' &&
-                          std::iswprint(letter) != 0 && !is_invisible(letter);
+    const bool is_plain =
+        bytes > 0 && bytes <= raw.size() && std::iswprint(letter) != 0 && !is_invisible(letter);
     const int columns = is_plain ? wcwidth(letter) : -1;
     if (columns > 0) {
       glyphs.push_back({std::string(raw.substr(0, bytes)), static_cast<size_t>(columns)});

@@ -4,6 +4,7 @@
 #include <sys/eventfd.h>
 
 #include "io/background_thread.h"
+#include "io/log.h"
 #include "server/report/top_json.h"
 #include "server/run/control.h"
 
@@ -17,7 +18,7 @@ std::string name_of_uid(uint32_t uid) {
   passwd entry{};
   passwd* found = nullptr;
   getpwuid_r(uid, &entry, storage.data(), storage.size(), &found);
-  return found != nullptr ? found->pw_name : "";
+  return found != nullptr ? io::printable(found->pw_name) : "";
 }
 
 }  // namespace

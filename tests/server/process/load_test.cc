@@ -16,7 +16,8 @@ using testing_upstream::Wire;
 
 constexpr const char* kNoisy = "127.0.0.7";
 constexpr const char* kQuiet = "127.0.0.8";
-constexpr const char* kFrontDoor = "127.0.0.2";
+// No test calls from it. One that did would leave ports there that the server cannot have.
+constexpr const char* kFrontDoor = "127.0.2.1";
 constexpr rpc::AuthSys kNoisyUser{.uid = 4321, .gid = 4321};
 
 // A server with /data, whose second address leads to another server with /far.
@@ -175,22 +176,40 @@ TEST_F(UnderLoad, MetricsNameClientsAndExportsOnlyWhenAsked) {
   }
 }
 
-TEST_F(UnderLoad, AClientPastTheBoundIsOtherInStatsAndItselfInTop) {
+TEST_F(UnderLoad, ClientsThatHaveGoneMakeWayForANewOne) {
   for (size_t n = 0; n < rpc::LoadTable::kMaxNames + 3; ++n) {
     call(*client(fmt::format("127.1.{}.{}", n / 250, n % 250 + 1)), {nfs::kNfsProgram, 3, 0}, {});
   }
+  const auto late = client(kNoisy);
+  call(*late, {nfs::kNfsProgram, 3, 0}, {});
   const Json now = stats();
   expect_sums_agree(now);
   EXPECT_EQ(now["load"]["clients"].size(), rpc::LoadTable::kMaxNames + 1);
-  EXPECT_EQ(row_named(now["load"]["clients"], "other")["calls"], 3);
-  const auto late = client(kNoisy);
-  const Json sample =
-      Json::parse(watch({"--json"}, [&] { call(*late, {nfs::kNfsProgram, 3, 0}, {}); }));
-  EXPECT_EQ(sample["clients"].at(0)["name"], kNoisy);
+  EXPECT_EQ(row_named(now["load"]["clients"], kNoisy)["calls"], 1);
+  EXPECT_EQ(row_named(now["load"]["clients"], "gone")["calls"], 4);
+  set_up("metrics_labels = clients\n");
+  reload();
+  const std::string metrics = scrape();
+  EXPECT_TRUE(has(metrics, "_calls_total{client=\"127.0.0.7\"} 1\n"));
+  EXPECT_TRUE(has(metrics, "\nnfs_rdma_proxy_load_calls_total 1004\n"));
+  EXPECT_FALSE(has(metrics, "\"gone\""));
+}
+
+TEST_F(UnderLoad, TheHistogramOfCallsCountsACompoundOnce) {
+  call(*client(kQuiet, "nfs", kFrontDoor), testing_upstream::kCompound,
+       Builder().words({0, 1, 1, 24}));
+  uint64_t calls = 0;
+  std::istringstream lines(scrape());
+  for (std::string line; std::getline(lines, line);) {
+    if (!line.starts_with("nfs_rdma_proxy_call_duration_seconds_count")) continue;
+    calls += std::stoul(line.substr(line.rfind(' ')));
+  }
+  EXPECT_EQ(calls, 1U);
+  EXPECT_TRUE(has(scrape(), "_operation_duration_seconds_count{operation=\"PUTROOTFH\"} 1\n"));
 }
 
 TEST_F(UnderLoad, TopPutsTheNoisyClientItsUserAndItsFileFirst) {
-  const std::string name = "loud\x1b[2J";
+  const std::string name = "loud\x1b[2J\xe9";
   scratch_.put("data/" + name, std::string(4096, 'x'));
   const auto noisy = client(kNoisy);
   const auto quiet = client(kQuiet);
@@ -204,12 +223,12 @@ TEST_F(UnderLoad, TopPutsTheNoisyClientItsUserAndItsFileFirst) {
   EXPECT_EQ(sample["clients"].at(0)["name"], kNoisy);
   EXPECT_EQ(sample["users"].at(0)["uid"], kNoisyUser.uid);
   EXPECT_EQ(sample["exports"].at(0)["export"], "/data");
-  EXPECT_EQ(sample["files"].at(0)["path"], "/data/" + name);
+  EXPECT_EQ(sample["files"].at(0)["path"], R"(/data/loud\x1b[2J\xe9)");
   EXPECT_EQ(sample["files"].at(0)["client"], kNoisy);
 
   const std::string text = watch({"--sort", "errors"}, work);
   EXPECT_TRUE(has(text, fmt::format("MOSTLY FROM\n{} ", kQuiet)));
-  EXPECT_TRUE(has(text, "\n/data/loud\\x1b[2J "));
+  EXPECT_TRUE(has(text, "\n/data/loud\\x1b[2J\\xe9 "));
 }
 
 TEST_F(UnderLoad, TopShowsACallThatTheUpstreamSitsOn) {
@@ -323,7 +342,8 @@ TEST_F(UnderLoad, TheDashboardAndTheAlertsUseOnlySeriesAndLabelsThatExist) {
                      scratch_.make_folder("late")));
   reload();
   root_of("/data");
-  root_of("/far", kFrontDoor);
+  call(*client(kQuiet, "nfs", kFrontDoor), testing_upstream::kCompound,
+       Builder().words({0, 1, 1, 24}));
   LabelsBySeries known = series_in(scrape());
   // This one would take a frozen disk.
   const std::string stuck = "nfs_rdma_proxy_export_stuck_seconds";

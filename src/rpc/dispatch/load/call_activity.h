@@ -24,7 +24,7 @@ struct Origin {
 // Where a connection's calls are counted.
 struct ConnectionRows {
   io::Host host{};
-  LoadRow* client = nullptr;
+  LoadTable::HeldRow client;
   LoadRow* target = nullptr;  // Unless a call names an export.
 };
 

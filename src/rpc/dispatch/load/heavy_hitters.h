@@ -16,13 +16,15 @@ namespace rpc {
 template <class Key>
 class HeavyHitters {
  public:
+  static constexpr size_t kMostEntries = 2048;
+
   struct Entry {
     uint64_t hash;
     Key key;
     Load load;
   };
 
-  HeavyHitters() { entries_.reserve(kSets * kWays); }
+  HeavyHitters() { entries_.reserve(kMostEntries); }
 
   // `like` compares equal to a Key, and makes one.
   template <class Like>
@@ -51,7 +53,7 @@ class HeavyHitters {
  private:
   static constexpr unsigned kSetBits = 9;
   static constexpr size_t kSets = size_t{1} << kSetBits;
-  static constexpr size_t kWays = 4;
+  static constexpr size_t kWays = kMostEntries / kSets;
 
   std::array<std::array<uint16_t, kWays>, kSets> sets_{};  // Positions from 1; 0 is free.
   std::vector<Entry> entries_;

@@ -37,16 +37,16 @@ void CallActivity::note_export(uint64_t id, std::string_view name) {
 ConnectionRows LoadMeter::rows_for(const io::Address& peer, bool is_stranger,
                                    const std::optional<std::string>& upstream) {
   const std::string client = is_stranger ? std::string(LoadTable::kOther) : peer.host_text();
-  return {peer.host(), &table_->row(LoadKind::kClient, client, this),
-          upstream ? &table_->row(LoadKind::kUpstream, *upstream, this)
-                   : &table_->row(LoadKind::kExport, LoadTable::kNone, this)};
+  return {peer.host(), table_->client_row(client, this),
+          upstream ? &table_->target_row(LoadKind::kUpstream, *upstream, this)
+                   : &table_->target_row(LoadKind::kExport, LoadTable::kNone, this)};
 }
 
 LoadRow& LoadMeter::row_of_export(uint64_t id, std::string_view name) {
   if (last_export_.first == id && last_export_.second != nullptr) return *last_export_.second;
   if (exports_.size() >= kMaxKnownExports) exports_.clear();
   LoadRow*& row = exports_[id];
-  if (row == nullptr) row = &table_->row(LoadKind::kExport, name, this);
+  if (row == nullptr) row = &table_->target_row(LoadKind::kExport, name, this);
   last_export_ = {id, row};
   return *row;
 }

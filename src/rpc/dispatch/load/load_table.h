@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <mutex>
 #include <string>
 #include <vector>
@@ -64,34 +65,60 @@ struct LoadTotal {
   std::array<uint64_t, ProcedureCounters::kBuckets> latency{};
 };
 
-// A name keeps its row for good, so that no count ever falls. Names that come after the first
-// `max_names` of their kind share the row kOther.
+// Each kind has rows for `max_names` names. An export or an upstream keeps its row for good. A new
+// client takes the place of the one that has had no connection for longest, whose counts move to
+// kGone, so that no total falls. Names that find no place share the row kOther.
 //
-// Thread-safe. Rows last as long as the table.
+// Thread-safe.
 class LoadTable {
+  struct Named {
+    std::map<const void*, LoadRow> by_worker;
+    size_t holders = 0;
+    uint64_t last_release = 0;
+  };
+  struct Release {
+    void operator()(LoadRow* row) const;
+
+    LoadTable* table;
+    Named* named;
+  };
+
  public:
   static constexpr size_t kMaxNames = 1000;
   static constexpr std::string_view kOther = "other";
   // Among the exports: calls that reached no export and no upstream.
   static constexpr std::string_view kNone = "none";
+  // Among the clients. It grows when one is forgotten, which is not when the calls were made.
+  static constexpr std::string_view kGone = "gone";
+
+  // Keeps a client from being forgotten. The table must outlive it.
+  using HeldRow = std::unique_ptr<LoadRow, Release>;
 
   explicit LoadTable(size_t max_names = kMaxNames) : max_names_(max_names) {}
 
-  // It takes a lock, so keep the result. `worker` is any address that stands for the writer.
-  LoadRow& row(LoadKind kind, std::string_view name, const void* worker);
+  // These take a lock, so keep the result. `worker` is any address that stands for the writer.
+  HeldRow client_row(std::string_view name, const void* worker);
+  // Of an export or an upstream. It lasts as long as the table.
+  LoadRow& target_row(LoadKind kind, std::string_view name, const void* worker);
 
-  // By name, without the rows that have no calls.
+  // Without the rows that have no calls.
   std::vector<LoadTotal> totals(LoadKind kind) const;
 
  private:
   struct Rows {
-    std::map<std::string, std::map<const void*, LoadRow>, std::less<>> by_name;
+    std::map<std::string, Named, std::less<>> by_name;
     size_t names = 0;  // Apart from kOther and kNone.
   };
+
+  // These two need the lock.
+  std::pair<Named&, LoadRow&> find_or_add(LoadKind kind, std::string_view name, const void* worker);
+  bool forget_a_client();
 
   const size_t max_names_;
   mutable std::mutex mutex_;
   std::array<Rows, 3> kinds_;
+  LoadTotal gone_{std::string(kGone)};
+  uint64_t releases_ = 0;
 };
 
 }  // namespace rpc
