@@ -97,9 +97,9 @@ TEST_F(LoadMeters, ACallThatBeganBeforeAnyoneWatchedIsSeen) {
   window.unlink();
   first_.end(calls[2], 1us, 0, false);
 
-  ASSERT_EQ(window.origins.entries().size(), 1U);
-  EXPECT_EQ(window.origins.entries()[0].key.uid, 1U);
+  EXPECT_TRUE(window.origins.entries().empty());
   ASSERT_EQ(window.files.entries().size(), 1U);
+  EXPECT_EQ(window.files.entries()[0].key.origin.uid, 1U);
   EXPECT_EQ(window.files.entries()[0].key.file.text(), "handle");
 }
 
@@ -109,12 +109,13 @@ TEST(HeavyHitters, ALateHeavyKeyOutlastsAScanAndNothingIsLost) {
   std::mt19937_64 random(1);  // NOLINT(cert-msc51-cpp): seeded, so that it repeats.
   HeavyHitters<uint64_t> table;
   const auto* const storage = table.entries().data();
+  uint64_t all = 0;
+  const auto count = [&all](const auto& displaced) { all += displaced.load.calls; };
   for (uint64_t i = 0; i < kScanned; ++i) {
     const uint64_t key = random();
-    table.add(key, key, {.calls = 1});
-    if (i >= kScanned / 2 && i % 50 == 0) table.add(kHeavy, kHeavy, {.calls = 1});
+    table.add(key, key, {.calls = 1}, count);
+    if (i >= kScanned / 2 && i % 50 == 0) table.add(kHeavy, kHeavy, {.calls = 1}, count);
   }
-  uint64_t all = table.displaced().calls;
   uint64_t of_heavy = 0;
   for (const auto& entry : table.entries()) {
     all += entry.load.calls;

@@ -99,6 +99,25 @@ TEST(Top, TheBusiestComeFirstAndEachListAddsUp) {
   EXPECT_EQ(by_errors.clients.at(0).subject.name, "192.0.2.1");
 }
 
+TEST(Top, AClientThatScansMoreFilesThanFitKeepsAllItsCalls) {
+  constexpr uint64_t kFiles = 5 * rpc::HeavyHitters<rpc::FileUse>::kMostEntries;
+  rpc::LoadMeter meter(std::make_shared<rpc::LoadTable>());
+  std::vector<std::unique_ptr<stats::WorkerSample>> workers;
+  meter.watch(workers.emplace_back(std::make_unique<stats::WorkerSample>())->window);
+  const auto rows = meter.rows_for(*io::Address::parse("192.0.2.1"), false, "nas");
+  for (uint64_t n = 0; n < kFiles; ++n) {
+    rpc::CallActivity call;
+    meter.begin(call, rows, 0, 100);
+    call.note_file(rpc::as_bytes(fmt::format("handle {:06}", n)));
+    meter.end(call, {}, 100, false);
+  }
+  stats::Sample sample;
+  stats::summarize(sample, workers, {}, nullptr);
+  EXPECT_EQ(sample.total.calls, kFiles);
+  EXPECT_EQ(sample.clients.at(0).load.calls, kFiles);
+  EXPECT_EQ(sample.files.at(0).load.calls, 1U);
+}
+
 TEST(Top, AnUpstreamMayBeCalledOther) {
   rpc::LoadMeter meter(std::make_shared<rpc::LoadTable>());
   std::vector<std::unique_ptr<stats::WorkerSample>> workers;

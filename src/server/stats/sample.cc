@@ -193,17 +193,19 @@ void summarize(Sample& sample, const std::vector<std::unique_ptr<WorkerSample>>&
   std::map<std::optional<uint32_t>, RowParts> users;
   std::map<Target, RowParts> targets;
   std::map<std::pair<Target, std::string_view>, RowParts> files;
+  const auto add_by_origin = [&](const Origin& origin, const Load& load) {
+    sample.total += load;
+    clients[origin.client].add(origin, load, request.order);
+    users[origin.uid].add(origin, load, request.order);
+    const rpc::LoadRow& target = *origin.target;
+    if (target.kind == LoadKind::kExport && target.name == LoadTable::kOther) return;
+    targets[{target.kind, target.name}].add(origin, load, request.order);
+  };
   for (const auto& worker : workers) {
-    sample.total += worker->window.origins.displaced();
-    for (const auto& [hash, origin, load] : worker->window.origins.entries()) {
-      sample.total += load;
-      clients[origin.client].add(origin, load, request.order);
-      users[origin.uid].add(origin, load, request.order);
-      const rpc::LoadRow& target = *origin.target;
-      if (target.kind == LoadKind::kExport && target.name == LoadTable::kOther) continue;
-      targets[{target.kind, target.name}].add(origin, load, request.order);
-    }
+    sample.total += worker->window.rest;
+    for (const auto& entry : worker->window.origins.entries()) add_by_origin(entry.key, entry.load);
     for (const auto& [hash, use, load] : worker->window.files.entries()) {
+      add_by_origin(use.origin, load);
       RowParts& file = files[{{use.origin.target->kind, use.origin.target->name}, use.file.text()}];
       file.add(use.origin, load, request.order);
       file.handle = use.file.text();

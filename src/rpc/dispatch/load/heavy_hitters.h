@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <concepts>
 #include <span>
 #include <vector>
 
@@ -9,8 +10,8 @@
 
 namespace rpc {
 
-// A key may lie in one of four places. If all are taken it replaces the lightest, whose load moves
-// to displaced(). So a key never shows more than it had, and the sum of all is exact.
+// A key may lie in one of four places. If all are taken it replaces the lightest, which is handed
+// back. So a key never shows more than it had, and no load is lost.
 //
 // Threads: one at a time. Only the constructor allocates.
 template <class Key>
@@ -27,8 +28,8 @@ class HeavyHitters {
   HeavyHitters() { entries_.reserve(kMostEntries); }
 
   // `like` compares equal to a Key, and makes one.
-  template <class Like>
-  void add(uint64_t hash, const Like& like, const Load& load) {
+  template <class Like, std::invocable<const Entry&> OnDisplaced>
+  void add(uint64_t hash, const Like& like, const Load& load, OnDisplaced on_displaced) {
     Entry* lightest = nullptr;
     for (uint16_t& place : sets_[hash >> (64 - kSetBits)]) {
       if (place == 0) {
@@ -43,12 +44,11 @@ class HeavyHitters {
       }
       if (lightest == nullptr || entry.load.weight() < lightest->load.weight()) lightest = &entry;
     }
-    displaced_ += lightest->load;
+    on_displaced(*lightest);
     *lightest = {hash, Key(like), load};
   }
 
   std::span<const Entry> entries() const { return entries_; }
-  const Load& displaced() const { return displaced_; }
 
  private:
   static constexpr unsigned kSetBits = 9;
@@ -57,7 +57,6 @@ class HeavyHitters {
 
   std::array<std::array<uint16_t, kWays>, kSets> sets_{};  // Positions from 1; 0 is free.
   std::vector<Entry> entries_;
-  Load displaced_;
 };
 
 }  // namespace rpc

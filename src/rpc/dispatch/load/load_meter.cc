@@ -21,11 +21,15 @@ uint64_t hash_of(const Origin& origin) {
 }
 
 uint64_t hash_of(uint64_t hash, std::string_view bytes) {
-  for (; bytes.size() >= sizeof hash; bytes.remove_prefix(sizeof hash)) {
-    hash = mix(hash, word_at(bytes.data()));
-  }
-  for (const char byte : bytes) hash = mix(hash, static_cast<uint8_t>(byte));
-  return hash;
+  if (bytes.size() < sizeof hash) return mix(hash, std::hash<std::string_view>()(bytes));
+  const char* const last = bytes.data() + bytes.size() - sizeof hash;  // It may overlap another.
+  for (const char* at = bytes.data(); at < last; at += sizeof hash) hash = mix(hash, word_at(at));
+  return mix(hash, word_at(last));
+}
+
+void add_by_origin(LoadWindow& window, const Origin& origin, const Load& load) {
+  window.origins.add(hash_of(origin), origin, load,
+                     [&window](const auto& displaced) { window.rest += displaced.load; });
 }
 
 }  // namespace
@@ -63,12 +67,16 @@ void LoadMeter::end(CallActivity& call, io::Duration elapsed, size_t sent_bytes,
 
 void LoadMeter::add_to_windows(const CallActivity& call, const Load& load) {
   const Origin origin{call.rows_->host, call.uid_, call.target_};
-  const uint64_t hash = hash_of(origin);
   const std::string_view file = call.file_.text();
   for (LoadWindow& window : windows_) {
-    window.origins.add(hash, origin, load);
-    if (!file.empty())
-      window.files.add(hash_of(hash, file), FileUse::View{origin, call.file_}, load);
+    if (file.empty()) {
+      add_by_origin(window, origin, load);
+      continue;
+    }
+    window.files.add(hash_of(hash_of(origin), file), FileUse::View{origin, call.file_}, load,
+                     [&window](const auto& displaced) {
+                       add_by_origin(window, displaced.key.origin, displaced.load);
+                     });
   }
 }
 

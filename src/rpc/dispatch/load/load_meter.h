@@ -25,10 +25,12 @@ struct FileUse {
   HandleBytes file;
 };
 
-// The calls that ended on one worker while it was watched.
+// The calls that ended on one worker while it was watched. Each is in just one of the three, so
+// that it costs one look-up.
 struct LoadWindow : io::ListNode {
-  HeavyHitters<Origin> origins;
   HeavyHitters<FileUse> files;
+  HeavyHitters<Origin> origins;  // Calls with no file, and what `files` had no room for.
+  Load rest;                     // What `origins` had no room for.
 };
 
 struct RunningCall {
