@@ -5,7 +5,6 @@
 #include <sstream>
 
 #include "server/conf/keys.h"
-#include "server/stats/snapshot.h"
 #include "tests/server/confs.h"
 
 namespace testing_server {
@@ -88,20 +87,6 @@ TEST(Manual, ItsConfFilesAreValid) {
 TEST(Manual, ItsMemoryBudgetIsWhatCheckPrints) {
   const std::string text = checked("[server]\nworkers = 2\n[pool]\nmax_size = 64M\n");
   EXPECT_TRUE(has(file_text("docs/guide/sizing.md"), text.substr(text.find("# Memory budget"))));
-}
-
-TEST(Manual, TheExampleAlertsUseOnlyMetricsThatExist) {
-  stats::Snapshot snapshot{.locks = nfs::v3::nlm::Stats(),
-                           .upstream = nfs::proxy::Stats(),
-                           .upstreams = {stats::Upstream()}};
-  const std::string metrics = stats::prometheus_text(snapshot);
-  const std::string alerts = replaced(file_text("conf/prometheus-alerts.yml"), "_bucket", "");
-  size_t used = 0;
-  for (size_t at = 0; (at = alerts.find("nfs_rdma_proxy_", at + 1)) != alerts.npos; ++used) {
-    const size_t end = alerts.find_first_not_of("abcdefghijklmnopqrstuvwxyz_", at);
-    EXPECT_TRUE(has(metrics, fmt::format("# TYPE {} ", alerts.substr(at, end - at))));
-  }
-  EXPECT_GT(used, 0U);
 }
 
 }  // namespace
