@@ -49,6 +49,13 @@ TEST_F(Doctor, TheMountCommandFitsTheConfiguration) {
   EXPECT_TRUE(has(report({"server.versions=3"}), "does not keep other machines out"));
 }
 
+TEST_F(Doctor, WarnsOfAPoolThatMayOutgrowTheMemory) {
+  EXPECT_TRUE(has(report({"pool.max_size=24G"}), "may grow to 24G, and only 8G is available"));
+  EXPECT_FALSE(has(report({"pool.max_size=8G"}), "may grow"));
+  facts.server_is_running = true;
+  EXPECT_FALSE(has(report({"pool.max_size=24G"}), "may grow"));
+}
+
 TEST_F(Doctor, SaysWhatIsWrongWithTheDevice) {
   facts.rdma_ports[0].active = false;
   EXPECT_TRUE(has(report(), "FAILED   RDMA device  mlx5_0 port 1 is down"));

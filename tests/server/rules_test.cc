@@ -312,6 +312,23 @@ TEST(ExportsFile, ARootGivesEachExportBelowItAShortNameWithTheSameRules) {
   EXPECT_TRUE(has(conf::join(loaded.warnings), "the export /taken, but that name is taken"));
 }
 
+TEST(ExportsFile, WarnsWhereTheKernelKeptAnInnerExportReadOnly) {
+  const auto warns = [](const std::string& text) {
+    conf::Source source{.file = "/conf/a.conf"};
+    source.read_exports = [&](const std::string& path) {
+      return std::vector<conf::NamedText>{{path, text}};
+    };
+    const conf::Loaded loaded = conf::parse(kWithExportsFile, source, look_up_node7);
+    return std::ranges::count_if(loaded.warnings,
+                                 [](const auto& one) { return has(one, "is writable here"); });
+  };
+  EXPECT_EQ(warns("/proc *(ro,fsid=0)\n/proc/self/task *(rw)\n"), 1);
+  EXPECT_EQ(warns("/proc *(rw)\n/proc/self/task *(rw)\n"), 0);
+  EXPECT_EQ(warns("/proc *(ro)\n/proc/self/task *(ro)\n"), 0);
+  EXPECT_EQ(warns("/proc *(ro)\n/proc/self *(rw)\n/proc/self/task *(rw)\n"), 1);
+  EXPECT_EQ(warns("/ *(ro)\n/proc *(rw)\n"), 0) << "the kernel changes rules at a mount point";
+}
+
 TEST(ExportsFile, OverridesReachItsRulesAndCheckShowsThemAsComments) {
   const conf::Config config = conf::resolve_auto(
       load_exports("/a\\012b *(rw)", "", {"export.read_only=yes"}).config, kMachine);

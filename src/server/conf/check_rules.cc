@@ -1,7 +1,9 @@
 // What is wrong with an export's rules, whether they come from sections or from an exports file.
+#include <fcntl.h>
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "nfs/access/flavors.h"
 #include "nfs/access/rule_set.h"
@@ -109,6 +111,41 @@ void check_directory(Draft& draft, const nfs::access::Export& one, const Place& 
                                 one.path, io::describe_errno(error)));
 }
 
+std::optional<uint64_t> mount_of(const Draft& draft, const std::string& path) {
+  struct statx status{};
+  if (draft.may_look_at && !draft.may_look_at(path)) return std::nullopt;
+  if (::statx(AT_FDCWD, path.c_str(), 0, STATX_MNT_ID, &status) != 0) return std::nullopt;
+  return status.stx_mnt_id;
+}
+
+// The kernel's NFSv4 changes rules only at a mount point, so a move from it can give rights.
+void check_inner_export(Draft& draft, const std::map<std::string, RulesOfExport>& exports,
+                        const RulesOfExport& inner) {
+  const std::vector<nfs::access::Export>& rules = draft.loaded.config.exports;
+  const auto find_rule = [&](const RulesOfExport& indexes, bool read_only) {
+    return std::ranges::find_if(indexes, [&](size_t index) {
+      const nfs::access::Export& rule = rules[index];
+      return rule.is_from_exports_file && rule.name == rule.path && !rule.refuse &&
+             nfs::access::widest_terms(rule).read_only == read_only;
+    });
+  };
+  const auto writable = find_rule(inner, false);
+  if (writable == inner.end()) return;
+  const std::string& path = rules[*writable].path;
+  auto outer = exports.end();
+  for (std::filesystem::path above = path; above != "/" && outer == exports.end();) {
+    above = above.parent_path();
+    outer = exports.find(above);
+  }
+  if (outer == exports.end() || find_rule(outer->second, true) == outer->second.end()) return;
+  const std::optional<uint64_t> mount = mount_of(draft, path);
+  if (!mount || mount != mount_of(draft, outer->first)) return;
+  draft.warn(draft.place_in_rule(*writable),
+             fmt::format("{} is writable here, but the kernel's server may have kept it read-only "
+                         "for NFSv4, as a part of {}; write ro if clients must not change it",
+                         path, outer->first));
+}
+
 }  // namespace
 
 void check_clients(Draft& draft, const nfs::access::ClientList& clients, const Place& place) {
@@ -141,6 +178,7 @@ void check_rules(Draft& draft) {
     check_mountpoints(draft, indexes);
     check_sync(draft, indexes);
     check_hidden_clients(draft, indexes);
+    check_inner_export(draft, exports, indexes);
     check_directory(draft, rules[*with_path], draft.place_in_rule(*with_path, "path"));
   }
 }

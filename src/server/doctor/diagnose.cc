@@ -22,6 +22,7 @@ class Diagnosis {
     diagnose_fabric(config_, facts_, findings_);
     check_lock_limit();
     check_preallocation();
+    check_pool_size();
     check_huge_pages();
     check_ports();
     check_portmap();
@@ -181,6 +182,16 @@ class Diagnosis {
     topic_ = "preallocate";
     const auto problem = conf::preallocation_problem(config_, facts_.machine);
     if (problem && !facts_.server_is_running) fail(*problem, "");
+  }
+
+  // Pinned pages cannot be swapped out, so a full pool would have the kernel end some process.
+  void check_pool_size() {
+    topic_ = "memory";
+    const size_t available = facts_.machine.memory.available_bytes >> 20 << 20;
+    if (config_.pool.max_size <= available || facts_.server_is_running) return;
+    warn(fmt::format("the pool may grow to {}, and only {} is available",
+                     format_size(config_.pool.max_size), format_size(available)),
+         "lower max_size, and any cache_size with it");
   }
 
   void check_huge_pages() {

@@ -76,9 +76,9 @@ void examine_tcp_ports(const conf::ServerSettings& server, Facts& facts) {
 }
 
 void examine_exports(io::Loop& loop, const conf::Config& config, Facts& facts) {
-  std::set<std::string_view> names;
+  std::set<std::pair<std::string_view, std::string_view>> seen;
   for (const nfs::access::Export& one : config.exports) {
-    if (!names.insert(one.name).second) continue;
+    if (!seen.emplace(one.path, one.mountpoint).second) continue;
     PathReport& report = facts.exports.emplace_back();
     report = {one.path, directory_error(one.path, R_OK | X_OK)};
     if (report.error != 0) continue;
