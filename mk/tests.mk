@@ -86,10 +86,13 @@ WAITING_SCENARIOS := soak troubleshooting
 LONG_SCENARIOS := $(filter-out $(SCENARIOS),$(ALL_SCENARIOS))
 one_at_a_time = status=0; for goal in $1; do $(MAKE) $$goal || status=1; done; exit $$status
 
-.PHONY: results-long results-long-busy results-long-waiting
+.PHONY: results-long results-long-busy results-long-waiting results-long-needs
 results-long: results-long-busy results-long-waiting
-# Built first, so that the two lanes never build one file at once.
-results-long-busy results-long-waiting: $(foreach name,$(LONG_SCENARIOS),$(NEEDS_$(name)))
+# Built first, so that the two lanes never build one file at once. What cannot be built fails again
+# in its scenario's turn, and so keeps no other from running.
+results-long-needs:
+	+@$(MAKE) -k $(sort $(foreach name,$(LONG_SCENARIOS),$(NEEDS_$(name)))) || true
+results-long-busy results-long-waiting: results-long-needs
 results-long-busy:
 	+@$(call one_at_a_time,$(addprefix result/lab/,$(filter-out $(WAITING_SCENARIOS),$(LONG_SCENARIOS))) \
 	  $(TWO_KERNEL_SCENARIOS:%=result/lab-6.12/%))
