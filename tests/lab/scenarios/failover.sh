@@ -52,9 +52,10 @@ boot_as() {
   statd_start
 }
 
-# take_over [SECONDS]: how long the server is in coming, once the address is there.
-take_over() {
-  disk_mount "$FILE_SYSTEM" "${SHARED_DISK_ON[$(</proc/sys/kernel/hostname)]}" $DISK
+take_disk() { disk_mount "$FILE_SYSTEM" "${SHARED_DISK_ON[$(</proc/sys/kernel/hostname)]}" $DISK; }
+
+# take_service [SECONDS]: how long the server is in coming, once the address is there.
+take_service() {
   ip address add $SERVICE_ADDRESS/24 dev lab0
   arping -q -U -c 2 -I lab0 $SERVICE_ADDRESS
   pause "${1:-0.1}"
@@ -92,20 +93,22 @@ stop_in_order() {
   peer_cut_power
 }
 
-# move HOW_TO_STOP MACHINE [SECONDS]
-move() {
+# move_disk HOW_TO_STOP MACHINE
+move_disk() {
   local device
   device=$(on_peer stat -c %d $DATA)
   stopped_at=$SECONDS
   "$1"
   peer_boot
   on_peer boot_as "$2"
-  on_peer take_over "${@:3}"
-  ready_at=$SECONDS
+  on_peer take_disk
   expect_number "$(on_peer stat -c %d $DATA)" -ne "$device"
 }
 
-expect_recovery() {
+# serve_and_expect_recovery [SECONDS]
+serve_and_expect_recovery() {
+  on_peer take_service "$@"
+  local ready_at=$SECONDS
   on_peer wait_until 120 stats_is nfs4.clients -ge 1
   note "the standby was ready after $((ready_at - stopped_at)) s, and NFSv4 was back after $((SECONDS - stopped_at)) s"
   on_peer wait_until $((GRACE_SECONDS + 10)) stats_is locks.in_grace -eq 0
@@ -120,9 +123,10 @@ moves_under_load() {
     loads+=($!)
   done
   on_peer wait_until 60 loads_have_begun $DATA "$1" "${MOUNTS[@]}"
-  move "${@:2}"
+  move_disk "$2" "$3"
+  # Before the server starts, since fio makes up for lost time as fast as it can.
   on_peer expect_loads_unfinished $DATA "$1" "${MOUNTS[@]}"
-  expect_recovery
+  serve_and_expect_recovery "${@:4}"
   for load in "${loads[@]}"; do wait "$load" || fail "$(cat /out/fio-*-"$1".out)"; done
   on_peer expect_loads_on_disk $DATA "$1" "${MOUNTS[@]}"
 }
@@ -145,8 +149,8 @@ the_failed_machines_return_costs_no_lock() {
 
 # The client makes no call until it next renews its lease.
 a_power_cut_while_idle() {
-  move peer_cut_power "$(idle_machine)"
-  expect_recovery
+  move_disk peer_cut_power "$(idle_machine)"
+  serve_and_expect_recovery
 }
 
 the_holders_can_release_their_locks() {
@@ -160,7 +164,8 @@ the_holders_can_release_their_locks() {
 scenario() {
   prepare on_peer format_disks
   prepare on_peer boot_as alpha
-  prepare on_peer take_over
+  prepare on_peer take_disk
+  prepare on_peer take_service
   prepare set_up_client
   check the_locks_conflict_at_first expect_all_locks_held
   check a_planned_move moves_under_load 1 stop_in_order beta
