@@ -53,7 +53,12 @@ io::Task<io::Result<void>> Service::strike_off_and_remove(const std::string& nam
   if (client) client->lock()->record.reset();
   record.forget_earlier(recorded_name);
   auto written = co_await record.write_again();
-  if (!written) co_return written;
+  if (!written) {
+    // It keeps what it holds, and so its right to reclaim that.
+    if (shared_->grace.is_expected(recorded_name)) record.restore_earlier(recorded_name);
+    if (client) co_await shared_->leases.record(*client);
+    co_return written;
+  }
 
   shared_->grace.forget(recorded_name);
   if (client) shared_->clients.remove_if(client, [](const ClientState&) { return true; });

@@ -130,12 +130,25 @@ TEST_F(Locks, ReleasingTheLastAwaitedClientEndsTheGracePeriod) {
 TEST_F(Locks, AClientKeepsAllIfItsRecordCannotBeChanged) {
   const auto dead = client4("dead");
   ASSERT_EQ(lock(*dead, open(*dead)), nfs4::Status::kOk);
-  std::filesystem::remove(state_dir_ + "/v4-clients");
-  scratch_.make_folder("state/v4-clients");
-  const Outcome refused = run({"locks", "--release", "dead"});
-  EXPECT_EQ(refused.status, 1);
-  EXPECT_TRUE(has(refused.errors, "make state_dir writable"));
+  const auto fail_to_release = [this](const std::string& name) {
+    std::filesystem::remove(state_dir_ + "/v4-clients");
+    scratch_.make_folder("state/v4-clients");
+    const Outcome refused = run({"locks", "--release", name});
+    EXPECT_EQ(refused.status, 1);
+    EXPECT_TRUE(has(refused.errors, "make state_dir writable"));
+    std::filesystem::remove(state_dir_ + "/v4-clients");
+  };
+  fail_to_release("dead");
   EXPECT_EQ(listed()["clients"].at(0)["locks"], 1);
+
+  // It keeps its right to reclaim too, when another client has the record written again.
+  const auto other = client4("other");
+  ASSERT_EQ(open(*other).status, nfs4::Status::kOk);
+  crash_and_restart();
+  const Json awaited = listed()["clients"];
+  EXPECT_EQ(awaited.size(), 2);
+  fail_to_release(awaited.at(0)["name"]);
+  EXPECT_EQ(listed()["clients"], awaited);
 }
 
 TEST_F(Locks, NamesStayTextAndReleaseOnlyWhoIsMeant) {

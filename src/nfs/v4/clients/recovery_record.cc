@@ -73,6 +73,11 @@ void RecoveryRecord::forget_earlier(const std::string& name) {
   if (earlier_.erase(name) > 0) note_change();
 }
 
+void RecoveryRecord::restore_earlier(const std::string& name) {
+  const std::lock_guard lock(mutex_);
+  if (earlier_.insert(name).second) note_change();
+}
+
 void RecoveryRecord::forget_all_earlier() {
   const std::lock_guard lock(mutex_);
   if (earlier_.empty()) return;

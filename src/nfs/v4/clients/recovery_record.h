@@ -42,6 +42,8 @@ class RecoveryRecord {
   std::set<std::string> earlier();
   // The client has reclaimed all that it will.
   void forget_earlier(const std::string& name);
+  // Undoes that, while the grace period lasts.
+  void restore_earlier(const std::string& name);
   // Whoever has not reclaimed by now must not after another restart (RFC 8881, 8.4.3).
   void forget_all_earlier();
 
