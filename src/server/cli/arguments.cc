@@ -46,28 +46,25 @@ void add_stats_options(CLI::App& stats, Arguments& arguments) {
       ->needs(watch);
 }
 
+// An empty value, as from a script's unset variable, would read as if the option were not given.
+std::string refuse_empty(const std::string& value) {
+  return value.empty() ? "its value is empty; give one, or leave it out" : "";
+}
+
 void add_locks_options(CLI::App& locks, Arguments& arguments) {
   locks.add_flag("--json", arguments.json, "Print JSON");
   CLI::Option* client =
       locks.add_option("--client", arguments.client, "List only this address, or name as listed")
-          ->option_text("CLIENT");
+          ->option_text("CLIENT")
+          ->check(refuse_empty);
   CLI::Option* limit =
       locks.add_option("--limit", arguments.lock_rows, "List at most this many rows (10000)")
           ->option_text("N")
           ->check(CLI::Range(1U, kMaxLockRows));
   locks.add_option("--release", arguments.release, "Take all that a dead client holds from it")
       ->option_text("CLIENT")
+      ->check(refuse_empty)
       ->excludes(client, limit);
-}
-
-// An empty value, as from a script's unset variable, would read as if the option were not given.
-void refuse_empty_values(CLI::App& command) {
-  for (CLI::Option* option : command.get_options()) {
-    if (option->get_expected_min() == 0) continue;
-    option->check([](const std::string& value) {
-      return value.empty() ? "its value is empty; give one, or leave it out" : "";
-    });
-  }
 }
 
 void add_selftest_options(CLI::App& selftest, Arguments& arguments) {
@@ -119,7 +116,6 @@ std::variant<Arguments, int> parse_arguments(int count, const char* const* words
   add_selftest_options(add_command(app, arguments, Command::kSelftest, "selftest",
                                    "Move checked data through each RDMA device, with no mount"),
                        arguments);
-  for (CLI::App* command : app.get_subcommands({})) refuse_empty_values(*command);
   try {
     app.parse(count, words);
   } catch (const CLI::ParseError& error) {

@@ -252,9 +252,9 @@ int run(const cli::Arguments& arguments) {
   const conf::Loaded loaded = only_asks ? conf::skim(source) : conf::load(source);
   if (!only_asks && !loaded.errors.empty()) return refuse(loaded.errors);
   if (only_asks) {
-    const std::vector<std::string> unused = unused_by_server(arguments, loaded.config);
-    if (arguments.command == cli::Command::kReload && !unused.empty()) return refuse(unused);
-    complain(io::LogLevel::kWarning, unused);
+    const Unused unused = unused_by_server(arguments, loaded.config);
+    if (!unused.errors.empty()) return refuse(unused.errors);
+    complain(io::LogLevel::kWarning, unused.warnings);
   }
   switch (arguments.command) {
     case cli::Command::kServe:

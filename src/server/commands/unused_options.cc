@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "io/file.h"
+#include "io/log.h"
 #include "io/text.h"
 #include "server/conf/text.h"
 #include "server/report/report.h"
@@ -24,7 +25,7 @@ bool finds_the_server(std::string_view key, const conf::Config& config) {
          (config.is_only_proxy() && (key == "server.listen" || key == "server.tcp_port"));
 }
 
-// A server in a container has other paths, so a file that cannot be read here counts as the same.
+// A file that cannot be read here counts as the same.
 bool says_the_same(const std::string& file, const std::string& servers_file) {
   if (servers_file.empty()) return false;
   const auto ours = io::read_file(file);
@@ -34,8 +35,7 @@ bool says_the_same(const std::string& file, const std::string& servers_file) {
 
 }  // namespace
 
-std::vector<std::string> unused_by_server(const cli::Arguments& arguments,
-                                          const conf::Config& config) {
+Unused unused_by_server(const cli::Arguments& arguments, const conf::Config& config) {
   const bool reloads = arguments.command == cli::Command::kReload;
   if (arguments.overrides.empty() && !reloads) return {};
   const auto json = run::ask_server(config, run::kSourceRequest);
@@ -45,19 +45,21 @@ std::vector<std::string> unused_by_server(const cli::Arguments& arguments,
   const std::string remedy = started->file.empty()
                                  ? "restart the server with it"
                                  : fmt::format("put the setting in {}, and reload", started->file);
-  std::vector<std::string> unused;
+  Unused unused;
   for (const std::string& assignment : arguments.overrides) {
-    const auto parts = parts_of(assignment);
+    const std::string as_sent = io::printable(assignment);
+    const auto parts = parts_of(as_sent);
     if (finds_the_server(parts.first, config)) continue;
     if (std::ranges::count(started->overrides, parts, parts_of) > 0) continue;
-    unused.push_back(
-        fmt::format("--set {} cannot change a running server; {}", assignment, remedy));
+    (reloads ? unused.errors : unused.warnings)
+        .push_back(fmt::format("--set {} cannot change a running server; {}", assignment, remedy));
   }
   if (!reloads) return unused;
 
+  // These are only warnings, since a server in a container knows the same files by other paths.
   const std::string& file = arguments.config_file;
   if (!file.empty() && !says_the_same(file, started->file)) {
-    unused.push_back(fmt::format(
+    unused.warnings.push_back(fmt::format(
         "--config {}: the server reads {}; edit that, or restart the server with this one", file,
         started->file.empty() ? "only its command line" : started->file));
   }
@@ -65,8 +67,8 @@ std::vector<std::string> unused_by_server(const cli::Arguments& arguments,
   std::error_code unknown;
   if (!directory.empty() && std::filesystem::absolute(directory, unknown) != started->directory &&
       !std::filesystem::equivalent(directory, started->directory, unknown)) {
-    unused.push_back(fmt::format("naming {} does not add it to a running server; {}",
-                                 arguments.directory, remedy));
+    unused.warnings.push_back(fmt::format("naming {} does not add it to a running server; {}",
+                                          arguments.directory, remedy));
   }
   return unused;
 }

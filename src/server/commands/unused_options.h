@@ -6,10 +6,14 @@
 
 namespace server::commands {
 
+struct Unused {
+  std::vector<std::string> errors;  // The command would seem to have changed a setting.
+  std::vector<std::string> warnings;
+};
+
 // For a command that only asks the running server, and so uses --config, --set and DIR only to find
 // it. None if the server is not found, or is too old to say how it was started. Blocks.
-std::vector<std::string> unused_by_server(const cli::Arguments& arguments,
-                                          const conf::Config& config);
+Unused unused_by_server(const cli::Arguments& arguments, const conf::Config& config);
 
 std::vector<std::string> unused_by_selftest(const conf::Source& source);
 

@@ -1,5 +1,6 @@
 #include <filesystem>
 
+#include "io/log.h"
 #include "server/conf/load.h"
 #include "server/report/json.h"
 #include "server/report/report.h"
@@ -29,9 +30,11 @@ std::string source_json(const conf::Source& source) {
     std::error_code is_empty;
     return std::filesystem::absolute(path, is_empty).string();
   };
+  Json overrides = Json::array();
+  for (const std::string& one : source.overrides) overrides.push_back(io::printable(one));
   return to_text({{"file", full(source.file)},
                   {"directory", full(source.directory)},
-                  {"overrides", source.overrides}});
+                  {"overrides", overrides}});
 }
 
 std::optional<StartedWith> source_of(std::string_view json) {

@@ -10,13 +10,9 @@ using Traps = WithClients;
 
 TEST_F(Traps, ReloadRefusesWhatItCouldNotApply) {
   launch(command({"serve", "--set", "pool.max_unused=8M"}));
-  scratch_.put("other", scratch_.get("conf") + "read_only = yes\n");
-  for (const Words& words :
-       {command({"reload", "--set", "export.read_only=yes"}),
-        command({"reload", "--set", "pool.max_unused=9M"}), command({"reload", state_dir_}),
-        Words{server_program(), "reload", "--config", scratch_.path("other")}}) {
-    const Outcome refused = outcome_of(words);
-    EXPECT_EQ(refused.status, 2) << words[2];
+  for (const char* assignment : {"export.read_only=yes", "pool.max_unused=9M"}) {
+    const Outcome refused = run({"reload", "--set", assignment});
+    EXPECT_EQ(refused.status, 2) << assignment;
     EXPECT_TRUE(has(refused.errors, scratch_.path("conf")));
   }
   EXPECT_EQ(stats()["server"]["reloads"], 0);
@@ -30,9 +26,37 @@ TEST_F(Traps, NoOtherOptionIsIgnoredInSilence) {
   EXPECT_TRUE(has(run({"stats", "--set", "pool.max_unused=9M"}).errors, "cannot change a running"));
   EXPECT_TRUE(has(run({"selftest", "--device", "none", "--set", "pool.max_unused=9M"}).errors,
                   "has no effect"));
-  for (const Words& words : {Words{"check", "--client", ""}, Words{"locks", "--release", ""},
-                             Words{"check", ""}, Words{"selftest", "--device", ""}}) {
-    EXPECT_TRUE(has(run(words).errors, "its value is empty")) << words[0];
+  for (const char* option : {"--release", "--client"}) {
+    EXPECT_TRUE(has(run({"locks", option, ""}).errors, "its value is empty")) << option;
+  }
+}
+
+// A server in a container knows its files by other paths.
+TEST_F(Traps, ReloadOnlyWarnsOfAnotherFileOrDirectory) {
+  start();
+  scratch_.put("other", scratch_.get("conf") + "read_only = yes\n");
+  for (const Words& words : {command({"reload", scratch_.make_folder("more")}),
+                             Words{server_program(), "reload", "-c", scratch_.path("other")}}) {
+    const Outcome warned = outcome_of(words);
+    EXPECT_EQ(warned.status, 0) << warned.errors;
+    EXPECT_TRUE(has(warned.errors, "warning: "));
+    EXPECT_TRUE(has(warned.errors, scratch_.path("conf")));
+  }
+  EXPECT_EQ(stats()["server"]["reloads"], 2);
+}
+
+TEST_F(Traps, ReloadTakesTheServersOwnOptionsInAnyBytes) {
+  const std::string assignment = "export.path=" + scratch_.make_folder("caf\xe9");
+  launch(command({"serve", "--set", assignment}));
+  const Outcome same = run({"reload", "--set", assignment});
+  EXPECT_EQ(same.status, 0) << same.errors;
+}
+
+TEST_F(Traps, AScriptsUnsetVariableCountsAsNoOption) {
+  launch(command({"serve", ""}));
+  for (const Words& words :
+       {Words{"stats", ""}, Words{"reload", ""}, Words{"check", "--client", ""}}) {
+    EXPECT_EQ(run(words).status, 0) << words[0];
   }
 }
 
