@@ -66,6 +66,17 @@ Event without_particulars(const Event& event) {
 
 }  // namespace
 
+bool Queue::Room::has(const io::Host& host, size_t bytes) const {
+  const auto own = taken_by_host_.find(host);
+  const bool is_greedy = own != taken_by_host_.end() && own->second >= bytes_ / 8;
+  return taken_ + bytes <= (is_greedy ? bytes_ / 2 : bytes_);
+}
+
+void Queue::Room::take(const io::Host& host, size_t bytes) {
+  taken_ += bytes;
+  taken_by_host_[host] += bytes;
+}
+
 void Queue::add(Event event) {
   const std::lock_guard lock(mutex_);
   admit(std::move(event));
@@ -73,42 +84,55 @@ void Queue::add(Event event) {
 
 void Queue::add_repeating(Event event) {
   std::string kind = kind_of(event);
+  const io::Host host = host_of(event);
   const bool has_failed = event.result != kSucceeded;
   const std::lock_guard lock(mutex_);
-  if (has_failed && distinct_failures_ >= limits_.distinct_failures && !repeats_.contains(kind)) {
+  if (add_to_sum(kind, event)) return;
+
+  const auto failures = distinct_failures_.find(host);
+  const bool fails_too_often = has_failed && failures != distinct_failures_.end() &&
+                               failures->second >= limits_.distinct_failures;
+  if (!fails_too_often && repeat_room_.has(host, heap_bytes_of(event) + kind.size())) {
+    if (has_failed) ++distinct_failures_[host];
+    begin_sum(std::move(kind), event);
+  } else if (has_failed) {
     event = without_particulars(event);
     kind = kind_of(event);
-  }
-  if (const auto known = repeats_.find(kind); known != repeats_.end()) {
-    Event& sum = known->second;
-    sum.time = event.time;
-    ++sum.count;
-    if (event.bytes) sum.bytes = sum.bytes.value_or(0) + *event.bytes;
-    return;
-  }
-  if (const size_t bytes = heap_bytes_of(event) + kind.size();
-      repeat_bytes_ + bytes <= limits_.bytes / 2) {
-    if (repeats_.empty()) window_end_ = io::Clock::now() + limits_.window;
-    repeat_bytes_ += bytes;
-    distinct_failures_ += has_failed ? 1 : 0;
-    Event& sum = repeats_.emplace(std::move(kind), event).first->second;
-    sum.count = 0;
-    sum.bytes.reset();
+    if (add_to_sum(kind, event)) return;
+    // A host can have only a few of these.
+    if (repeat_room_.has_for_any_host(heap_bytes_of(event) + kind.size())) {
+      begin_sum(std::move(kind), event);
+    }
   }
   admit(std::move(event));
 }
 
+bool Queue::add_to_sum(const std::string& kind, const Event& event) {
+  const auto known = repeats_.find(kind);
+  if (known == repeats_.end()) return false;
+  Event& sum = known->second;
+  sum.time = event.time;
+  ++sum.count;
+  if (event.bytes) sum.bytes = sum.bytes.value_or(0) + *event.bytes;
+  return true;
+}
+
+void Queue::begin_sum(std::string kind, const Event& event) {
+  if (repeats_.empty()) window_end_ = io::Clock::now() + limits_.window;
+  repeat_room_.take(host_of(event), heap_bytes_of(event) + kind.size());
+  Event& sum = repeats_.emplace(std::move(kind), event).first->second;
+  sum.count = 0;
+  sum.bytes.reset();
+}
+
 void Queue::admit(Event event) {
   const size_t bytes = heap_bytes_of(event);
-  const auto own = bytes_by_host_.find(host_of(event));
-  const bool is_greedy = own != bytes_by_host_.end() && own->second >= limits_.bytes / 8;
-  if (waiting_bytes_ + bytes > (is_greedy ? limits_.bytes / 2 : limits_.bytes)) {
+  if (!waiting_room_.has(host_of(event), bytes)) {
     ++waiting_.lost;
     return;
   }
   if (waiting_.events.empty()) changed_.notify_one();
-  waiting_bytes_ += bytes;
-  bytes_by_host_[host_of(event)] += bytes;
+  waiting_room_.take(host_of(event), bytes);
   waiting_.events.push_back(std::move(event));
 }
 
@@ -119,7 +143,8 @@ void Queue::end_window() {
   }
   std::ranges::sort(waiting_.events.begin() + first, waiting_.events.end(), {}, &Event::time);
   repeats_.clear();
-  repeat_bytes_ = distinct_failures_ = 0;
+  repeat_room_.clear();
+  distinct_failures_.clear();
 }
 
 Queue::Batch Queue::take() {
@@ -134,8 +159,7 @@ Queue::Batch Queue::take() {
       changed_.wait_until(lock, io::Clock::time_point(window_end_));
     }
   }
-  waiting_bytes_ = 0;
-  bytes_by_host_.clear();
+  waiting_room_.clear();
   return std::exchange(waiting_, {});
 }
 

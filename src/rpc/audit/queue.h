@@ -12,10 +12,15 @@
 namespace rpc::audit {
 
 struct QueueLimits {
-  // Once half is taken, a host that has an eighth gets no more. Repeats take half as much again.
+  // What waits, the batch that is being written, and the sums of each. Vectors and texts may take
+  // twice what they hold.
+  size_t most_heap_bytes() const { return 2 * (2 * (bytes + bytes / 2)); }
+
+  // Of the events that wait. The sums of repeats take half as much again.
   size_t bytes = 8 << 20;
   io::Duration window = std::chrono::seconds(10);
-  // In one window. Further ones lose their names and users, and so are repeats of each other.
+  // Of one host in one window. Further ones lose their names and users, and so are repeats of each
+  // other.
   size_t distinct_failures = 1000;
 };
 
@@ -40,7 +45,25 @@ class Queue {
   void flush();
 
  private:
+  // Once half is taken, a host that has an eighth gets no more.
+  class Room {
+   public:
+    explicit Room(size_t bytes) : bytes_(bytes) {}
+
+    bool has(const io::Host& host, size_t bytes) const;
+    bool has_for_any_host(size_t bytes) const { return taken_ + bytes <= bytes_; }
+    void take(const io::Host& host, size_t bytes);
+    void clear() { *this = Room(bytes_); }
+
+   private:
+    size_t bytes_;
+    size_t taken_ = 0;
+    std::map<io::Host, size_t> taken_by_host_;
+  };
+
   // These need the mutex.
+  bool add_to_sum(const std::string& kind, const Event& event);
+  void begin_sum(std::string kind, const Event& event);
   void admit(Event event);
   void end_window();
 
@@ -50,12 +73,11 @@ class Queue {
   bool is_flushed_ = false;
 
   Batch waiting_;
-  size_t waiting_bytes_ = 0;
-  std::map<io::Host, size_t> bytes_by_host_;
+  Room waiting_room_{limits_.bytes};
 
   std::unordered_map<std::string, Event> repeats_;
-  size_t repeat_bytes_ = 0;
-  size_t distinct_failures_ = 0;
+  Room repeat_room_{limits_.bytes / 2};
+  std::map<io::Host, size_t> distinct_failures_;
   io::Clock::time_point window_end_;
 };
 

@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include "tests/nfs/heap_in_use.h"
+
 namespace rpc::audit {
 namespace {
 
@@ -50,6 +52,47 @@ TEST(AuditQueue, EndlessDifferentFailuresBecomeOneLine) {
   const Queue::Batch batch = queue.take();
   ASSERT_EQ(batch.events.size(), 12);
   EXPECT_EQ(batch.events.back().count, 989);
+}
+
+TEST(AuditQueue, AFloodLeavesAnotherHostItsNamesAndItsSums) {
+  for (const char* result : {"EACCES", "ok"}) {
+    SCOPED_TRACE(result);
+    Queue queue(
+        {.bytes = 200 * sizeof(Event), .window = std::chrono::hours(1), .distinct_failures = 10});
+    const auto add = [&](const char* host, std::string name) {
+      Event event = write_from(host, std::move(name));
+      event.result = result;
+      queue.add_repeating(std::move(event));
+    };
+    for (int count = 0; count < 1000; ++count) add("192.0.2.1", std::to_string(count));
+    queue.take();
+    for (int count = 0; count < 5; ++count) add("192.0.2.2", "secret");
+    const Queue::Batch batch = queue.take();
+    ASSERT_EQ(batch.events.size(), 1);
+    EXPECT_EQ(batch.events[0].place.name, "secret");
+  }
+}
+
+// One batch is with a writer that has stalled, and the queue fills again behind it.
+TEST(AuditQueue, ItsHeapStaysWithinWhatCheckCounts) {
+  const QueueLimits limits{.bytes = 1 << 20, .window = std::chrono::hours(1)};
+  for (const size_t name_bytes : {0, 16, 4000}) {
+    const size_t before = testing_nfs::heap_in_use();
+    Queue queue(limits);
+    const auto fill = [&] {
+      for (int count = 0; count < 4000; ++count) {
+        const std::string host = "2001:db8::" + std::to_string(count);
+        const Event event = write_from(host.c_str(), std::string(name_bytes, 'x'));
+        for (int twice = 0; twice < 2; ++twice) queue.add_repeating(event);
+      }
+    };
+    fill();
+    queue.flush();
+    const Queue::Batch stalled = queue.take();
+    ASSERT_GT(stalled.lost, 0);
+    fill();
+    EXPECT_LE(testing_nfs::heap_in_use(), before + limits.most_heap_bytes()) << name_bytes;
+  }
 }
 
 }  // namespace

@@ -1,23 +1,11 @@
 // What one client's lock calls can take of the server's descriptors and memory.
-#include <malloc.h>
-
-#include "io/sanitizer.h"
+#include "tests/nfs/heap_in_use.h"
 #include "tests/nfs/nlm/fixture.h"
-
-#ifdef IO_SANITIZED
-#include <sanitizer/allocator_interface.h>
-#endif
 
 namespace nfs::v3::nlm {
 namespace {
 
-size_t heap_in_use() {
-#ifdef IO_SANITIZED
-  return __sanitizer_get_current_allocated_bytes();
-#else
-  return mallinfo2().uordblks;
-#endif
-}
+using testing_nfs::heap_in_use;
 
 class LockBoundsTest : public LockServiceTest {
  protected:
