@@ -85,6 +85,9 @@ void AuditedFileSystem::record(Act act, std::optional<fs::Failure> failure) {
   if (failure == fs::Failure::kTryLater) return;  // It has changed nothing, and will come again.
   const AdmittedFile& file = AdmittedFile::of(*act.subject.file);
   audit::Event event = fs::audit_event(file.caller, act.operation);
+  // NFSv4 has one REMOVE, which goes on to remove_directory().
+  if (event.version == 4 && act.operation == "remove" && failure == fs::Failure::kIsDirectory)
+    return;
   event.as_uid = file.admission.user.identity().uid();
   event.export_name = file.admission.served->settings.name;
   event.place = place_of(act.subject);

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <deque>
 #include <filesystem>
 
 #include "server/conf/draft.h"
@@ -70,15 +71,29 @@ void check_server(Draft& draft) {
   }
 }
 
-// The file itself may not exist yet.
-std::string with_links_followed(const std::string& file) {
-  std::error_code unknown;
-  std::filesystem::path path = file;
-  if (const auto target = std::filesystem::read_symlink(path, unknown); !unknown) {
-    path = path.parent_path() / target;
+// Whoever can write in one of these decides where `file` is: the folder of each symlink on the way,
+// and last the file itself, which may not exist yet.
+std::vector<std::string> places_that_lead_to(const std::filesystem::path& file) {
+  constexpr size_t kMostLinks = 40;  // The kernel gives up there too.
+  std::vector<std::string> places;
+  std::deque<std::filesystem::path> names(file.begin(), file.end());
+  std::filesystem::path reached;
+  for (size_t links = 0; !names.empty() && links <= kMostLinks;) {
+    const std::filesystem::path next = (reached / names.front()).lexically_normal();
+    if (names.front() == "..") places.push_back(next);  // What it leaves could become a symlink.
+    names.pop_front();
+    std::error_code is_no_link;
+    const std::filesystem::path target = std::filesystem::read_symlink(next, is_no_link);
+    if (is_no_link) {
+      reached = next;
+    } else {
+      ++links;
+      places.push_back(reached);
+      names.insert(names.begin(), target.begin(), target.end());
+    }
   }
-  const std::filesystem::path real = std::filesystem::weakly_canonical(path, unknown);
-  return unknown ? file : real.string();
+  places.push_back(reached);
+  return places;
 }
 
 bool lets_clients_write(const nfs::access::Export& rule) {
@@ -92,12 +107,12 @@ void check_audit_log(Draft& draft) {
   const Config& config = draft.loaded.config;
   const std::string& stated = config.server.audit_log;
   if (stated.empty()) return;
-  const std::string real = with_links_followed(stated);
-  const std::string folder = std::filesystem::path(stated).parent_path();
+  const std::vector<std::string> places = places_that_lead_to(stated);
   const Place& place = draft.place_of("server.audit_log");
   const nfs::access::Export* readable = nullptr;
   for (const nfs::access::Export& rule : config.exports) {
-    if (rule.path.empty() || !(draft.holds(rule, real) || draft.holds(rule, folder))) continue;
+    const auto is_inside = [&](const std::string& one) { return draft.holds(rule, one); };
+    if (rule.path.empty() || std::ranges::none_of(places, is_inside)) continue;
     if (lets_clients_write(rule)) {
       return draft.fail(place, fmt::format("audit_log: it is inside the export {}, whose clients "
                                            "could change it; choose a place outside {}",

@@ -11,6 +11,7 @@
 #include "nfs/v3/mount/table.h"
 #include "nfs/v3/nlm/service.h"
 #include "nfs/v4/service.h"
+#include "rpc/audit/queue.h"
 #include "rpc/dispatch/recycled.h"
 #include "rpc/dispatch/reply_cache.h"
 #include "rpc/gss/service.h"
@@ -130,6 +131,8 @@ ProcessMemory ProcessMemory::of(const Config& config, size_t descriptor_limit,
        for_exports(nfs::v3::mount::MountTable::kDefaultCapacity * kMountRecordBytes)},
       {"client_name_bytes", "clients' names", heap_of_names(config)},
       {"kerberos_bytes", "Kerberos contexts and users", memory_of_kerberos(config)},
+      {"audit_bytes", "audit log's queue",
+       config.server.audit_log.empty() ? 0 : rpc::audit::QueueLimits().most_heap_bytes()},
       {"stack_bytes", "thread stacks",
        (workers + kMostBlockingThreads + kMostOtherThreads) * kUsedStackBytes},
       {"program_bytes", "the program and its log",

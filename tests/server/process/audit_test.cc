@@ -93,6 +93,28 @@ TEST_F(Audit, Version4) {
                    "symlink 4 link /etc ok"}));
 }
 
+TEST_F(Audit, RemovingADirectoryByVersion4IsNoFailure) {
+  using namespace nfs4;
+  scratch_.make_folder("data/folder");
+  configure(kOpenToAll + audited());
+  start();
+  nfs3::Client(address_of("nfs")).call(nfs3::Procedure::kRemove, mount3("/data"), "folder");
+  client4("client")->call({op(kPutRootFh), op(kLookup, "data"), op(kRemove, "folder")});
+  stop();
+  EXPECT_EQ(trail({"version", "result"}),
+            (Words{"mount 3 ok", "remove 3 EISDIR", "mount 4 ok", "remove 4 ok"}));
+}
+
+TEST_F(Audit, CheckCountsItsQueue) {
+  const auto bound = [this] {
+    const Words words{"check", "--json", "--set", "pool.max_size=8M"};
+    return Json::parse(run(words).output).at("budget").at("process_bytes").get<size_t>();
+  };
+  const size_t without = bound();
+  configure(audited());
+  EXPECT_GE(bound(), without + (48 << 20));
+}
+
 TEST_F(Audit, Refusals) {
   configure("read_only = yes\nclients = 127.0.0.1\n" + audited());
   start();
@@ -159,8 +181,13 @@ TEST_F(Audit, WhatAFullDiskLostIsRecordedLater) {
 
 TEST_F(Audit, ItIsKeptOutOfExports) {
   std::filesystem::create_symlink(data_ + "/log", scratch_.path("link"));
+  std::filesystem::create_symlink("link", scratch_.path("chain"));
+  std::filesystem::create_symlink(scratch_.make_folder("outside"), data_ + "/exit");
+  scratch_.make_folder("data/folder");
   start();
-  for (const char* inside : {"data/log", "link", "data/../data/log"}) {
+  for (const char* inside : {"data/log", "link", "data/../data/log", "chain", "data/exit/log",
+                             "data/folder/../../log"}) {
+    SCOPED_TRACE(inside);
     configure(audited(inside));
     for (const char* command : {"check", "reload"}) {
       const Outcome refused = run({command});
@@ -173,8 +200,11 @@ TEST_F(Audit, ItIsKeptOutOfExports) {
   EXPECT_TRUE(has(run({"reload"}).errors, "may be able to read it"));
   configure(audited("data-log"));
   EXPECT_EQ(run({"reload"}).errors, "");
-  configure(audited("missing/log"));
-  EXPECT_TRUE(has(run({"reload"}).errors, "cannot open the audit log"));
+  std::filesystem::create_symlink("loop", scratch_.path("loop"));
+  for (const char* unusable : {"missing/log", "loop"}) {
+    configure(audited(unusable));
+    EXPECT_TRUE(has(run({"reload"}).errors, "cannot open the audit log"));
+  }
 }
 
 }  // namespace
