@@ -143,6 +143,31 @@ locks_are_listed_and_released_while_the_daemon_is_stopped() {
   /busybox rm /srv/disk/bindfs/file*
 }
 
+# After a restart the client comes back with only a handle, and the kernel has no name for that.
+a_file_whose_name_is_forgotten_is_shown_by_its_inode() {
+  local folder=/srv/disk/forgotten held inode
+  /busybox mkdir $folder
+  with_server server.portmap=off server.lease=10s server.grace=10s server.state_dir=/var/lib/forgotten \
+    server.audit_log=/tmp/audit.log export.path=$folder
+  mount_ours /mnt/forgotten vers=4.2
+  defer /busybox umount -l /mnt/forgotten
+  exec {held}>/mnt/forgotten/file
+  inode=$(stat -c %i $folder/file)
+  expect_match "$(nfs-rdma-proxy locks --config "$(server_conf_file)")" "open .* $folder/file"
+  server_stop
+  /busybox sync $folder/file
+  evict
+  (
+    exec {held}>&- # Or the server would inherit it.
+    server_launch
+  )
+  echo text >&"$held"
+  /busybox sync "/dev/fd/$held"
+  expect_match "$(nfs-rdma-proxy locks --config "$(server_conf_file)")" "open .* inode $inode of /data"
+  wait_until 30 grep -q "\"operation\":\"write\",\"inode\":$inode,\"bytes\":5" /tmp/audit.log
+  exec {held}>&-
+}
+
 scenario() {
   local kind version
   prepare set_up
@@ -150,4 +175,5 @@ scenario() {
     for version in 3 4.2; do check "$kind-v$version" serve_kind "$kind" "$version"; done
   done
   check locks_are_listed_and_released_while_the_daemon_is_stopped
+  check a_file_whose_name_is_forgotten_is_shown_by_its_inode
 }
