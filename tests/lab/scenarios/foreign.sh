@@ -144,18 +144,13 @@ locks_are_listed_and_released_while_the_daemon_is_stopped() {
 }
 
 # After a restart the client comes back with only a handle, and the kernel has no name for that.
-a_file_whose_name_is_forgotten_is_shown_by_its_inode() {
-  local folder=/srv/disk/forgotten held inode
-  /busybox mkdir $folder
-  with_server server.portmap=off server.lease=10s server.grace=10s server.state_dir=/var/lib/forgotten \
-    server.audit_log=/tmp/audit.log export.path=$folder
-  mount_ours /mnt/forgotten vers=4.2
-  defer /busybox umount -l /mnt/forgotten
-  exec {held}>/mnt/forgotten/file
-  inode=$(stat -c %i $folder/file)
-  expect_match "$(nfs-rdma-proxy locks --config "$(server_conf_file)")" "open .* $folder/file"
+an_open_file_loses_its_name() (
+  local here=$1 there=$2 held inode
+  exec {held}>"$here/file"
+  inode=$(stat -c %i "$there/file")
+  expect_match "$(nfs-rdma-proxy locks --config "$(server_conf_file)")" "open .* $there/file"
   server_stop
-  /busybox sync $folder/file
+  /busybox sync "$there/file"
   evict
   (
     exec {held}>&- # Or the server would inherit it.
@@ -165,7 +160,15 @@ a_file_whose_name_is_forgotten_is_shown_by_its_inode() {
   /busybox sync "/dev/fd/$held"
   expect_match "$(nfs-rdma-proxy locks --config "$(server_conf_file)")" "open .* inode $inode of /data"
   wait_until 30 grep -q "\"operation\":\"write\",\"inode\":$inode,\"bytes\":5" /tmp/audit.log
-  exec {held}>&-
+)
+
+a_file_whose_name_is_forgotten_is_shown_by_its_inode() {
+  /busybox mkdir /srv/disk/forgotten
+  with_server server.portmap=off server.lease=10s server.grace=10s server.state_dir=/var/lib/forgotten \
+    server.audit_log=/tmp/audit.log export.path=/srv/disk/forgotten
+  mount_ours /mnt/forgotten vers=4.2
+  defer /busybox umount -l /mnt/forgotten
+  an_open_file_loses_its_name /mnt/forgotten /srv/disk/forgotten
 }
 
 scenario() {
