@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include "nfs/fs/audit_events.h"
+#include "nfs/proxy/operation_arguments.h"
 #include "nfs/proxy/reply_edits.h"
-#include "nfs/proxy/screening.h"
 #include "rpc/auth/pass_through.h"
 
 namespace nfs::proxy {
@@ -23,9 +23,11 @@ std::string read_handle_as_text(rpc::XdrReader& in) {
   return text;
 }
 
-std::string read_name(rpc::XdrReader& in) {
-  return std::string(in.string(kAnyLength).substr(0, fs::kMaxNameBytes));
+std::string shortened(std::string_view name) {
+  return std::string(name.substr(0, fs::kMaxNameBytes));
 }
+
+std::string read_name(rpc::XdrReader& in) { return shortened(in.string(kAnyLength)); }
 
 Event read_change3(const rpc::Procedure& procedure, rpc::XdrReader& in) {
   Event event{.operation = fs::audit_operation(procedure)};
@@ -84,39 +86,15 @@ class CompoundChanges {
     return event;
   }
 
-  void skip_attributes() {
-    in_.fixed(in_.u32() * kWordBytes);
-    in_.opaque(kAnyLength);
-  }
-
   Event read_create() {
-    enum Type : uint32_t { kDirectory = 2, kBlockDevice, kCharacterDevice, kSymlink };
-    const uint32_t type = in_.u32();
-    if (type == kSymlink) in_.opaque(kAnyLength);
-    if (type == kBlockDevice || type == kCharacterDevice) in_.u64();
-    const char* const special = type == kSymlink ? "symlink" : "mknod";
-    Event event = on_current(type == kDirectory ? "mkdir" : special, read_name(in_));
-    skip_attributes();
-    return event;
+    const auto [type, name] = read_creation(in_);
+    const char* const special = type == Creation::kSymlink ? "symlink" : "mknod";
+    return on_current(type == Creation::kDirectory ? "mkdir" : special, shortened(name));
   }
 
-  // RFC 8881, 18.16.1.
   Event read_open() {
-    enum How : uint32_t { kUnchecked, kGuarded, kExclusive, kExclusiveWithAttributes };
-    enum Claim : uint32_t { kName, kPrevious, kDelegated, kEarlier, kHandle, kDelegatedHandle };
-    in_.fixed(5 * kWordBytes);
-    in_.opaque(kAnyLength);
-    const bool creates = in_.u32() != 0;
-    if (creates) {
-      const uint32_t how = in_.u32_up_to(kExclusiveWithAttributes);
-      if (how >= kExclusive) in_.u64();
-      if (how != kExclusive) skip_attributes();
-    }
-    const uint32_t claim = in_.u32();
-    if (claim == kPrevious) in_.u32();
-    if (claim == kDelegated || claim == kDelegatedHandle) in_.fixed(kStateIdBytes);
-    const bool has_name = claim == kName || claim == kDelegated || claim == kEarlier;
-    return on_current(creates ? "create" : "", has_name ? read_name(in_) : std::string());
+    const OpenPurpose purpose = read_open_purpose(in_);
+    return on_current(purpose.creates ? "create" : "", shortened(read_open_name(in_, purpose)));
   }
 
   Event read_transfer(Operation4 operation) {
@@ -157,8 +135,7 @@ class CompoundChanges {
         return from_saved("rename", std::move(from), read_name(in_));
       }
       case kSetAttributes:
-        in_.fixed(kStateIdBytes);
-        skip_attributes();
+        skip_arguments(operation, in_);
         return on_current("setattr");
       case kWrite:
         in_.fixed(kStateIdBytes + kOffsetBytes + kWordBytes);

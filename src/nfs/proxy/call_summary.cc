@@ -1,6 +1,6 @@
 #include "nfs/proxy/call_summary.h"
 
-#include "nfs/proxy/screening.h"
+#include "nfs/proxy/operation_arguments.h"
 #include "rpc/auth/pass_through.h"
 #include "rpc/dispatch/program.h"
 
@@ -27,81 +27,6 @@ constexpr std::array<std::string_view, 76> kOperationNames{
     "WRITE_SAME", "CLONE", "GETXATTR", "SETXATTR", "LISTXATTRS",
     "REMOVEXATTR"};
 // clang-format on
-
-void skip_attributes(rpc::XdrReader& in) {
-  in.fixed(in.u32() * kWordBytes);
-  in.opaque(kAnyLength);
-}
-
-void skip_open(rpc::XdrReader& in) {
-  enum How : uint32_t { kUnchecked, kGuarded, kExclusive, kExclusiveWithAttributes };
-  in.fixed(5 * kWordBytes);  // The sequence number, the share and the client's id.
-  in.opaque(kAnyLength);
-  if (in.boolean()) {
-    const uint32_t how = in.u32_up_to(kExclusiveWithAttributes);
-    if (how >= kExclusive) in.u64();
-    if (how != kExclusive) skip_attributes(in);
-  }
-  skip_open_claim(in);
-}
-
-void skip_create(rpc::XdrReader& in) {
-  enum Type : uint32_t { kBlockDevice = 3, kCharacterDevice, kSymlink };
-  const uint32_t type = in.u32();
-  if (type == kSymlink) in.opaque(kAnyLength);
-  if (type == kBlockDevice || type == kCharacterDevice) in.u64();
-  in.opaque(kAnyLength);
-  skip_attributes(in);
-}
-
-// False if it is not known where the arguments end. Clients send those last, or for pNFS.
-bool skip_arguments(Operation4 operation, rpc::XdrReader& in) {
-  using enum Operation4;
-  switch (operation) {
-    case kWrite:
-      in.fixed(kStateIdBytes + kOffsetBytes + kWordBytes);
-      [[fallthrough]];
-    case kLink:
-    case kRemove:
-    case kRemoveXattr:
-      in.opaque(kAnyLength);
-      return true;
-    case kSetXattr:
-      in.u32();
-      [[fallthrough]];
-    case kRename:
-      in.opaque(kAnyLength);
-      in.opaque(kAnyLength);
-      return true;
-    case kOpen:
-      skip_open(in);
-      return true;
-    case kOpenAttributes:
-      in.u32();
-      return true;
-    case kCreate:
-      skip_create(in);
-      return true;
-    case kSetAttributes:
-      in.fixed(kStateIdBytes);
-      skip_attributes(in);
-      return true;
-    case kAllocate:
-    case kDeallocate:
-      in.fixed(kStateIdBytes + 2 * kOffsetBytes);
-      return true;
-    case kClone:
-      in.fixed(2 * kStateIdBytes + 3 * kOffsetBytes);
-      return true;
-    case kCopy:
-      in.fixed(2 * kStateIdBytes + 3 * kOffsetBytes + 2 * kWordBytes);
-      return in.u32() == 0;  // No other server is the source.
-    default:
-      CallPlan unused;
-      return plan_reading_operation(operation, in, unused) ||
-             skip_harmless_operation(operation, in);
-  }
-}
 
 bool only_sets_the_scene(Operation4 operation) {
   using enum Operation4;

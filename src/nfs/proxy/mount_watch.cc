@@ -8,7 +8,6 @@
 namespace nfs::proxy {
 namespace {
 
-constexpr uint32_t kMountProcedure = 1;
 constexpr size_t kMaxMountPathBytes = 1024;
 
 // Null for a status that is not a refusal.

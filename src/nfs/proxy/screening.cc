@@ -1,13 +1,12 @@
 #include "nfs/proxy/screening.h"
 
+#include "nfs/proxy/operation_arguments.h"
 #include "nfs/proxy/reply_edits.h"
 #include "rpc/auth/pass_through.h"
 
 namespace nfs::proxy {
 namespace {
 
-constexpr size_t kClientIdBytes = 8;
-constexpr size_t kRangeBytes = 16;
 constexpr uint32_t kOpenToRead = 1;
 constexpr uint32_t kOpenToWrite = 2;
 constexpr uint32_t kWantsWriteDelegation = 0x200;  // Alone, or as part of "any".
@@ -24,20 +23,12 @@ std::optional<int> empty_words_of_refusal(const rpc::Procedure& procedure) {
   return is_non_idempotent(number) ? std::optional(2) : std::nullopt;
 }
 
-void skip_owner(rpc::XdrReader& in) {
-  in.fixed(kClientIdBytes);
-  in.opaque(kAnyLength);
-}
-
 NfsStatus judge_open(rpc::XdrReader& in) {
-  in.u32();
-  const uint32_t access = in.u32();
-  in.u32();
-  skip_owner(in);
-  const bool creates = in.u32() != 0;
-  if (creates || (access & (kOpenToWrite | kWantsWriteDelegation)) != 0)
+  const OpenPurpose open = read_open_purpose(in);
+  if (open.creates || (open.access & (kOpenToWrite | kWantsWriteDelegation)) != 0) {
     return NfsStatus::kReadOnly;
-  skip_open_claim(in);
+  }
+  read_open_name(in, open);
   return NfsStatus::kOk;
 }
 
@@ -98,82 +89,6 @@ bool encode_failing_open(rpc::XdrWriter& out, rpc::XdrReader in) {
 }
 
 }  // namespace
-
-void skip_open_claim(rpc::XdrReader& in) {
-  enum Claim : uint32_t {
-    kName,
-    kPrevious,
-    kDelegated,
-    kEarlierDelegation,
-    kHandle,
-    kDelegatedHandle,
-    kEarlierHandle
-  };
-  const uint32_t claim = in.u32_up_to(kEarlierHandle);
-  if (claim == kPrevious) in.u32();
-  if (claim == kDelegated || claim == kDelegatedHandle) in.fixed(kStateIdBytes);
-  if (claim == kName || claim == kDelegated || claim == kEarlierDelegation) in.opaque(kAnyLength);
-}
-
-bool skip_harmless_operation(Operation4 operation, rpc::XdrReader& in) {
-  using enum Operation4;
-  const auto skip = [&](size_t bytes) {
-    in.fixed(bytes);
-    return true;
-  };
-  switch (operation) {
-    case kSecurityInfoNoName:
-    case kReclaimComplete:
-      return skip(kWordBytes);
-    case kPurgeDelegations:
-    case kDestroyClientId:
-      return skip(kClientIdBytes);
-    case kCommit:
-      return skip(kOffsetBytes + kWordBytes);
-    case kListXattrs:
-      return skip(3 * kWordBytes);
-    case kConfirmClientId:
-      return skip(2 * kClientIdBytes);
-    case kDestroySession:
-      return skip(kSessionIdBytes);
-    case kBindConnection:
-      return skip(kSessionIdBytes + 2 * kWordBytes);
-    case kReturnDelegation:
-    case kFreeStateId:
-      return skip(kStateIdBytes);
-    case kClose:
-    case kConfirmOpen:
-      return skip(kStateIdBytes + kWordBytes);
-    case kDowngradeOpen:
-    case kSeek:
-      return skip(kStateIdBytes + 3 * kWordBytes);
-    case kUnlock:
-      return skip(2 * kWordBytes + kStateIdBytes + kRangeBytes);
-    case kTestStateIds:
-      return skip(in.u32() * kStateIdBytes);
-    case kAdvise:
-      in.fixed(kStateIdBytes + kRangeBytes);
-      return skip(in.u32() * kWordBytes);
-    case kSecurityInfo:
-    case kGetXattr:
-      in.opaque(kAnyLength);
-      return true;
-    case kTestLock:
-      in.fixed(kWordBytes + kRangeBytes);
-      [[fallthrough]];
-    case kReleaseLockOwner:
-      skip_owner(in);
-      return true;
-    case kLock:  // An exclusive one needs an open for writing.
-      in.fixed(2 * kWordBytes + kRangeBytes);
-      if (!in.boolean()) return skip(kStateIdBytes + kWordBytes);
-      in.fixed(kStateIdBytes + 2 * kWordBytes);
-      skip_owner(in);
-      return true;
-    default:
-      return false;
-  }
-}
 
 std::optional<rpc::Status> refuse_change(rpc::Call& call) {
   const rpc::Procedure& procedure = call.header.procedure;

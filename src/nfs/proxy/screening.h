@@ -13,11 +13,6 @@ struct Bans {
   bool read_plus = false;  // A client then uses READ, which the cache can answer.
 };
 
-// Reads the arguments of an operation that changes only what its client holds. False for any other.
-bool skip_harmless_operation(Operation4 operation, rpc::XdrReader& in);
-// Reads the last argument of OPEN.
-void skip_open_claim(rpc::XdrReader& in);
-
 // Answers a change of NFSv3 or NFSACL, and a call that Kerberos hides. None if it may go on.
 std::optional<rpc::Status> refuse_change(rpc::Call& call);
 
