@@ -20,19 +20,22 @@ mixed_load() {
 
 # a_warm_call_costs_nothing EXPORT SETTING...
 a_warm_call_costs_nothing() {
-  local before after registrations copied calls
+  local before after registrations copied calls held
   with_server server.workers=1 "${@:2}"
   mount_ours /mnt/data "vers=${VERSION:-3}" "$1"
   defer unmount /mnt/data
   /busybox dd if=/dev/zero of=/mnt/data/file bs=1M count=8 conv=fsync
   # The reply cache grows until it holds 8,192 writes.
   load_file --name=fill --rw=write --bs=512 --iodepth=32 --io_size=$((8400 * 512))
+  # fio opens the file again for each pass, and an NFSv4 OPEN allocates its state.
+  exec {held}<>/mnt/data/file
   mixed_load 1000 32 16
   stats_load
   registrations=${STATS[pool.registrations]} copied=$(copied_bytes) calls=${STATS[rdma.calls]}
   before=$(allocations)
   mixed_load 2000 8 96
   after=$(allocations)
+  exec {held}>&-
   stats_load
   calls=$((${STATS[rdma.calls]} - calls))
   note "$calls calls made $((after - before)) heap allocations"

@@ -243,9 +243,9 @@ refusals_and_changes_are_recorded() {
     expect_failure 'denied|No such' mount_ours /mnt/refused "vers=$version" "/srv/none-$version"
     expect_match "$(server_log)" "cannot (mount|reach) /srv/none-${version}[:,]"
     mounted "/mnt/$version" "vers=$version"
-    /busybox cp /busybox "/mnt/$version/old-$version"
-    /busybox mv "/mnt/$version/"{old,new}"-$version"
-    audit_has "$major" create ".*\"old-$version\".*\"ok\""
+    /busybox cp /busybox "/mnt/$version/made-$version"
+    /busybox mv "/mnt/$version/"{made,new}"-$version"
+    audit_has "$major" create ".*\"made-$version\".*\"ok\""
     audit_has "$major" write '.*"bytes":[0-9]{5,}.*"ok"'
     audit_has "$major" rename ".*\"to_name\":\"new-$version\".*\"ok\""
   done
