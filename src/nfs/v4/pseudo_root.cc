@@ -1,5 +1,7 @@
 #include "nfs/v4/pseudo_root.h"
 
+#include <ratio>
+
 #include "io/text.h"
 #include "nfs/access/admission.h"
 #include "nfs/v4/digest.h"

@@ -41,7 +41,8 @@ TEST(ForwardedChanges, AnyWordsGiveFewChanges) {
   std::mt19937 random(1);
   for (int round = 0; round < 5000; ++round) {
     std::vector<uint32_t> words(random() % 60);
-    for (uint32_t& word : words) word = random() % (random() % 2 == 0 ? 4 : 80);
+    for (uint32_t& word : words)
+      word = static_cast<uint32_t>(random() % (random() % 2 == 0 ? 4 : 80));
     EXPECT_LE(changes_in_words(static_cast<uint32_t>(random()), words).size(), 17);
   }
 }

@@ -37,10 +37,10 @@ class Names : public Served4 {
 
   nfs::access::Export for_host(const std::string& name, const std::string& folder,
                                const char* host) {
-    nfs::access::Export settings = export_of(name, scratch.make_folder(folder));
-    settings.clients.this_machine = false;
-    settings.clients.networks.push_back({io::Address::parse(host)->host()});
-    return settings;
+    nfs::access::Export rule = export_of(name, scratch.make_folder(folder));
+    rule.clients.this_machine = false;
+    rule.clients.networks.push_back({io::Address::parse(host)->host()});
+    return rule;
   }
 
   Handle parent_of(const Handle& directory) {
